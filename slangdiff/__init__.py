@@ -1,0 +1,1 @@
+"""A source-to-source automatic differentiation compiler for Slang shaders."""
