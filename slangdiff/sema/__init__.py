@@ -1,0 +1,1 @@
+"""Names, types, overloads, generics, conformance and differentiability: from syntax to a checked `Program`."""
