@@ -1,0 +1,1 @@
+"""The intermediate representation. Its contract is at the top of `nodes`."""

@@ -1,0 +1,84 @@
+"""What a node or a function does besides giving results, in terms of the slots that its surroundings can see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from slangdiff.ir.nodes import Alloc, Apply, Call, Function, Intrinsic, Length, Load, Node, Slot, Store, Trap, Value
+
+
+@dataclass(frozen=True)
+class Effects:
+    reads: frozenset[Slot] = frozenset()
+    writes: frozenset[Slot] = frozenset()  # accumulating counts as writing alone
+    measures: frozenset[Slot] = frozenset()  # buffers whose length is read
+    traps: bool = False
+    has_rules: bool = False  # differentiating it would run a custom derivative or a substitute
+
+    @property
+    def slots(self) -> frozenset[Slot]:
+        return self.reads | self.writes | self.measures
+
+
+NONE = Effects()
+
+
+def of(node: Node) -> Effects:
+    if node.effects is None:
+        node.effects = _compute(node)
+    return node.effects
+
+
+def of_function(function: Function) -> Effects:
+    """The effects on its own parameters and on globals."""
+    if function.effects is None:
+        function.effects = of_nodes(function.body.nodes)
+    return function.effects
+
+
+def of_nodes(nodes: Iterable[Node]) -> Effects:
+    reads: set[Slot] = set()
+    writes: set[Slot] = set()
+    measures: set[Slot] = set()
+    own: set[Slot] = set()
+    traps = has_rules = False
+    for node in nodes:
+        if isinstance(node, Alloc):
+            own.add(node.slot)
+        elif not isinstance(node, Apply):
+            effects = of(node)
+            reads |= effects.reads
+            writes |= effects.writes
+            measures |= effects.measures
+            traps |= effects.traps
+            has_rules |= effects.has_rules
+    return Effects(frozenset(reads - own), frozenset(writes - own), frozenset(measures), traps, has_rules)
+
+
+def _slots(values: Iterable[Value]) -> frozenset[Slot]:
+    return frozenset(x for x in values if isinstance(x, Slot))
+
+
+def _compute(node: Node) -> Effects:
+    match node:
+        case Load() | Intrinsic(writes=False):
+            return Effects(reads=_slots(node.args))
+        case Store() | Intrinsic():
+            return Effects(writes=_slots(node.args))
+        case Length():
+            return Effects(measures=_slots(node.args))
+        case Trap():
+            return Effects(traps=True)
+        case Call(callee=callee):
+            inner = of_function(callee)
+            actual: dict[Value, Value] = dict(zip(callee.params, node.args, strict=True))
+            reads, writes, measures = (
+                _slots(actual.get(x, x) for x in slots) for slots in (inner.reads, inner.writes, inner.measures)
+            )
+            has_rules = not node.no_diff and (inner.has_rules or callee.rules is not None)
+            return Effects(reads, writes, measures, inner.traps, has_rules)
+        case _ if node.blocks:
+            return of_nodes(inner for block in node.blocks for inner in block.nodes)
+        case _:
+            return NONE

@@ -1,0 +1,230 @@
+"""How the scalar leaves of an IR function look from outside: as vectors, matrices, arrays, structs and buffers.
+
+The leaves of a type are its scalars in the order of declaration, matrices by row. The leaves of an array are those of
+its element, each a slot with the array's axes: `float2 a[8]` is the slots `a_x[8]` and `a_y[8]`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import Literal
+
+from slangdiff.ir.nodes import Function, Slot
+from slangdiff.ir.types import Scalar
+
+
+@dataclass(frozen=True)
+class VectorType:
+    element: Scalar
+    length: int
+
+    def __str__(self) -> str:
+        return f"{self.element}{self.length}"
+
+
+@dataclass(frozen=True)
+class MatrixType:
+    element: Scalar
+    rows: int
+    columns: int
+
+    def __str__(self) -> str:
+        return f"{self.element}{self.rows}x{self.columns}"
+
+
+@dataclass(frozen=True)
+class ArrayType:
+    element: DataType
+    length: int
+
+    def __str__(self) -> str:
+        base, bracket, inner = str(self.element).partition("[")
+        return f"{base}[{self.length}]{bracket}{inner}"
+
+
+@dataclass(frozen=True)
+class StructType:
+    name: str  # as in Slang: "Ray", "Ray.Differential", "DifferentialPair<float3>"
+    members: tuple[tuple[str, DataType], ...]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class BufferType:
+    """It has no leaves: wherever it is declared, a buffer is one of an export's `globals`."""
+
+    element: DataType
+    writable: bool
+
+    def __str__(self) -> str:
+        return f"{'RW' * self.writable}StructuredBuffer<{self.element}>"
+
+
+DataType = Scalar | VectorType | MatrixType | ArrayType | StructType | BufferType
+Path = tuple[str, ...]  # a parameter or a global, then struct members
+
+VOID = StructType("void", ())
+RESULT = "return"  # the name of the return value: a keyword, so no parameter has it
+
+
+@dataclass(frozen=True)
+class Field:
+    """The part of a value that one NumPy array holds: structs are split, and all else is axes."""
+
+    path: Path
+    scalar: Scalar
+    axes: tuple[int, ...]  # those of arrays, outermost first; its leaves are slots if there are any
+    components: tuple[int, ...]  # those of a vector or a matrix
+    first_leaf: int  # within the whole value
+    offset: int  # bytes from the start of the whole value, in the natural C layout
+    strides: tuple[int, ...]  # bytes, for each of `axes`
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.axes + self.components
+
+    @property
+    def leaves(self) -> range:
+        return range(self.first_leaf, self.first_leaf + math.prod(self.components))
+
+
+def alignment(type: DataType) -> int:
+    match type:
+        case Scalar():
+            return type.size
+        case StructType():
+            return max((alignment(member) for _, member in type.members), default=1)
+        case BufferType():
+            return 1
+        case _:
+            return alignment(type.element)
+
+
+def _aligned(offset: int, type: DataType) -> int:
+    return offset + -offset % alignment(type)
+
+
+def size_of(type: DataType) -> int:
+    """Bytes in the natural C layout: a `float3` takes 12."""
+    match type:
+        case Scalar():
+            return type.size
+        case VectorType() | ArrayType():
+            return type.length * size_of(type.element)
+        case MatrixType():
+            return type.rows * type.columns * type.element.size
+        case StructType():
+            end = 0
+            for _, member in type.members:
+                end = _aligned(end, member) + size_of(member)
+            return _aligned(end, type)
+        case BufferType():
+            return 0
+
+
+def fields(type: DataType, path: Path = ()) -> list[Field]:
+    found: list[Field] = []
+
+    def visit(type: DataType, path: Path, axes: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> None:
+        first = found[-1].leaves.stop if found else 0
+        match type:
+            case Scalar():
+                found.append(Field(path, type, axes, (), first, offset, strides))
+            case VectorType():
+                found.append(Field(path, type.element, axes, (type.length,), first, offset, strides))
+            case MatrixType():
+                found.append(Field(path, type.element, axes, (type.rows, type.columns), first, offset, strides))
+            case ArrayType():
+                visit(type.element, path, (*axes, type.length), offset, (*strides, size_of(type.element)))
+            case StructType():
+                for name, member in type.members:
+                    offset = _aligned(offset, member)
+                    visit(member, (*path, name), axes, offset, strides)
+                    offset += size_of(member)
+
+    visit(type, path, (), 0, ())
+    return found
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: DataType
+    direction: Literal["in", "out", "inout"] = "in"
+    differentiable: frozenset[int] = frozenset()  # the leaves that carry a derivative
+    semantic: str = ""  # a system value, in lower case: "sv_dispatchthreadid"
+
+
+@dataclass(frozen=True)
+class Global:
+    """A uniform, with a `Space.UNIFORM` slot per leaf, or a buffer, with a `Space.BUFFER` slot per leaf of its element."""
+
+    path: Path
+    type: DataType
+    slots: tuple[Slot, ...]
+
+
+class Level(IntEnum):
+    NONE = 0
+    FORWARD = 1
+    BACKWARD = 2
+
+
+@dataclass(frozen=True)
+class Port:
+    """A field of a parameter or of the result, and where its leaves are in the IR function."""
+
+    parameter: Parameter
+    field: Field
+    params: tuple[int, ...]  # positions among the function's parameters; none for scalars that are only written
+    results: tuple[int, ...]  # positions among its results; none for slots, and for what is only read
+
+    @property
+    def is_input(self) -> bool:
+        return self.parameter.direction != "out"
+
+    @property
+    def is_output(self) -> bool:
+        return self.parameter.direction != "in"
+
+    @property
+    def differentiable(self) -> bool:
+        return self.field.first_leaf in self.parameter.differentiable
+
+
+@dataclass(frozen=True, eq=False)
+class Export:
+    """A function as users see it.
+
+    Going through `result` and then `parameters`, leaf by leaf: `function` takes every slot, and every scalar that is
+    not only written; it returns every scalar that is written. The caller zeroes the slots that are only written.
+    """
+
+    name: str  # as the user writes it: "brdf", "Sphere.distance", "sum<8>"
+    function: Function
+    parameters: tuple[Parameter, ...]  # `this` comes first
+    result: Parameter  # named RESULT, with the direction "out"; its type may be VOID
+    level: Level = Level.NONE
+    globals: tuple[Global, ...] = ()  # all that it or a custom derivative could reach, and perhaps more
+    group_size: tuple[int, int, int] | None = None  # set for a compute entry point
+
+    @cached_property
+    def ports(self) -> tuple[Port, ...]:
+        return tuple(self._ports())
+
+    def _ports(self) -> Iterator[Port]:
+        params = results = 0
+        for parameter in (self.result, *self.parameters):
+            for field in fields(parameter.type, (parameter.name,)):
+                taken = len(field.leaves) if field.axes or parameter.direction != "out" else 0
+                given = len(field.leaves) if not field.axes and parameter.direction != "in" else 0
+                yield Port(
+                    parameter, field, tuple(range(params, params + taken)), tuple(range(results, results + given))
+                )
+                params, results = params + taken, results + given
