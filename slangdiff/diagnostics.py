@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+_EXCERPT_WIDTH = 160
+
 
 @dataclass(eq=False)
 class Source:
@@ -24,6 +26,7 @@ class Span:
     line: int
     column: int
     length: int = 1
+    macros: tuple[Note, ...] = field(default=(), compare=False)  # where the text here came from, innermost first
 
     def __str__(self) -> str:
         return f"{self.source.name}:{self.line}:{self.column}"
@@ -33,11 +36,25 @@ class Span:
         lines = self.source.lines
         return lines[self.line - 1] if 0 < self.line <= len(lines) else ""
 
+    @property
+    def text(self) -> str:
+        return self.line_text[self.column - 1 : self.column - 1 + self.length]
+
+    def to(self, last: Span) -> Span:
+        """From here to the end of `last`, or to the end of this line if that comes first."""
+        if last.source is not self.source or (last.line, last.column) <= (self.line, self.column):
+            return self
+        end = last.column + last.length if last.line == self.line else len(self.line_text.rstrip()) + 1
+        return Span(self.source, self.line, self.column, end - self.column, self.macros)
+
     def excerpt(self) -> str:
         """The place, its line, and carets beneath."""
-        text, gutter = self.line_text, " " * len(str(self.line))
-        indent = len(text[: self.column - 1].expandtabs(4))
-        carets = "^" * max(1, min(self.length, len(text) - self.column + 1))
+        text, start, gutter = self.line_text, self.column - 1, " " * len(str(self.line))
+        if len(text) > _EXCERPT_WIDTH:
+            cut = max(0, start - _EXCERPT_WIDTH // 2)
+            text, start = text[cut : cut + _EXCERPT_WIDTH], start - cut
+        indent = len(text[:start].expandtabs(4))
+        carets = "^" * max(1, min(self.length, len(text) - start))
         return f"{gutter}--> {self}\n{self.line} | {text.expandtabs(4)}\n{gutter} | {' ' * indent}{carets}"
 
 
@@ -51,6 +68,8 @@ class Note:
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """An error or a warning."""
+
     severity: Literal["error", "warning"]
     message: str
     span: Span
@@ -73,7 +92,7 @@ class Diagnostic:
     def __str__(self) -> str:
         parts = [f"{self.severity}: {self.message}", self.span.excerpt()]
         parts += [f"  = {label}: {text}" for label, text in (("cause", self.cause), ("fix", self.fix)) if text]
-        parts += [f"note: {note.message}\n{note.span.excerpt()}" for note in self.notes]
+        parts += [f"note: {note.message}\n{note.span.excerpt()}" for note in (*self.span.macros, *self.notes)]
         return "\n".join(parts)
 
 
@@ -83,3 +102,12 @@ def error(message: str, span: Span, cause: str = "", fix: str = "", notes: Itera
 
 def warning(message: str, span: Span, cause: str = "", fix: str = "", notes: Iterable[Note] = ()) -> Diagnostic:
     return Diagnostic("warning", message, span, cause, fix, tuple(notes))
+
+
+def near_miss(name: str, known: Iterable[str]) -> str:
+    """A suggestion of the known name most like `name`, or "" if none is close."""
+    import difflib  # only errors pay for the import
+
+    by_folded = {other.lower(): other for other in sorted(known) if other != name}
+    close = difflib.get_close_matches(name.lower(), by_folded, n=1, cutoff=0.7)
+    return f"did you mean `{by_folded[close[0]]}`?" if close else ""
