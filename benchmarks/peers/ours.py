@@ -1,0 +1,18 @@
+"""slangdiff on its default device and schedule, from NumPy arrays to NumPy arrays."""
+
+import numpy as np
+
+import slangdiff as sd
+from benchmarks.inputs import Inputs
+from benchmarks.peers import Job, shader
+
+
+def prepare(name: str, inputs: Inputs) -> Job:
+    function = sd.load(shader(name))[name]
+    out = {key: np.zeros_like(inputs.args[key]) for key in inputs.wrt}
+    tangents = {key: np.ones_like(inputs.args[key]) for key in inputs.wrt}
+    return Job(
+        vjp=lambda: function.vjp(inputs.args, inputs.cotangent, wrt=inputs.wrt, out=out),
+        gradients=lambda: out,
+        other_modes={"primal": lambda: function(**inputs.args), "jvp": lambda: function.jvp(inputs.args, tangents)},
+    )
