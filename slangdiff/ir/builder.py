@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -124,7 +125,7 @@ class Builder:
         index = Var(I32, "k")
         with self.inside(Block((index,), yields=(TRUE,))) as body:
             self.each(shape[1:], visit, (*outer, index))
-        self.loop(const(I32, shape[0]), (), body)
+        self.loop(const(I32, shape[0]), (), body, unroll=math.prod(shape) <= 4 and not outer)
 
     def copy(self, target: Slot, source: Slot, at: Sequence[Value] = (), of: Sequence[Value] = ()) -> None:
         """`target[at] = source[of]`, where both give leading indices and the remaining axes agree."""

@@ -23,13 +23,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Only:
-    """A partial that is `weight` where `condition` holds. Elsewhere the operand is discarded, NaN or not."""
+    """A partial that is `weight`, a finite number, where `condition` holds. Elsewhere the operand is discarded."""
 
     condition: Formula
     weight: Formula | float = 1.0
 
 
-Partial = Callable[..., "Formula | Only | float"]
+@dataclass(frozen=True)
+class Gated:
+    """A partial that is known to be zero unless `live` holds."""
+
+    live: Formula
+    partial: Formula
+
+
+Partial = Callable[..., "Formula | Only | Gated | float"]
 
 ANY = frozenset(Scalar)
 FLOATS = frozenset(t for t in Scalar if t.is_float)
@@ -144,7 +152,14 @@ _TABLE = (
     Op("detach", 1, ANY, lambda x: x),
     # The next two keep discarded values out of derivatives: `autodiff/gates.py` explains them.
     Op("guard", 2, FLOATS, lambda live, x: x if live else 0.0, (None, _ONE), conditional=True),
-    Op("mend", 2, FLOATS, lambda live, x: x if live or x == x else 0.0, (None, _ONE), conditional=True),
+    Op(
+        "scale",
+        3,
+        FLOATS,
+        lambda live, d, partial: d * partial,
+        (None, lambda r, live, d, partial: partial, lambda r, live, d, partial: Gated(live, d)),
+        conditional=True,
+    ),
     Op("floor", 1, FLOATS, integral(math.floor)),
     Op("ceil", 1, FLOATS, integral(math.ceil)),
     Op("trunc", 1, FLOATS, integral(math.trunc)),

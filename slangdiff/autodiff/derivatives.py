@@ -1,0 +1,78 @@
+"""Makes each derivative once: one function per callee, mode and pattern of activity."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from slangdiff.autodiff.activity import Activity
+from slangdiff.autodiff.forward import Forward
+from slangdiff.autodiff.reverse import transcribe_backward
+from slangdiff.autodiff.views import Retarget
+from slangdiff.ir import effects
+from slangdiff.ir.builder import Builder
+from slangdiff.ir.nodes import Call, Derivative, Function, Mode, Rules, fresh
+
+
+class Differentiator:
+    """`prepare` fills in and optimises the functions that rules give; `polish` optimises those that we make."""
+
+    def __init__(
+        self,
+        new_builder: Callable[[], Builder],
+        prepare: Callable[[Function], Function],
+        polish: Callable[[Function], Function],
+    ) -> None:
+        self.new_builder = new_builder
+        self.prepare = prepare
+        self.polish = polish
+        self.activity = Activity()
+        self.derivatives: dict[Derivative, Function] = {}
+        self.views: dict[tuple[Function, Mode], Function] = {}
+
+    def derive(self, derivative: Derivative) -> Function:
+        function = self.view(derivative.of, derivative.mode)
+        if function.rules or function.opaque:
+            # These say how calls are differentiated, so differentiate a call.
+            builder = Builder([fresh(x) for x in function.params])
+            builder.span = function.span
+            body = builder.finish(builder.call(function, builder.block.params))
+            function = Function(function.name, body, function.span)
+        return self.transcribe(replace(derivative, of=function))
+
+    def transcribe(self, derivative: Derivative) -> Function:
+        """The derivative of the body of a function that `view` gave."""
+        if derivative not in self.derivatives:
+            if derivative.mode == "fwd":
+                function = Forward(self, derivative, self.new_builder()).transcribe()
+            else:
+                function = transcribe_backward(self, derivative)
+            self.derivatives[derivative] = self.polish(function)
+        return self.derivatives[derivative]
+
+    def rule(self, function: Function, mode: Mode) -> Function:
+        rule = _rule(function.rules, mode)
+        assert rule is not None
+        return self.prepare(rule())
+
+    def view(self, function: Function, mode: Mode) -> Function:
+        """`function` with substitutes in place at every depth, and with rules only where they serve `mode`."""
+        if (function, mode) not in self.views:
+            self.views[function, mode] = self.make_view(function, mode)
+        return self.views[function, mode]
+
+    def make_view(self, function: Function, mode: Mode) -> Function:
+        rules = function.rules
+        if rules and rules.substitute:
+            return self.view(self.prepare(rules.substitute()), mode)
+        if _rule(rules, mode) or function.opaque or not (rules or effects.of_function(function).has_rules):
+            return function
+
+        def target(call: Call) -> Function:
+            return call.callee if call.no_diff else self.view(call.callee, mode)
+
+        return replace(Retarget(target).function(function), rules=None)
+
+
+def _rule(rules: Rules | None, mode: Mode) -> Callable[[], Function] | None:
+    return rules and (rules.fwd if mode == "fwd" else rules.bwd)

@@ -1,0 +1,75 @@
+"""What the two transcribers share: signals, shadow slots, and finding the derivative of a call."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from slangdiff.autodiff.activity import active_arguments
+from slangdiff.autodiff.gates import Signal, Signals
+from slangdiff.errors import CompileError
+from slangdiff.ir import effects
+from slangdiff.ir.builder import Builder, named
+from slangdiff.ir.nodes import Block, Call, Derivative, Function, Node, Slot, Space, Value, declare, derived_name
+from slangdiff.opt.dead import remove_dead_code
+
+if TYPE_CHECKING:
+    from slangdiff.autodiff.derivatives import Differentiator
+
+
+class Transcriber:
+    def __init__(self, differentiator: Differentiator, derivative: Derivative, builder: Builder) -> None:
+        self.differentiator = differentiator
+        self.derivative = derivative
+        self.b = builder
+        self.active = differentiator.activity.of(derivative.of, derivative.inputs)
+        self.algebra = Signals(builder)
+        self.signals: dict[Value, Signal] = {}  # the tangent or adjoint of each primal variable that has one
+        self.shadows: dict[Value, Slot] = {}  # and of each active slot
+        self.refusals: dict[Function, CompileError] = {}  # stand-ins for derivatives that do not exist
+
+    def settled(self, value: Value) -> Value:
+        return named(self.algebra.settle(self.signals.get(value), value.type), derived_name(value))
+
+    def add_shadows(self, values: Sequence[Value]) -> None:
+        for value in values:
+            if isinstance(value, Slot) and value in self.active:
+                self.shadows[value] = self.b.alloc(value.type, value.shape, derived_name(value))
+
+    def clear_written(self, node: Node, sparing: Collection[Value] = ()) -> None:
+        """What a call writes without a derivative has a zero one."""
+        for arg in node.args:
+            if arg in self.active and arg in effects.of(node).writes and arg not in sparing:
+                self.b.clear(self.shadows[arg])
+
+    def derivative_of(self, node: Call, outputs: Sequence[int]) -> tuple[Function, Derivative]:
+        """The function to call, and its conventions. A custom one may have more inputs and outputs than we need."""
+        callee, mode = node.callee, self.derivative.mode
+        if callee.rules is None:
+            wanted = Derivative(callee, mode, active_arguments(node, self.active), tuple(outputs))
+            return self.differentiator.transcribe(wanted), wanted
+        custom = Derivative(callee, mode, callee.rules.inputs, callee.rules.outputs)
+        try:
+            return self.differentiator.rule(callee, mode), custom
+        except CompileError as refusal:
+            if any(x in self.active for x in effects.of(node).writes):
+                raise
+            stand_in = declare(custom)
+            self.refusals[stand_in] = refusal
+            return stand_in, custom
+
+    def finish(self, body: Block, optional: Collection[Node] = ()) -> Function:
+        """The derivative without its dead code. A missing custom derivative is an error only if it is still needed."""
+        function = self.derivative.of
+        made = Function(f"{function.name}_{self.derivative.mode}", body, function.span)
+        made = remove_dead_code(made, optional=optional)
+        for node in made.body.walk() if self.refusals else ():
+            if isinstance(node, Call) and node.callee in self.refusals:
+                raise self.refusals[node.callee]
+        return made
+
+
+def is_pure(function: Function) -> bool:
+    """Whether it depends on its arguments and on constants alone, and writes no global."""
+    touched = effects.of_function(function).slots
+    return not any(slot.space in (Space.STATIC, Space.BUFFER) for slot in touched)

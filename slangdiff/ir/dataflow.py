@@ -1,0 +1,55 @@
+"""Spreads a property, such as carrying a derivative, from some values to all that depend on them."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from slangdiff.ir.nodes import Block, If, Loop, Node, Value
+
+
+def merges(node: Node) -> list[tuple[Value, Value]]:
+    """The pairs (source, target) by which values pass into, around and out of an `If` or a `Loop`."""
+    if isinstance(node, If):
+        return [pair for block in node.blocks for pair in zip(block.yields, node.results, strict=True)]
+    if isinstance(node, Loop):
+        carried = node.body.params[1:]
+        return [
+            *zip(node.args[1:], carried, strict=True),
+            *zip(node.body.yields[1:], carried, strict=True),
+            *zip(carried, node.results, strict=True),
+        ]
+    return []
+
+
+def spread(body: Block, seeds: Iterable[Value], infects: Callable[[Node, set[Value]], Iterable[Value]]) -> set[Value]:
+    """The least set that holds `seeds`, follows `merges`, and holds what `infects` says of each node.
+
+    `infects` is asked about a node at the start, and again when one of its arguments or yields joins the set.
+    A slot that joins does so for the whole of its life.
+    """
+    users: dict[Value, list[Node]] = defaultdict(list)
+    targets: dict[Value, list[Value]] = defaultdict(list)
+    nodes = list(body.walk())
+    for node in nodes:
+        for value in (*node.args, *node.body.yields[:1]) if isinstance(node, Loop) else node.args:
+            users[value].append(node)
+        for source, target in merges(node):
+            targets[source].append(target)
+
+    found: set[Value] = set()
+    pending = dict.fromkeys(reversed(nodes))
+
+    def add(values: Iterable[Value]) -> None:
+        stack = list(values)
+        while stack:
+            value = stack.pop()
+            if value not in found:
+                found.add(value)
+                stack += targets.get(value, ())
+                pending.update(dict.fromkeys(users.get(value, ())))
+
+    add(seeds)
+    while pending:
+        add(infects(pending.popitem()[0], found))
+    return found

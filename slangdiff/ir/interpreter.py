@@ -1,0 +1,153 @@
+"""Runs IR on Python numbers, one thread at a time. It defines what every target must compute."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, MutableSequence, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from slangdiff.ir.nodes import (
+    Access,
+    Alloc,
+    Apply,
+    Block,
+    Call,
+    Const,
+    Function,
+    If,
+    Intrinsic,
+    Length,
+    Load,
+    Loop,
+    Node,
+    Slot,
+    Store,
+    Trap,
+    Value,
+)
+from slangdiff.ir.types import F32, F64, Number, Scalar
+
+
+@dataclass
+class Memory:
+    """The elements of a slot: a strided view of some cells."""
+
+    cells: MutableSequence[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @classmethod
+    def dense(cls, cells: MutableSequence[Any], shape: tuple[int, ...]) -> Memory:
+        return cls(cells, shape, tuple(math.prod(shape[k + 1 :]) for k in range(len(shape))))
+
+    def locate(self, indices: Sequence[int]) -> int | None:
+        position = self.offset
+        for index, length, stride in zip(indices, self.shape, self.strides, strict=True):
+            if not 0 <= index < length:
+                return None
+            position += index * stride
+        return position
+
+
+class _Frame(dict[Value, Any]):
+    """The values of one call. Constants and globals are looked up on first use."""
+
+    def __init__(self, interpreter: Interpreter) -> None:
+        self.interpreter = interpreter
+
+    def __missing__(self, value: Value) -> Any:
+        assert isinstance(value, Const | Slot)
+        self[value] = value.value if isinstance(value, Const) else self.interpreter.memory_of(value)
+        return self[value]
+
+
+class Interpreter:
+    """One thread. With `wide`, every `float` is computed as a `double`."""
+
+    def __init__(self, memory: Mapping[Slot, Memory] | None = None, wide: bool = False) -> None:
+        self.memory = dict(memory or {})
+        self.wide = wide
+        self.traps: list[Trap] = []
+
+    def memory_of(self, slot: Slot) -> Memory:
+        if slot not in self.memory:
+            self.memory[slot] = Memory.dense(list(slot.data) or [slot.type.convert(0)] * slot.size, slot.shape)
+        return self.memory[slot]
+
+    def call(self, function: Function, args: Sequence[Any]) -> list[Any]:
+        assert function.derivative is None, "the derivative has not been filled in"
+        return self.block(function.body, args, _Frame(self))
+
+    def block(self, block: Block, args: Sequence[Any], frame: _Frame) -> list[Any]:
+        frame.update(zip(block.params, args, strict=True))
+        for node in block.nodes:
+            operands = [frame[x] for x in node.args]
+            if isinstance(node, Apply):
+                frame[node.results[0]] = self.apply(node, operands)
+            else:
+                frame.update(zip(node.results, self.node(node, operands, frame), strict=True))
+        return [frame[x] for x in block.yields]
+
+    def widened(self, type: Scalar) -> Scalar:
+        return F64 if self.wide and type is F32 else type
+
+    def apply(self, node: Apply, args: list[Any]) -> Number:
+        operand, result = node.args[-1].type, node.results[0].type
+        if node.op.typed:  # these see bits, which only the true width has
+            return node.op.evaluate(operand, result, [operand.convert(x) for x in args])
+        return node.op.evaluate(operand, self.widened(result), args)
+
+    def node(self, node: Node, args: list[Any], frame: _Frame) -> Sequence[Any]:
+        match node:
+            case Access():
+                return self.access(node, args)
+            case If():
+                return self.block(node.blocks[not args[0]], (), frame)
+            case Loop():
+                count, *carried = args
+                for i in reversed(range(count)) if node.reverse else range(count):
+                    stay, *carried = self.block(node.body, [i, *carried], frame)
+                    if not stay:
+                        break
+                return carried
+            case Call():
+                return self.call(node.callee, args)
+            case Alloc(slot=slot):
+                filler = slot.type.convert(0 if node.zeroed else math.nan)
+                return [Memory.dense([filler] * slot.size, slot.shape)]
+            case Length():
+                return [args[0].shape[0]]
+            case Trap():
+                self.traps += [node] * args[0]
+                return ()
+            case _:
+                assert isinstance(node, Intrinsic)
+                return self.intrinsic(node, args)
+
+    def access(self, node: Access, args: list[Any]) -> Sequence[Any]:
+        memory: Memory = args[0]
+        type = self.widened(node.slot.type)
+        position = memory.locate(args[1 : 1 + len(memory.shape)])
+        assert position is not None or node.checked, "an unchecked access is out of range"
+        if isinstance(node, Load):
+            return [type.convert(0 if position is None else memory.cells[position])]
+        assert isinstance(node, Store)
+        if position is not None:
+            memory.cells[position] = type.convert(memory.cells[position] + args[-1]) if node.accumulates else args[-1]
+        return ()
+
+    def intrinsic(self, node: Intrinsic, args: list[Any]) -> Sequence[Any]:
+        raise NotImplementedError(f"`{node.name}` only has a meaning in a kernel")
+
+
+def interpret(function: Function, args: Sequence[Any], wide: bool = False) -> list[Any]:
+    """The results of `function`. The argument for a slot is a flat list, which is written in place."""
+    values = [
+        Memory.dense(x, param.shape)
+        if isinstance(param, Slot)
+        else (F64 if wide and param.type is F32 else param.type).convert(x)
+        for param, x in zip(function.params, args, strict=True)
+    ]
+    return Interpreter(wide=wide).call(function, values)

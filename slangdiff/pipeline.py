@@ -1,0 +1,87 @@
+"""Drives `opt` and `autodiff` over a program, doing the work for each function once."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from slangdiff.autodiff.derivatives import Differentiator
+from slangdiff.autodiff.views import Retarget
+from slangdiff.diagnostics import error
+from slangdiff.errors import CompileError
+from slangdiff.ir.builder import Builder
+from slangdiff.ir.nodes import Call, Function, reachable
+from slangdiff.ir.printer import show
+from slangdiff.opt import optimise
+from slangdiff.opt.folding import FoldingBuilder
+from slangdiff.opt.simplify import Stage
+from slangdiff.syntax.limits import deep_recursion
+
+
+class Pipeline:
+    def __init__(self, optimize: bool = True) -> None:
+        self.optimize = optimize
+        self.differentiator = Differentiator(FoldingBuilder if optimize else Builder, self.prepare, self._polish)
+        self._prepared: dict[Function, Function] = {}
+        self._finished: dict[Function, Function] = {}
+        self._derived: set[Function] = set()  # prepared functions that hold a derivative
+        self._in_progress: set[Function] = set()
+
+    def prepare(self, function: Function) -> Function:
+        """`function` with its derivatives filled in, and optimised so that it can still be differentiated."""
+        with deep_recursion():
+            for each in reachable(function):
+                if each not in self._prepared:
+                    self._prepared[each] = self._derive(each) if each.derivative else self._prepare(each)
+        return self._prepared[function]
+
+    def finish(self, function: Function) -> Function:
+        """`function`, ready to run."""
+        function = self.prepare(function)
+        if not self.optimize:
+            return function
+        with deep_recursion():
+            for each in reachable(function):
+                if each not in self._finished:
+                    plain = replace(each, rules=None)
+                    self._finished[each] = optimise(plain, Stage(False, exact=True), self._finished.__getitem__)
+        return self._finished[function]
+
+    def stages(self, function: Function) -> dict[str, str]:
+        """The IR of `function` on its way through the compiler."""
+        sources = [each.derivative.of for each in reachable(function) if each.derivative]
+        return {
+            "lowered": "\n".join(map(show, [*sources, function])),
+            "optimised": "\n".join(show(self.prepare(each)) for each in sources or [function]),
+            "differentiated": show(self.prepare(function)),
+            "final": show(self.finish(function)),
+        }
+
+    def _prepare(self, function: Function) -> Function:
+        if not self.optimize:
+            return Retarget(lambda call: self._prepared[call.callee]).function(function)
+        callees = (self._prepared[node.callee] for node in function.body.walk() if isinstance(node, Call))
+        holds_derivative = not self._derived.isdisjoint(callees)
+        prepared = optimise(function, Stage(True, exact=holds_derivative), self._prepared.__getitem__)
+        if holds_derivative:
+            self._derived.add(prepared)
+        return prepared
+
+    def _derive(self, declared: Function) -> Function:
+        assert declared.derivative is not None
+        source = declared.derivative.of
+        if declared in self._in_progress:
+            assert source.span is not None
+            cause = "a custom derivative that it needs asks for this same derivative"
+            fix = "in the custom derivative, differentiate a function that does not have it"
+            raise CompileError([error(f"the derivative of `{source.name}` depends on itself", source.span, cause, fix)])
+        self._in_progress.add(declared)
+        try:
+            return self.differentiator.derive(replace(declared.derivative, of=self.prepare(source)))
+        finally:
+            self._in_progress.remove(declared)
+
+    def _polish(self, function: Function) -> Function:
+        if self.optimize:
+            function = optimise(function, Stage(True, exact=True), lambda callee: callee)
+        self._derived.add(function)
+        return function
