@@ -1,1 +1,27 @@
 """A source-to-source automatic differentiation compiler for Slang shaders."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from slangdiff.errors import ArgumentError, CompileError, DeviceError, Error
+
+if TYPE_CHECKING:
+    from slangdiff.checking.check import gradcheck
+    from slangdiff.runtime.module import load, loads
+
+__all__ = ["ArgumentError", "CompileError", "DeviceError", "Error", "gradcheck", "load", "loads"]
+
+# These need NumPy, which the commands that only compile should not wait for.
+_HOMES = {"gradcheck": "checking.check", "load": "runtime.module", "loads": "runtime.module"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'slangdiff' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"slangdiff.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""`gradcheck`: derivatives against finite differences, and an account of any disagreement."""

@@ -1,0 +1,187 @@
+"""The inputs of a check, given or sampled, and where their numbers lie in the interpreter's arguments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slangdiff.checking.subject import Point
+from slangdiff.errors import ArgumentError
+from slangdiff.ir.interpreter import Memory
+from slangdiff.ir.nodes import Slot, Value
+from slangdiff.ir.signature import BufferType, Export, Field, Path, Port, fields, size_of
+from slangdiff.ir.types import BOOL
+from slangdiff.runtime import plans
+from slangdiff.runtime.binding import Binder
+from slangdiff.runtime.buffers import Buffer, stage
+from slangdiff.runtime.memory import HOST, Array, is_resident
+from slangdiff.runtime.values import STORED, describe, nest, unknown_name
+
+# Samples take turns between a range inside nearly every function's domain, and one that reaches most branches.
+_FLOAT_RANGES = ((0.1, 1.0), (-2.0, 2.0))
+_INTEGER_RANGE = (0, 4)
+_BUFFER_LENGTH = 16
+
+Ranges = Mapping[str, tuple[float, float]]
+
+
+@dataclass
+class Inputs:
+    count: int
+    arrays: dict[Path, Array]  # parameters have one leading axis of length `count`, and uniforms have none
+    buffers: dict[Path, Buffer]
+    sampled: list[str]  # the names that were not given
+    batch: int  # the size of the batch that was given
+
+    def arguments(self, binder: Binder, rows: list[int]) -> dict[str, Any]:
+        """Some rows, as a call takes them, with buffers of their own."""
+        flat = {path: array if path in binder.uniforms else array[rows] for path, array in self.arrays.items()}
+        empty: dict[str, Any] = {name: {} for name in binder.parameters}
+        return empty | nest([*flat.items(), *((path, buffer.data.copy()) for path, buffer in self.buffers.items())])
+
+
+def gather(binder: Binder, args: Any, ranges: Ranges, count: int, rng: np.random.Generator, spare: int) -> Inputs:
+    """At most `count` elements of the given batch. If anything is sampled, there are `spare` times as many."""
+    given = {} if args is None else binder.unpack(_on_host(args))
+    sampler = _Sampler(ranges, rng)
+    missing = [] if isinstance(args, tuple | list) else [name for name in binder.parameters if name not in given]
+    sampled = [port.field for port in binder.inputs if port.parameter.name in missing]
+    placeholders = nest((part.path, np.zeros(part.shape, STORED[part.scalar])) for part in sampled)
+    bound = binder.bind({name: {} for name in missing} | placeholders | given)
+    batch = plans.broadcast(binder, "primal", plans.batch_shapes(binder, {k: x.shape for k, x in bound.arrays.items()}))
+
+    total = math.prod(batch)
+    rows = np.sort(rng.choice(total, min(total, count), replace=False))
+    if sampled and total:
+        rows = np.resize(rows, count * spare)
+    index = np.unravel_index(rows, batch or (1,)) if total else (rows,) * len(batch)
+    arrays = {}
+    for (_, path), array in bound.arrays.items():
+        part = binder.fields[path]
+        picked = array if path in binder.uniforms else np.broadcast_to(array, (batch or (1,)) + part.shape)[index]
+        arrays[path] = np.asarray(picked, STORED[part.scalar])
+    arrays |= {part.path: sampler.draw(part, len(rows)) for part in sampled}
+
+    absent = [path for path in binder.uniforms if path not in arrays]
+    arrays |= {path: sampler.draw(binder.uniforms[path], 1)[0] for path in absent}
+    absent += [path for path in binder.buffers if path not in bound.buffers]
+    buffers = {
+        path: sampler.buffer(type, path) if path in absent else stage(bound.buffers[path], type, path, False, HOST)
+        for path, type in binder.buffers.items()
+    }
+    return Inputs(len(rows), arrays, buffers, list(dict.fromkeys([*missing, *(path[0] for path in absent)])), total)
+
+
+def _on_host(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _on_host(member) for name, member in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(_on_host, value))
+    return value.get() if is_resident(value) else value
+
+
+def range_names(binder: Binder) -> set[str]:
+    paths = [*(port.field.path for port in binder.inputs), *binder.uniforms, *binder.buffers]
+    return {".".join(path[:end]) for path in paths for end in range(1, len(path) + 1)}
+
+
+def check_ranges(ranges: Any, known: set[str]) -> None:
+    if not isinstance(ranges, Mapping):
+        raise ArgumentError(f"`ranges` wants a dict of (low, high) by name, but got {describe(ranges)}")
+    for name, bounds in ranges.items():
+        if name not in known:
+            raise unknown_name(name, sorted(known), "there is a range for no parameter or global", "names")
+        try:
+            low, high = map(float, bounds)
+        except (TypeError, ValueError):
+            low = high = math.nan
+        if not -math.inf < low <= high < math.inf:
+            raise ArgumentError(f"the range of `{name}` wants two numbers (low, high), but got {bounds!r}")
+
+
+class _Sampler:
+    def __init__(self, ranges: Ranges, rng: np.random.Generator) -> None:
+        self._ranges = ranges
+        self._rng = rng
+
+    def draw(self, part: Field, count: int) -> Array:
+        names = (".".join(part.path[:end]) for end in range(len(part.path), 0, -1))
+        asked = next((self._ranges[name] for name in names if name in self._ranges), None)
+        shape, scalar = (count, *part.shape), part.scalar
+        if scalar.is_float:
+            bounds = np.resize([asked] if asked is not None else _FLOAT_RANGES, (count, 2))
+            low, high = bounds.T.reshape((2, count) + (1,) * len(part.shape))
+            return self._rng.uniform(low, high, shape).astype(STORED[scalar])
+        least, most = (0, 1) if scalar is BOOL else (scalar.lowest, scalar.highest)
+        first, last = (min(max(int(x), least), most) for x in (_INTEGER_RANGE if asked is None else asked))
+        return self._rng.integers(first, last, shape, STORED[scalar], endpoint=True)
+
+    def buffer(self, type: BufferType, path: Path) -> Buffer:
+        buffer = Buffer(np.zeros(_BUFFER_LENGTH * size_of(type.element), np.uint8), _BUFFER_LENGTH)
+        for part in fields(type.element, path):
+            buffer.column(type.element, part)[...] = self.draw(part, 2 * _BUFFER_LENGTH)[::2]
+        return buffer
+
+
+class Layout:
+    """Where the differentiable fields of a function lie in a `Subject`'s vectors."""
+
+    def __init__(self, export: Export, wrt: frozenset[Path]) -> None:
+        self._export = export
+        ports = [port for port in export.ports if port.differentiable]
+        checked = [port for port in ports if port.is_input and port.field.path in wrt]
+        scalars = [port for port in ports if port.results]
+        slots = [port for port in ports if port.is_output and not port.results]
+        moving = [port for port in ports if port in checked or port in slots]
+        self.inputs = [k for port in moving for k in port.params]
+        self.outputs = [k for port in scalars for k in port.results]
+        self.written = [k for port in slots for k in port.params]
+        self.sources = {port.field.path: places for port, places in _places(moving) if port in checked}
+        self.targets = {port.field.path: places for port, places in _places(scalars + slots)}
+
+    def memory(self, inputs: Inputs) -> dict[Slot, Memory]:
+        memory = {}
+        for variable in self._export.globals:
+            type = variable.type
+            for part in fields(type.element if isinstance(type, BufferType) else type, variable.path):
+                if isinstance(type, BufferType):
+                    array = inputs.buffers[variable.path].column(type.element, part)
+                else:
+                    array = inputs.arrays[part.path]
+                for leaf, values in zip(part.leaves, _leaves(array, part), strict=True):
+                    memory[variable.slots[leaf]] = Memory.dense(values.ravel().tolist(), values.shape)
+        return memory
+
+    def point(self, inputs: Inputs, row: int, memory: dict[Slot, Memory]) -> Point:
+        args = []
+        for port in self._export.ports:
+            part = port.field
+            array = inputs.arrays[part.path][row] if port.is_input else np.zeros(part.shape, STORED[part.scalar])
+            for k, values in zip(port.params, _leaves(array, part), strict=False):
+                args.append(_argument(self._export.function.params[k], values))
+        return Point(args, memory)
+
+
+def _argument(param: Value, values: Array) -> Any:
+    cells = values.ravel().tolist()
+    return Memory.dense(cells, param.shape) if isinstance(param, Slot) else cells[0]
+
+
+def _leaves(array: Array, part: Field) -> Iterator[Array]:
+    array = np.asarray(array, bool if part.scalar is BOOL else None)
+    return (array[(..., *index)] for index in np.ndindex(part.components))
+
+
+def _places(ports: list[Port]) -> Iterator[tuple[Port, NDArray[np.intp]]]:
+    """For each field, an array of its shape that holds places in a vector, which runs leaf by leaf."""
+    start = 0
+    for port in ports:
+        part = port.field
+        count = math.prod(part.shape)
+        yield port, np.arange(start, start + count).reshape(len(part.leaves), -1).T.reshape(part.shape)
+        start += count

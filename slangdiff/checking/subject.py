@@ -1,0 +1,117 @@
+"""An IR function seen as a map between two vectors, with its derivatives, on the unoptimised interpreter."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slangdiff.checking.tracing import Globals, copied
+from slangdiff.errors import CompileError
+from slangdiff.ir import effects
+from slangdiff.ir.interpreter import Interpreter, Memory
+from slangdiff.ir.nodes import Block, Call, Derivative, Function, Mode, Slot, Value, Var, declare, fresh
+from slangdiff.pipeline import Pipeline
+
+Vector: TypeAlias = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Point:
+    """A value for each parameter of a function, and the globals' memory. Running the function changes neither."""
+
+    args: Sequence[Any]
+    memory: Globals
+
+
+def size(value: Value) -> int:
+    return value.size if isinstance(value, Slot) else 1
+
+
+def flatten(values: Iterable[Any]) -> list[Any]:
+    return [x for value in values for x in (value.cells if isinstance(value, Memory) else [value])]
+
+
+class Subject:
+    """It maps the parameters `inputs` to the results `outputs`, then the slots `written`, which are among `inputs`."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        function: Function,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        written: Sequence[int],
+    ) -> None:
+        self.pipeline = pipeline
+        self.inputs, self.outputs, self.written = tuple(inputs), tuple(outputs), tuple(written)
+        self.function = pipeline.prepare(_caller(function))
+        self.derivatives: dict[Mode, Function] = {}
+        self.refusals: dict[Mode, CompileError] = {}
+
+    def differentiate(self, modes: Iterable[Mode]) -> None:
+        """A custom derivative may serve one mode only, so only a refusal of every mode is an error."""
+        for mode in modes:
+            try:
+                declared = declare(Derivative(self.function, mode, self.inputs, self.outputs))
+                self.derivatives[mode] = self.pipeline.prepare(declared)
+            except CompileError as refusal:
+                self.refusals[mode] = refusal
+        if not self.derivatives:
+            raise next(iter(self.refusals.values()))
+
+    def vector(self, point: Point) -> Vector:
+        return np.array(flatten(point.args[k] for k in self.inputs), np.float64)
+
+    def memory(self, point: Point) -> Globals:
+        """The globals, for an interpreter that is to run the function or a derivative once."""
+        functions = (self.function, *self.derivatives.values())
+        changed = frozenset[Slot]().union(*(effects.of_function(function).writes for function in functions))
+        return {slot: copied(cells) if slot in changed else cells for slot, cells in point.memory.items()}
+
+    def primal(self, interpreter: Interpreter, point: Point, x: Vector) -> list[Any]:
+        args = self._args(interpreter, point, x)
+        results = interpreter.call(self.function, args)
+        return flatten([*(results[k] for k in self.outputs), *(args[k] for k in self.written)])
+
+    def jvp(self, interpreter: Interpreter, point: Point, x: Vector, tangent: Vector) -> list[Any]:
+        tangents = self._unflatten(interpreter, self.inputs, iter(tangent.tolist()))
+        results = interpreter.call(self.derivatives["fwd"], [*self._args(interpreter, point, x), *tangents.values()])
+        return flatten([*results[len(self.function.results) :], *(tangents[k] for k in self.written)])
+
+    def vjp(self, interpreter: Interpreter, point: Point, x: Vector, cotangent: Vector) -> list[Any]:
+        numbers = iter(cotangent.tolist())
+        seeds = [interpreter.widened(self.function.results[k].type).convert(next(numbers)) for k in self.outputs]
+        slots = [k for k in self.inputs if isinstance(self.function.params[k], Slot)]
+        shadows = self._unflatten(interpreter, slots, itertools.repeat(0.0))
+        shadows |= self._unflatten(interpreter, self.written, numbers)
+        args = [*self._args(interpreter, point, x), *shadows.values(), *seeds]
+        scalars = iter(interpreter.call(self.derivatives["bwd"], args))
+        return flatten([shadows[k] if k in shadows else next(scalars) for k in self.inputs])
+
+    def _args(self, interpreter: Interpreter, point: Point, x: Vector) -> list[Any]:
+        moved = self._unflatten(interpreter, self.inputs, iter(x.tolist()))
+        return [moved[k] if k in moved else copied(value) for k, value in enumerate(point.args)]
+
+    def _unflatten(
+        self, interpreter: Interpreter, positions: Iterable[int], numbers: Iterator[float]
+    ) -> dict[int, Any]:
+        values = {}
+        for k in positions:
+            param = self.function.params[k]
+            cells = list(map(interpreter.widened(param.type).convert, itertools.islice(numbers, size(param))))
+            values[k] = Memory.dense(cells, param.shape) if isinstance(param, Slot) else cells[0]
+        return values
+
+
+def _caller(function: Function) -> Function:
+    """A function that only calls `function`, so that its own rules are met at a call like any other's."""
+    params = tuple(map(fresh, function.params))
+    results = tuple(Var(result.type) for result in function.results)
+    return Function(
+        function.name, Block(params, [Call(params, results, function.span, function)], results), function.span
+    )

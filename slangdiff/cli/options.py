@@ -1,0 +1,184 @@
+"""The command line of every subcommand."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from collections.abc import Sequence
+
+from slangdiff.compilation import TARGETS
+
+MODES = ("primal", "fwd", "bwd")
+STAGES = ("lowered", "optimised", "differentiated", "final")
+
+Parser = argparse.ArgumentParser
+
+
+def _names(text: str) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    if not all(names):
+        raise argparse.ArgumentTypeError(f"expected names between commas, but got {text!r}")
+    return names
+
+
+def _modes(text: str) -> list[str]:
+    modes = _names(text)
+    for mode in modes:
+        if mode not in MODES:
+            raise argparse.ArgumentTypeError(f"unknown mode {mode!r} (choose from {', '.join(MODES)})")
+    return modes
+
+
+def _define(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name.partition("(")[0].isidentifier():
+        raise argparse.ArgumentTypeError(f"expected NAME or NAME=VALUE, but got {text!r}")
+    return name, value if equals else "1"
+
+
+def _count(text: str) -> int:
+    if not text.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, but got {text!r}")
+    return int(text)
+
+
+def _threads(text: str) -> list[int]:
+    if text.count(",") > 2:
+        raise argparse.ArgumentTypeError(f"expected at most three counts, but got {text!r}")
+    return [_count(count) for count in text.split(",")]
+
+
+def _range(text: str) -> tuple[str, tuple[float, float]]:
+    name, _, bounds = text.partition("=")
+    try:
+        low, high = map(float, bounds.replace(",", ":").split(":"))
+    except ValueError:
+        low = high = math.nan
+    if not -math.inf < low <= high < math.inf:
+        raise argparse.ArgumentTypeError(f"expected NAME=LOW:HIGH, but got {text!r}")
+    return name, (low, high)
+
+
+def _source(parser: Parser) -> None:
+    add = parser.add_argument
+    add(
+        "-I",
+        dest="include_dirs",
+        action="append",
+        default=[],
+        metavar="DIR",
+        help="search DIR for includes and imports",
+    )
+    add("-D", dest="defines", action="append", default=[], type=_define, metavar="NAME=VALUE", help="define a macro")
+
+
+def _compiled(parser: Parser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE")
+    _source(parser)
+    add("-t", "--target", choices=TARGETS, default="opencl", help="the language to generate (default: opencl)")
+    add("-O0", dest="optimize", action="store_false", help="turn optimisation off")
+    add("--wrt", type=_names, action="extend", metavar="A,B", help="the parameters to differentiate (default: all)")
+
+
+def _executed(parser: Parser) -> None:
+    _compiled(parser)
+    add = parser.add_argument
+    add(
+        "values",
+        nargs="*",
+        metavar="[NAME=]VALUE",
+        help="an argument: a literal such as 0.5 or [1,2,3], or a .npy file",
+    )
+    add("--device", help="an index or part of a name from `slangdiff devices`")
+    add("--schedule", choices=("auto", "items", "lanes"), default="auto", help="how work is laid out (default: auto)")
+
+
+def _translate(parser: Parser) -> None:
+    _compiled(parser)
+    add = parser.add_argument
+    add("-f", "--function", action="append", default=[], metavar="FUNC", help="(default: every differentiable one)")
+    add("-e", "--entry", action="append", default=[], help="a compute entry point")
+    add("--mode", type=_modes, action="extend", metavar="primal,fwd,bwd", help="(default: all that a function has)")
+    add("-o", "--output", metavar="OUT", help="write the code to OUT (default: standard output)")
+    add("--reflect", metavar="OUT.json", help="describe the functions and the kernels' bindings")
+    add("--templates", metavar="DIR", help="templates that override the built-in ones")
+    add("--schedule", choices=("items", "lanes"), default="items", help="how kernels lay out work (default: items)")
+    add("--dump-ir", choices=(*STAGES, "all"), metavar="STAGE", help=f"print the IR: {', '.join(STAGES)} or all")
+    add("--explain", action="store_true", help="say what backward derivatives save and recompute")
+
+
+def _check(parser: Parser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE")
+    _source(parser)
+
+
+def _run(parser: Parser) -> None:
+    _executed(parser)
+    add = parser.add_argument
+    chosen = parser.add_mutually_exclusive_group()
+    chosen.add_argument("-f", "--function", metavar="FUNC", help="the function to call (default: the only one)")
+    chosen.add_argument("-e", "--entry", help="the compute entry point to dispatch")
+    add("--threads", type=_threads, metavar="X,Y,Z", help="how many threads to dispatch in all (default: one group)")
+    add("--mode", choices=MODES, help="(default: fwd with --tangent, bwd with --cotangent or --wrt, otherwise primal)")
+    add("--tangent", action="append", default=[], metavar="NAME=VALUE", help="the tangent of an argument")
+    add("--cotangent", action="append", default=[], metavar="VALUE", help="that of each result in turn (default: 1)")
+    add("-o", "--output", metavar="OUT", help="save the results in a .npz file, or a single one in a .npy file")
+
+
+def _gradcheck(parser: Parser) -> None:
+    _executed(parser)
+    add = parser.add_argument
+    add("-f", "--function", action="append", default=[], metavar="FUNC", help="(default: every differentiable one)")
+    add("--range", dest="ranges", action="append", default=[], type=_range, metavar="NAME=LOW:HIGH", help="sample here")
+    add("--samples", type=_count, default=16, metavar="N", help="how many inputs to try (default: 16)")
+    add("--seed", type=_count, default=0, metavar="N", help="(default: 0)")
+    add("--json", action="store_true", help="print the report as JSON")
+
+
+_COMMANDS = {
+    "translate": (_translate, "write functions, their derivatives and kernels as OpenCL C"),
+    "check": (_check, "report the errors and warnings in files"),
+    "run": (_run, "call a function or a derivative, or dispatch an entry point"),
+    "gradcheck": (_gradcheck, "compare derivatives with finite differences"),
+    "devices": (lambda _: None, "list the devices, the best first"),
+}
+
+
+def _conflict(options: argparse.Namespace) -> str:
+    """Settles the mode of `run`, and returns what is wrong with the options taken together, if anything."""
+    if options.command == "gradcheck" and not options.samples:
+        return "--samples must be at least 1"
+    if options.command != "run":
+        return ""
+    implied = {"fwd"} if options.tangent else set()
+    implied |= {"bwd"} if options.cotangent or options.wrt else set()
+    modes = implied | ({options.mode} if options.mode else set())
+    if len(modes) > 1:
+        return "--tangent goes with --mode fwd only, and --cotangent and --wrt with --mode bwd only"
+    options.mode = modes.pop() if modes else "primal"
+    if options.mode == "fwd" and not options.tangent:
+        return "--mode fwd needs a --tangent"
+    if options.mode != "primal" and (options.entry or options.threads):
+        return "an entry point has no derivative: name a function with -f"
+    return ""
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """Exits, as argparse does, after help or a mistake."""
+    parser = Parser(prog="slangdiff", description="Differentiate Slang shaders.", allow_abbrev=False)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (declare, summary) in _COMMANDS.items():
+        declare(
+            commands.add_parser(
+                name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.", allow_abbrev=False
+            )
+        )
+    if not argv or argv[0] not in _COMMANDS:
+        return parser.parse_args(argv)
+    # Only a parser without subcommands lets values follow options.
+    command = commands.choices[argv[0]]
+    options = command.parse_intermixed_args(argv[1:], argparse.Namespace(command=argv[0]))
+    if problem := _conflict(options):
+        command.error(problem)
+    return options

@@ -1,0 +1,146 @@
+"""`slangdiff translate`: decides which functions to emit in which modes, and where the text goes."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from argparse import Namespace
+from dataclasses import dataclass, replace
+from typing import get_args
+
+from slangdiff.cli.files import read_shader, write_all
+from slangdiff.cli.options import MODES, STAGES
+from slangdiff.codegen.standalone import Translation, Unit, translate
+from slangdiff.compilation import Compilation
+from slangdiff.diagnostics import near_miss
+from slangdiff.errors import CompileError, Error
+from slangdiff.ir.nodes import Mode
+from slangdiff.ir.signature import Export, Level
+from slangdiff.sema.symbols import FunctionRef
+
+
+@dataclass(frozen=True)
+class _Wish:
+    ref: FunctionRef
+    modes: tuple[str, ...]  # none for an entry point
+    wrt: frozenset[str] | None = None
+
+
+def main(options: Namespace) -> int:
+    if options.templates and not os.path.isdir(options.templates):
+        raise Error(f"--templates: {options.templates} is not a folder")
+    compilation = read_shader(options.file, options)
+    with compilation.working():
+        units, translation = _translate_possible(compilation, _wishes(compilation, options), options)
+        dump = _dump(compilation, units, options.dump_ir) if options.dump_ir else None
+
+    texts = [(options.output, translation.source)]
+    texts += [(options.reflect, json.dumps(translation.reflection, indent=2) + "\n")]
+    write_all({path: text.encode() for path, text in texts if path}, compilation)
+    if options.explain:
+        print(translation.explanation.rstrip(), file=sys.stderr)
+    if dump or not options.output:
+        sys.stdout.write(dump or translation.source)
+    return 0
+
+
+def _wishes(compilation: Compilation, options: Namespace) -> list[_Wish]:
+    refs = list(dict.fromkeys(map(compilation.find, options.function)))
+    entries = list(dict.fromkeys(map(compilation.find, options.entry)))
+    if not refs and not entries:
+        refs = compilation.differentiable()
+        entries = [] if refs else [FunctionRef(entry.function) for entry in compilation.program.entry_points]
+    if not refs and not entries:
+        raise Error(f"{options.file} has no differentiable function: mark one [Differentiable], or name one with -f")
+    for entry in entries:
+        if compilation.export(entry).group_size is None:
+            raise Error(f"`{entry}` is not a compute entry point: name it with -f, or mark it [numthreads(x, y, z)]")
+
+    wishes = [_Wish(ref, _modes(compilation.export(ref), options)) for ref in refs]
+    if options.wrt:
+        wishes = _restrict(compilation, wishes, options)
+    wishes = [wish for wish in wishes if wish.modes]
+    if refs and not wishes:
+        raise Error(f"no function in {options.file} has the mode {' or '.join(options.mode)}")
+    return wishes + [_Wish(entry, ()) for entry in entries]
+
+
+def _modes(export: Export, options: Namespace) -> tuple[str, ...]:
+    possible = MODES[: export.level + 1]
+    for mode in options.mode or ():
+        if options.function and mode not in possible:
+            state = "not differentiable" if export.level == Level.NONE else "only forward-differentiable"
+            raise Error(f"`{export.name}` is {state}, so it has no mode `{mode}`: mark it [Differentiable]")
+    return tuple(mode for mode in possible if mode in (options.mode or MODES))
+
+
+def _restrict(compilation: Compilation, wishes: list[_Wish], options: Namespace) -> list[_Wish]:
+    """Gives each function its share of `--wrt`. One with no share has no derivative to emit."""
+    inputs = {
+        wish: {p.name for p in compilation.export(wish.ref).parameters if p.differentiable and p.direction != "out"}
+        for wish in wishes
+    }
+    known = set().union(*inputs.values())
+    for name in options.wrt:
+        if name not in known:
+            hint = near_miss(name, known) or f"there are {', '.join(f'`{x}`' for x in sorted(known)) or 'none'}"
+            raise Error(f"--wrt names `{name}`, which is not a differentiable parameter: {hint}")
+    restricted = []
+    for wish, names in inputs.items():
+        if share := frozenset(names.intersection(options.wrt)):
+            restricted.append(replace(wish, wrt=share))
+        elif options.function:
+            raise Error(f"--wrt names no differentiable parameter of `{wish.ref}`")
+    return restricted
+
+
+def _translate(compilation: Compilation, wishes: list[_Wish], options: Namespace) -> tuple[list[Unit], Translation]:
+    units = []
+    for wish in wishes:
+        primal = compilation.export(wish.ref)
+        exports = {"primal": primal} if "primal" in wish.modes else {}
+        for mode in get_args(Mode):
+            if mode in wish.modes:
+                exports[mode] = compilation.lowering.export(wish.ref, mode, wrt=wish.wrt)
+        units.append(Unit(primal, exports, wish.wrt))
+    settings = {"target": options.target, "schedule": options.schedule, "templates": options.templates}
+    return units, translate(compilation.pipeline, units, **settings)
+
+
+def _translate_possible(
+    compilation: Compilation, wishes: list[_Wish], options: Namespace
+) -> tuple[list[Unit], Translation]:
+    """A custom derivative, however deep, may serve one mode only. Unless the other was asked for, it is left out."""
+    try:
+        return _translate(compilation, wishes, options)
+    except CompileError:
+        if options.mode:
+            raise
+    return _translate(compilation, [_possible(compilation, wish, options) for wish in wishes], options)
+
+
+def _possible(compilation: Compilation, wish: _Wish, options: Namespace) -> _Wish:
+    refusals: dict[str, CompileError] = {}
+    for mode in wish.modes[1:]:
+        try:
+            _translate(compilation, [replace(wish, modes=(mode,))], options)
+        except CompileError as error:
+            refusals[mode] = error
+    for mode, refusal in refusals.items():
+        if len(refusals) == len(wish.modes[1:]):
+            raise refusal
+        first = refusal.diagnostics[0]
+        message = f"the mode `{mode}` of `{wish.ref}` is left out: {first.message}"
+        print(replace(first, severity="warning", message=message), file=sys.stderr)
+    return replace(wish, modes=tuple(mode for mode in wish.modes if mode not in refusals))
+
+
+def _dump(compilation: Compilation, units: list[Unit], chosen: str) -> str:
+    sections = []
+    for unit in units:
+        for mode, export in (unit.modes or {"entry point": unit.export}).items():
+            stages = compilation.pipeline.stages(export.function)
+            for stage in STAGES if chosen == "all" else (chosen,):
+                sections.append(f"// {unit.export.name}, {mode}: {stage}\n{stages[stage].rstrip()}\n")
+    return "\n".join(sections)

@@ -1,0 +1,1 @@
+"""Runs kernels from Python: modules and functions, argument binding, and devices."""

@@ -1,0 +1,217 @@
+"""Matches what a user passes to the parameters and globals of a function, and gives results the same form."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from slangdiff.codegen.abi import Key, Role
+from slangdiff.errors import ArgumentError
+from slangdiff.ir.signature import VOID, BufferType, DataType, Export, Field, Path, fields
+from slangdiff.runtime.buffers import Buffer
+from slangdiff.runtime.memory import Array, is_resident
+from slangdiff.runtime.values import (
+    STORED,
+    as_array,
+    describe,
+    listing,
+    members,
+    nest,
+    shape_text,
+    split,
+    title,
+    unknown_name,
+)
+
+
+@dataclass
+class Arguments:
+    """All that one call is given, checked but not yet converted."""
+
+    arrays: dict[Key, Array] = field(default_factory=dict)  # inputs, uniforms, tangents and cotangents
+    buffers: dict[Path, Any] = field(default_factory=dict)
+    out: dict[Path, Array] = field(default_factory=dict)  # where gradients go
+    # What a pullback saved of the buffers, and which of them the primal went on to write.
+    snapshots: dict[Path, Buffer] = field(default_factory=dict)
+    overwritten: frozenset[Path] = frozenset()
+
+    def fork(self) -> Arguments:
+        """The same arguments, to which more can be added."""
+        return Arguments(dict(self.arrays), self.buffers, {}, self.snapshots, self.overwritten)
+
+
+class Binder:
+    def __init__(self, export: Export, other_globals: Collection[str], dispatched: bool = False) -> None:
+        """`other_globals` may be passed though the function never reads them. A dispatch supplies system values."""
+        self.name = export.name
+        taken = [p for p in export.parameters if p.direction != "out" and not (dispatched and p.semantic)]
+        self.parameters = {parameter.name: parameter for parameter in taken}
+        self.results = [p for p in (export.result, *export.parameters) if p.direction != "in" and p.type != VOID]
+        self.inputs = [port for port in export.ports if port.is_input and port.parameter.name in self.parameters]
+        self.outputs = [port for port in export.ports if port.is_output]
+        self.differentiable = [port.field.path for port in self.inputs if port.differentiable]
+        self.globals = export.globals
+        self.buffers = {x.path: x.type for x in export.globals if isinstance(x.type, BufferType)}
+        self.uniforms = {part.path: part for x in export.globals for part in fields(x.type, x.path)}
+        self.fields = self.uniforms | {port.field.path: port.field for port in export.ports}
+        self._names = dict.fromkeys([*self.parameters, *(x.path[0] for x in export.globals), *other_globals])
+        self._written_only = {p.name for p in export.parameters if p.direction == "out"}
+        self._all = frozenset(self.differentiable)
+
+    def by_name(self, positional: Collection[Any], named: Mapping[str, Any], what: str = "argument") -> dict[str, Any]:
+        if len(positional) > len(self.parameters):
+            raise ArgumentError(
+                f"`{self.name}` takes {len(self.parameters)} {what}{'s' * (len(self.parameters) != 1)} by position "
+                f"({listing(self.parameters)}), but got {len(positional)}"
+            )
+        values = dict(zip(self.parameters, positional, strict=False))
+        for name in named:
+            if name in values:
+                raise ArgumentError(f"`{self.name}` got `{name}` twice, by position and by name")
+            if name in self._written_only:
+                raise ArgumentError(f"`{name}` is an `out` parameter: `{self.name}` returns it, and does not take it")
+            if name not in self._names:
+                raise unknown_name(name, self._names, f"`{self.name}` has no parameter or global", "names")
+        values.update(named)
+        return values
+
+    def unpack(self, args: Any, what: str = "argument") -> dict[str, Any]:
+        """`args` by name, from a tuple or a dict. The only argument of a function need not be wrapped."""
+        if isinstance(args, Mapping):
+            return self.by_name((), args, what)
+        if isinstance(args, tuple | list):
+            return self.by_name(args, {}, what)
+        if len(self.parameters) == 1:
+            return self.by_name((args,), {}, what)
+        raise ArgumentError(f"the {what}s of `{self.name}` must be a tuple or a dict by name, but got {describe(args)}")
+
+    def bind(self, values: Mapping[str, Any]) -> Arguments:
+        """A global that is left out is missed only if the kernel turns out to need it."""
+        bound = Arguments()
+        for name, parameter in self.parameters.items():
+            if name not in values:
+                raise ArgumentError(f"`{self.name}` is missing its argument `{name}` ({parameter.type})")
+            for path, type, value in split(values[name], parameter.type, (name,)):
+                bound.arrays["input", path] = self._array(value, type, path, "input")
+        for variable in self.globals:
+            given = look_up(values, variable.path)
+            if given is not None and variable.path in self.buffers:
+                bound.buffers[variable.path] = given
+            for path, type, value in split(given, variable.type, variable.path, partial=True):
+                bound.arrays["input", path] = self._array(value, type, path, "input")
+        return bound
+
+    def add_tangents(self, bound: Arguments, tangents: Any) -> None:
+        for name, given in self.unpack({} if tangents is None else tangents, "tangent").items():
+            if given is not None and name not in self.parameters:
+                raise ArgumentError(f"`{name}` is a global, which is not differentiable, so it takes no tangent")
+            parts = () if given is None else split(given, self.parameters[name].type, (name,), "tangent", partial=True)
+            for path, type, value in parts:
+                if path in self._all:
+                    bound.arrays["tangent", path] = self._array(value, type, path, "tangent")
+                elif np.any(value.get() if is_resident(value) else value):
+                    raise ArgumentError(f"{title(path)} is not differentiable, so its tangent must be zero or left out")
+
+    def add_cotangents(self, bound: Arguments, cotangent: Any) -> None:
+        """One that belongs to a result with no derivative has no effect, and is ignored."""
+        several = len(self.results) != 1 and not (cotangent is None and not self.results)
+        if several and not (isinstance(cotangent, tuple | list) and len(cotangent) == len(self.results)):
+            got = f"{len(cotangent)}" if isinstance(cotangent, tuple | list) else describe(cotangent)
+            raise ArgumentError(
+                f"`{self.name}` has {len(self.results)} results ({', '.join(title((r.name,)) for r in self.results)}), "
+                f"so its cotangent must be a tuple of as many, but got {got}"
+            )
+        if len(self.results) == 1 and cotangent is None and self.results[0].differentiable:
+            raise ArgumentError(f"the cotangent of `{self.name}` wants type {self.results[0].type}, but got None")
+        for result, given in zip(self.results, cotangent if several else [cotangent], strict=False):
+            for path, type, value in split(given, result.type, (result.name,), "cotangent", partial=True):
+                if self.fields[path].first_leaf in result.differentiable:
+                    bound.arrays["cotangent", path] = self._array(value, type, path, "cotangent")
+
+    def add_out(self, bound: Arguments, out: Any, wrt: Collection[Path]) -> None:
+        if not isinstance(out, Mapping):
+            raise ArgumentError(f"`out` must be a dict of arrays by name, but got {describe(out)}")
+        for name, given in out.items():
+            if not any(path[0] == name for path in wrt):
+                wanted = dict.fromkeys(path[0] for path in self.differentiable if path in wrt)
+                raise unknown_name(name, wanted, "`out` does not match this call, which has no gradient", "gradients")
+            for path, _, array in split(given, self.parameters[name].type, (name,), "out", partial=True):
+                if path in wrt:
+                    _check_out(array, bound.arrays["input", path].shape, path)
+                    bound.out[path] = array
+
+    def select(self, wrt: Any) -> frozenset[Path]:
+        """The fields that `wrt` names: parameters, or members such as "ray.origin"."""
+        if wrt is None:
+            return self._all
+        if not isinstance(wrt, Iterable):
+            raise ArgumentError(f"`wrt` must be a name or several, but got {describe(wrt)}")
+        chosen: set[Path] = set()
+        for name in [wrt] if isinstance(wrt, str) else wrt:
+            prefix = tuple(str(name).split("."))
+            found = [path for path in self.differentiable if path[: len(prefix)] == prefix]
+            if not found:
+                raise self._not_differentiable(prefix)
+            chosen.update(found)
+        return frozenset(chosen)
+
+    def pack(self, values: Mapping[Path, Any]) -> Any:
+        """Values by output field, in the form in which a call returns its results."""
+        nested = nest(values.items())
+        results = [nested.get(result.name, {}) for result in self.results]
+        return tuple(results) if len(results) > 1 else results[0] if results else None
+
+    def _not_differentiable(self, prefix: Path) -> ArgumentError:
+        name = ".".join(prefix)
+        known = dict.fromkeys(".".join(path[: len(prefix)]) for path in self.differentiable)
+        if (len(prefix) == 1 and name in self._names) or any(path[: len(prefix)] == prefix for path in self.fields):
+            return ArgumentError(
+                f"`wrt` names `{name}`, which is not a differentiable input of `{self.name}`: it has {listing(known)}"
+            )
+        return unknown_name(name, known, f"in `wrt`, `{self.name}` has no parameter", "differentiable inputs")
+
+    def _array(self, value: Any, type: DataType, path: Path, role: Role) -> Array:
+        part = self.fields[path]
+        is_ready = value.__class__ is np.ndarray and part.scalar.is_float and value.dtype is STORED[part.scalar]
+        array = value if is_ready else as_array(value, part.scalar, path, type, role)
+        if part.shape and array.shape[-len(part.shape) :] != part.shape:
+            return _reshaped(array, part, type, role)
+        return array
+
+
+def _reshaped(array: Array, part: Field, type: DataType, role: Role) -> Array:
+    """An array that lacks the axes of its type is refused, unless it can mean only one thing."""
+    if isinstance(array, np.ndarray):
+        if role != "input" and not array.shape:
+            return np.broadcast_to(array, part.shape)
+        if array.shape == (0,):
+            return array.reshape((0, *part.shape))
+    raise ArgumentError(
+        f"{title(part.path, role)} has type {type}, so it wants shape {shape_text(part.shape)}, but got {array.shape}"
+    )
+
+
+def look_up(values: Mapping[str, Any], path: Path) -> Any:
+    """The value at `path`, or None if none was given."""
+    value = values.get(path[0])
+    for depth, name in enumerate(path[1:], 1):
+        if value is None:
+            break
+        inner = members(value)
+        if inner is None:
+            raise ArgumentError(f"{title(path[:depth])} is a struct, so it wants a dict, but got {describe(value)}")
+        value = inner.get(name)
+    return value
+
+
+def _check_out(array: Any, shape: tuple[int, ...], path: Path) -> None:
+    is_host = isinstance(array, np.ndarray)
+    if not (is_host or is_resident(array)) or array.dtype.kind != "f" or array.shape != shape:
+        raise ArgumentError(
+            f"{title(path, 'out')} wants an array of floats with the shape {shape}, but got {describe(array)}"
+        )
+    if is_host and not array.flags.writeable:
+        raise ArgumentError(f"{title(path, 'out')} wants a writable array, but got a read-only one")

@@ -1,0 +1,166 @@
+"""Structured buffers. An array in the natural C layout is used where it lies; any other is packed and unpacked."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from slangdiff.errors import ArgumentError
+from slangdiff.ir.signature import ArrayType, BufferType, DataType, Field, Path, StructType, alignment, fields, size_of
+from slangdiff.ir.types import BOOL
+from slangdiff.runtime.memory import Array, Memory, is_resident
+from slangdiff.runtime.values import STORED, as_array, describe, innermost, shape_text, split, title
+
+
+@dataclass
+class Buffer:
+    data: Array  # dense: bytes on the host, and of any dtype on a device
+    length: int
+    is_written: bool = False
+    sources: list[Array] = field(default_factory=list)  # the user's arrays that it stands for
+    commits: list[Callable[[], None]] = field(default_factory=list)  # these carry a kernel's writes back to them
+
+    def copy(self, memory: Memory) -> Buffer:
+        return Buffer(memory.copy(self.data, self.data.shape, self.data.dtype), self.length)
+
+    def column(self, element: DataType, part: Field) -> Array:
+        """A view of one field of every element, on the host."""
+        dtype, shape = STORED[part.scalar], (self.length, *part.shape)
+        strides = (size_of(element), *part.strides, *np.empty(part.components, dtype).strides)
+        return np.ndarray(shape, dtype, self.data, part.offset, strides) if self.length else np.empty(shape, dtype)
+
+
+def stage(value: Any, type: BufferType, path: Path, written: bool, memory: Memory) -> Buffer:
+    """`value` as a kernel wants it. It is `written` if this kernel may write to it, whatever its type allows."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        value = np.frombuffer(value, np.uint8)
+    is_array = isinstance(value, np.ndarray) or is_resident(value)
+    if is_array and _is_laid_out(value, type.element):
+        _check_length(value, type, path)
+        return _stage_whole(value, type, path, written, memory)
+    if is_resident(value):
+        raise ArgumentError(
+            f"{title(path)} has type {type}, so on a device it wants the natural C layout, but got {describe(value)}"
+        )
+    return _stage_fields(value, type, path, written)
+
+
+@functools.cache
+def _fields(element: DataType) -> list[Field]:
+    return fields(element)
+
+
+def _is_laid_out(array: Array, element: DataType) -> bool:
+    """Whether the items of `array`, set end to end, are elements in the natural layout."""
+    dtype = array.dtype
+    if dtype == np.uint8:
+        return True
+    if dtype.names:
+        return isinstance(element, StructType) and dtype == natural_dtype(element)
+    return all(
+        dtype == STORED[part.scalar]
+        or (part.scalar.is_integer and dtype.kind in "iu" and dtype.itemsize == part.scalar.size and dtype.isnative)
+        for part in _fields(element)
+    )
+
+
+@functools.cache
+def natural_dtype(type: DataType) -> np.dtype[Any]:
+    match type:
+        case StructType():
+            return np.dtype([(name, natural_dtype(member)) for name, member in type.members], align=True)
+        case ArrayType():
+            inner = natural_dtype(type.element)
+            return np.dtype((inner.base, (type.length, *inner.shape)))
+        case _:
+            (only,) = fields(type)
+            return np.dtype((STORED[only.scalar], only.shape))
+
+
+def _check_length(array: Array, type: BufferType, path: Path) -> None:
+    """An array of scalars is flat, or ends with the axes of an element."""
+    if array.dtype == np.uint8 or array.dtype.names:
+        return
+    parts = _fields(type.element)
+    scalars = sum(math.prod(part.shape) for part in parts)
+    shape = parts[0].shape if len(parts) == 1 else (scalars,)
+    is_flat = array.ndim == 1 and array.size % max(scalars, 1) == 0
+    if shape and not is_flat and array.shape[-len(shape) :] != shape:
+        raise ArgumentError(
+            f"{title(path)} has type {type}, so it wants shape {shape_text(shape)}, but got {array.shape}"
+        )
+
+
+def _check_writable(value: Any, type: BufferType, path: Path) -> None:
+    if not is_resident(value) and not (isinstance(value, np.ndarray) and value.flags.writeable):
+        got = "a read-only array" if isinstance(value, np.ndarray) else describe(value)
+        raise ArgumentError(
+            f"{title(path)} has type {type} and is written, so it wants a writable array, but got {got}"
+        )
+
+
+def _stage_whole(array: Array, type: BufferType, path: Path, written: bool, memory: Memory) -> Buffer:
+    if written:
+        _check_writable(array, type, path)
+    data = memory.dense(array, array.shape, array.dtype)
+    on_host = isinstance(data, np.ndarray)
+    if on_host and data.dtype.alignment < (needed := alignment(type.element)) and data.ctypes.data % needed:
+        data = data.copy()
+    length = array.nbytes // max(size_of(type.element), 1)
+    buffer = Buffer(np.asarray(data).reshape(-1).view(np.uint8) if on_host else data, length, written, [array])
+    if written and data is not array:
+        buffer.commits.append(functools.partial(np.copyto if on_host else memory.assign, array, data))
+    return buffer
+
+
+def _stage_fields(value: Any, type: BufferType, path: Path, written: bool) -> Buffer:
+    columns = _columns(value, type, path, written)
+    lengths = {array.size // math.prod(part.shape) for part, array in columns}
+    if len(lengths) > 1:
+        raise ArgumentError(f"the members of {title(path)} must have one length, but got {sorted(lengths)}")
+    length, size = max(lengths, default=0), size_of(type.element)
+    buffer = Buffer(np.zeros(length * size, np.uint8), length, written, [array for _, array in columns])
+    for part, array in columns:
+        packed = buffer.column(type.element, part)
+        packed[...] = array.reshape(packed.shape)
+        if written:
+            buffer.commits.append(functools.partial(_unpack, array, packed, packed.copy()))
+    return buffer
+
+
+def _columns(value: Any, type: BufferType, path: Path, written: bool) -> list[tuple[Field, Array]]:
+    is_struct = isinstance(innermost(type.element), StructType)
+    columns = []
+    for part, (where, _, given) in zip(_fields(type.element), split(value, type.element, path), strict=True):
+        if is_resident(given):
+            raise ArgumentError(f"{title(path)} has type {type}, so on a device it wants one array, not one per member")
+        array = as_array(given, part.scalar, where, type)
+        if not is_struct:
+            _check_length(array, type, path)
+        elif part.shape and array.shape[-len(part.shape) :] != part.shape:
+            raise ArgumentError(f"{title(where)} wants shape {shape_text(part.shape)}, but got {array.shape}")
+        if written:
+            _check_writable(given, type, where)
+            _check_holds_results(array, part, type, where)
+        columns.append((part, array))
+    return columns
+
+
+def _check_holds_results(array: Array, part: Field, type: BufferType, path: Path) -> None:
+    if part.scalar is not BOOL and not np.can_cast(STORED[part.scalar], array.dtype):
+        raise ArgumentError(
+            f"{title(path)} has type {type} and is written, so it wants dtype {STORED[part.scalar]}, "
+            f"but got {array.dtype}"
+        )
+
+
+def _unpack(target: Array, packed: Array, before: Array) -> None:
+    """Copies back only what changed, so that the rest of a float64 array is not rounded."""
+    bits = f"u{packed.itemsize}"
+    changed = packed.view(bits) != before.view(bits)
+    np.copyto(target, packed.reshape(target.shape), "unsafe", changed.reshape(target.shape))

@@ -1,0 +1,184 @@
+"""A shader's function as Python sees it: a gufunc with derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slangdiff.codegen.abi import Task
+from slangdiff.compilation import Compilation
+from slangdiff.errors import ArgumentError, Error
+from slangdiff.ir.signature import RESULT, Export, Level, Path
+from slangdiff.ir.types import BOOL
+from slangdiff.runtime.binding import Arguments
+from slangdiff.runtime.jacobians import jacobian_blocks
+from slangdiff.runtime.runner import Results, Runner, Settings
+from slangdiff.runtime.values import nest
+
+if TYPE_CHECKING:
+    from slangdiff.sema.symbols import FunctionRef
+
+Names = str | Iterable[str] | None
+Gradients = dict[str, Any]
+
+
+class Function:
+    """Call it with arguments by position or by name. Their trailing axes are their types, and the rest is the batch.
+
+    In the methods, `args` and `tangents` are tuples, or dicts by name, and `wrt` names the gradients that are wanted.
+    """
+
+    def __init__(self, compilation: Compilation, ref: FunctionRef, settings: Settings) -> None:
+        self.__name__ = str(ref)
+        self._compilation = compilation
+        self._ref = ref
+        self._settings = settings
+
+    def __repr__(self) -> str:
+        return f"<slangdiff function {self.__name__} at {self._ref.function.span}>"
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        runner = self._runner
+        return self._outputs(runner.run("primal", runner.binder.bind(runner.binder.by_name(args, named))))
+
+    def jvp(self, args: Any, tangents: Any) -> tuple[Any, Any]:
+        """The results, and their derivatives along `tangents`. A tangent that is left out is zero."""
+        bound = self._bind(args, "jvp", Level.FORWARD)
+        self._runner.binder.add_tangents(bound, tangents)
+        results = self._runner.run("fwd", bound)
+        return self._outputs(results), self._output_tangents(results)
+
+    def vjp(self, args: Any, cotangent: Any, wrt: Names = None, out: Mapping[str, Any] | None = None) -> Gradients:
+        """The gradients, by name, of the results weighted by `cotangent`. Those named in `out` are written there."""
+        bound = self._bind(args, "vjp", Level.BACKWARD)
+        return self._backward(bound, cotangent, self._runner.binder.select(wrt), out)
+
+    def pullback(self, args: Any, wrt: Names = None) -> tuple[Any, Callable[[Any], Gradients]]:
+        """The results, and a function from a cotangent to gradients, which keeps its own copy of the arguments."""
+        bound = self._bind(args, "pullback", Level.BACKWARD)
+        chosen = self._runner.binder.select(wrt)
+        saved = self._runner.snapshot(bound)
+
+        def back(cotangent: Any) -> Gradients:
+            return self._backward(saved.fork(), cotangent, chosen, None)
+
+        return self._outputs(self._runner.run("primal", Arguments(saved.arrays, bound.buffers))), back
+
+    def value_and_grad(self, args: Any, wrt: Names = None) -> tuple[Any, Gradients]:
+        """The sum of a scalar result over the batch, and its gradients, in one pass."""
+        results, chosen = self._of_scalar("value_and_grad", args, wrt)
+        return self._outputs(results), self._gradients(results, chosen)
+
+    def hvp(self, args: Any, tangents: Any, wrt: Names = None) -> Gradients:
+        """The Hessian of a scalar result, summed over the batch, times `tangents`."""
+        return self._gradients(*self._of_scalar("hvp", args, wrt, tangents))
+
+    def jacobian(self, args: Any, wrt: Names = None) -> Gradients:
+        """By name, the derivatives of each element's result, with the shape batch + result + parameter."""
+        bound, binder = self._bind(args, "jacobian", Level.FORWARD), self._runner.binder
+        chosen = binder.select(wrt)
+        _, memory = self._runner.place(bound)
+        blocks = jacobian_blocks(self._runner, bound, chosen, memory)
+        outputs = self._tangent_paths
+        return nest(
+            (source, binder.pack({output: memory.result(blocks[source, output]) for output in outputs}))
+            for source in binder.differentiable
+            if source in chosen
+        )
+
+    def dispatch(self, threads: int | Iterable[int], /, **named: Any) -> None:
+        """Runs a compute entry point on `threads` threads in all, along up to three axes. Buffers change in place."""
+        runner = self._dispatcher
+        runner.run("dispatch", runner.binder.bind(runner.binder.by_name((), named)), grid=_grid(threads))
+
+    @property
+    def _export(self) -> Export:
+        return self._compilation.export(self._ref)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self._compilation, self._export, self._settings)
+
+    @cached_property
+    def _dispatcher(self) -> Runner:
+        if self._export.group_size is None:
+            raise Error(f"`{self.__name__}` is not a compute entry point: call it, or mark it [numthreads(x, y, z)]")
+        return Runner(self._compilation, self._export, self._settings, dispatched=True)
+
+    @cached_property
+    def _tangent_paths(self) -> list[Path]:
+        """A struct's derivative has only its differentiable members. Any other result has one, if only zeros."""
+        return [x.field.path for x in self._runner.binder.outputs if x.differentiable or len(x.field.path) == 1]
+
+    def _differentiable(self, method: str, level: Level) -> Runner:
+        runner = self._runner
+        if runner.export.level < level:
+            state = "only forward-differentiable" if runner.export.level else "not differentiable"
+            raise Error(
+                f"`{self.__name__}` ({self._ref.function.span}) is {state}, so it has no `{method}`: "
+                "mark it [Differentiable]"
+            )
+        return runner
+
+    def _bind(self, args: Any, method: str, level: Level) -> Arguments:
+        binder = self._differentiable(method, level).binder
+        return binder.bind(binder.unpack(args))
+
+    def _backward(self, bound: Arguments, cotangent: Any, wrt: frozenset[Path], out: Any) -> Gradients:
+        binder = self._runner.binder
+        binder.add_cotangents(bound, cotangent)
+        if out is None:
+            return self._gradients(self._runner.run("bwd", bound, wrt), wrt)
+        binder.add_out(bound, out, wrt)
+        gradients = self._gradients(self._runner.run("bwd", bound, wrt), wrt)
+        return gradients | {name: array for name, array in out.items() if hasattr(array, "dtype")}
+
+    def _of_scalar(self, task: Task, args: Any, wrt: Names, tangents: Any = None) -> tuple[Results, frozenset[Path]]:
+        bound, binder = self._bind(args, task, Level.BACKWARD), self._runner.binder
+        parts = [port.field for port in binder.outputs]
+        if len(parts) != 1 or parts[0].shape or not parts[0].scalar.is_float or len(parts[0].path) > 1:
+            given = [f"{x.type}" if x.name == RESULT else f"{x.direction} {x.type} {x.name}" for x in binder.results]
+            raise ArgumentError(
+                f"`{task}` wants a function whose one result is a scalar float, "
+                f"but `{self.__name__}` gives {', '.join(given) or 'nothing'}: use `vjp` or `jacobian`"
+            )
+        binder.add_tangents(bound, tangents)
+        chosen = binder.select(wrt)
+        return self._runner.run(task, bound, chosen), chosen
+
+    def _outputs(self, results: Results) -> Any:
+        binder, memory = self._runner.binder, results.memory
+        values = {}
+        for port in binder.outputs:
+            array = results.arrays["output", port.field.path]
+            if port.field.scalar is BOOL:
+                array = memory.copy(array, array.shape, np.dtype(bool))
+            values[port.field.path] = memory.result(array)
+        return binder.pack(values)
+
+    def _output_tangents(self, results: Results) -> Any:
+        binder, memory = self._runner.binder, results.memory
+        values = {}
+        for path in self._tangent_paths:
+            array = results.arrays.get(("output_tangent", path))
+            if array is None:
+                primal = results.arrays["output", path]
+                array = memory.zeros(primal.shape, primal.dtype)
+            values[path] = memory.result(array)
+        return binder.pack(values)
+
+    def _gradients(self, results: Results, wrt: frozenset[Path]) -> Gradients:
+        paths = self._runner.binder.differentiable
+        return nest((path, results.memory.result(results.arrays["gradient", path])) for path in paths if path in wrt)
+
+
+def _grid(threads: Any) -> tuple[int, ...]:
+    """The threads along z, y and x."""
+    sizes = list(threads) if isinstance(threads, tuple | list) or np.ndim(threads) else [threads]
+    if not 1 <= len(sizes) <= 3 or not all(isinstance(size, Integral) and int(size) >= 0 for size in sizes):
+        raise ArgumentError(f"`dispatch` wants one to three counts of threads, none negative, but got {threads!r}")
+    return tuple(int(size) for size in reversed([*sizes, 1, 1][:3]))

@@ -1,0 +1,70 @@
+"""The few things that the runtime does to arrays. These are for NumPy's; `resident.py` has them for PyOpenCL's."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any  # a NumPy array or a PyOpenCL one
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+
+
+def is_resident(value: object) -> bool:
+    """Whether `value` is a PyOpenCL array. If its module was never imported, it cannot be."""
+    module = sys.modules.get("pyopencl.array")
+    return isinstance(value, getattr(module, "Array", ()))
+
+
+def summed_axes(source: Shape, target: Shape) -> tuple[int, ...]:
+    """The axes along which `target` is broadcast to make `source`."""
+    padded = (1,) * (len(source) - len(target)) + target
+    return tuple(axis for axis, length in enumerate(source) if padded[axis] != length)
+
+
+class Memory:
+    def empty(self, shape: Shape, dtype: DType) -> Array:
+        return np.empty(shape, dtype)
+
+    def zeros(self, shape: Shape, dtype: DType) -> Array:
+        return np.zeros(shape, dtype)
+
+    def is_dense(self, array: Array, dtype: DType) -> bool:
+        """Whether a kernel can use `array` as it is."""
+        flags = array.flags
+        return bool(array.dtype == dtype and flags.c_contiguous and flags.aligned)
+
+    def can_hold(self, array: Array, dtype: DType) -> bool:
+        """Whether `array` can stand in for one that `empty` made."""
+        return self.is_dense(array, dtype)
+
+    def copy(self, array: Array, shape: Shape, dtype: DType) -> Array:
+        """A new dense array, with `array` broadcast to `shape`."""
+        result = np.empty(shape, dtype)
+        result[...] = array
+        return result
+
+    def dense(self, array: Array, shape: Shape, dtype: DType) -> Array:
+        """Like `copy`, but `array` itself if that will do."""
+        return array if array.shape == shape and self.is_dense(array, dtype) else self.copy(array, shape, dtype)
+
+    def total(self, array: Array, shape: Shape) -> Array:
+        """The sum that undoes a broadcast from `shape`: in double precision, and always in the same order."""
+        with np.errstate(all="ignore"):  # an infinite gradient is a result like any other
+            summed = np.add.reduce(array, summed_axes(array.shape, shape), np.float64)
+            return np.asarray(summed, array.dtype).reshape(shape)
+
+    def assign(self, target: Array, source: Array) -> None:
+        target[...] = source
+
+    def overlap(self, first: Array, second: Array) -> bool:
+        return bool(np.may_share_memory(first, second) and np.shares_memory(first, second))
+
+    def result(self, array: Array) -> Any:
+        """As a gufunc does, gives a scalar for an array with no axes."""
+        return array if array.shape else array[()]
+
+
+HOST = Memory()

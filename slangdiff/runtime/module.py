@@ -1,0 +1,158 @@
+"""Loading a shader. A module has no attributes of its own, so that none can hide one of the shader's names."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, get_args
+
+from slangdiff.compilation import Compilation, require_target
+from slangdiff.diagnostics import Diagnostic, near_miss
+from slangdiff.errors import ArgumentError, Error
+from slangdiff.runtime.device import Preference
+from slangdiff.runtime.function import Function
+from slangdiff.runtime.runner import Settings
+from slangdiff.runtime.selection import check_choice
+from slangdiff.runtime.values import describe, listing
+from slangdiff.sema.program import check_file, check_text
+
+if TYPE_CHECKING:
+    from slangdiff.sema.symbols import FunctionRef
+
+FilePath = str | os.PathLike[str]
+
+
+class UnknownName(ArgumentError, AttributeError, KeyError):
+    """Python's protocols want an AttributeError from `module.name`, and a KeyError from `module["name"]`."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Library:
+    """The functions of one source, each made once."""
+
+    def __init__(self, compilation: Compilation, settings: Settings) -> None:
+        self.compilation = compilation
+        self.file = compilation.program.sources[0].name
+        self._settings = settings
+        self._by_ref: dict[FunctionRef, Function] = {}
+        self._by_name: dict[str, Function] = {}
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        with self.compilation.working():
+            return frozenset(self.compilation.program.names())
+
+    def function(self, ref: FunctionRef) -> Function:
+        return self._by_ref.setdefault(ref, Function(self.compilation, ref, self._settings))
+
+    def differentiable(self) -> list[Function]:
+        refs = self.compilation.differentiable()
+        if not refs:
+            raise Error(f"{self.file} has no differentiable function: mark one [Differentiable]")
+        return list(map(self.function, refs))
+
+    def find(self, name: str) -> Function:
+        if name not in self._by_name:
+            try:
+                self._by_name[name] = self.function(self.compilation.find(name))
+            except ArgumentError as error:
+                if name in self.names:  # it is there, but overloaded or generic
+                    raise
+                raise UnknownName(str(error)) from None
+        return self._by_name[name]
+
+
+class Module:
+    """The functions of a shader: `module.brdf`, `module.Sphere.distance`, `module["sum<8>"]`."""
+
+    __slots__ = ("__library__", "__prefix__", "__weakref__")
+
+    def __init__(self, library: Library, prefix: str = "") -> None:
+        self.__library__ = library
+        self.__prefix__ = prefix  # that of a type or a namespace, with its dot
+
+    def __repr__(self) -> str:
+        return f"<slangdiff module {self.__library__.file}{self.__prefix__ and ': '}{self.__prefix__[:-1]}>"
+
+    def __getitem__(self, name: str) -> Function:
+        if not isinstance(name, str):
+            raise ArgumentError(f"a module is indexed by the name of a function, but got {describe(name)}")
+        return self.__library__.find(self.__prefix__ + name)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") and name.endswith("__"):
+            raise AttributeError(name)
+        library, qualified = self.__library__, self.__prefix__ + name
+        if qualified in library.names:
+            return library.find(qualified)
+        if name in dir(self):
+            return Module(library, f"{qualified}.")
+        hint = near_miss(name, dir(self)) or f"it has {listing(dir(self))}"
+        raise UnknownName(f"{library.file} has no function `{qualified}`: {hint}")
+
+    def __dir__(self) -> list[str]:
+        return sorted({name.partition(".")[0] for name in self})
+
+    def __iter__(self) -> Iterator[str]:
+        names = sorted(self.__library__.names)
+        return (name.removeprefix(self.__prefix__) for name in names if name.startswith(self.__prefix__))
+
+
+def load(
+    path: FilePath,
+    target: str = "opencl",
+    *,
+    device: Any = None,
+    include_dirs: Iterable[FilePath] = (),
+    defines: Mapping[str, object] | None = None,
+    conformances: Iterable[tuple[str, str, int]] = (),
+    optimize: bool = True,
+    schedule: Preference = "auto",
+) -> Module:
+    """Checks a Slang file, and returns its functions. Each is compiled, and the device chosen, on first use."""
+    if not isinstance(path, str | os.PathLike):
+        raise ArgumentError(f"`load` wants the path of a file, but got {describe(path)}")
+    settings = _settings(target, device, schedule)
+    program = check_file(path, include_dirs=_folders(include_dirs), defines=defines, conformances=conformances or ())
+    return Module(Library(Compilation(program, optimize, _warn), settings))
+
+
+def loads(
+    text: str,
+    target: str = "opencl",
+    *,
+    device: Any = None,
+    include_dirs: Iterable[FilePath] = (),
+    defines: Mapping[str, object] | None = None,
+    conformances: Iterable[tuple[str, str, int]] = (),
+    optimize: bool = True,
+    schedule: Preference = "auto",
+) -> Module:
+    """Like `load`, for source text."""
+    if not isinstance(text, str):
+        raise ArgumentError(f"`loads` wants source text, but got {describe(text)}")
+    settings = _settings(target, device, schedule)
+    program = check_text(text, include_dirs=_folders(include_dirs), defines=defines, conformances=conformances or ())
+    return Module(Library(Compilation(program, optimize, _warn), settings))
+
+
+def _settings(target: str, device: object, schedule: Preference) -> Settings:
+    require_target(target)
+    check_choice(device)
+    if schedule not in get_args(Preference):
+        raise ArgumentError(f"`schedule` must be one of {', '.join(get_args(Preference))}, but got {schedule!r}")
+    return Settings(device, schedule)
+
+
+def _folders(folders: Iterable[FilePath] | FilePath | None) -> list[FilePath]:
+    return [folders] if isinstance(folders, str | os.PathLike) else list(folders or ())
+
+
+def _warn(diagnostic: Diagnostic) -> None:
+    """Python points at the shader's own line."""
+    text = "; ".join(filter(None, (diagnostic.message, diagnostic.cause, diagnostic.fix)))
+    warnings.warn_explicit(text, UserWarning, diagnostic.file, diagnostic.line)

@@ -1,0 +1,174 @@
+"""OpenCL devices. On a CPU, kernels work on NumPy's own memory; elsewhere arrays are copied there and back."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from slangdiff.codegen.abi import Argument, Kernel
+from slangdiff.errors import DeviceError
+from slangdiff.ir.nodes import reachable
+from slangdiff.ir.types import F64
+from slangdiff.runtime import hosting
+from slangdiff.runtime.device import Device, Launcher, Layout, Preference
+
+_LANE_WIDTHS = (16, 8, 4)
+_WORK_GROUP_SIZES = (64, 16, 4, 1)
+_GROUPS_PER_UNIT = 32
+_STACK_SHARE = 0.75  # the rest is left to spilled registers and to the driver
+_KINDS = {cl.device_type.GPU: "GPU", cl.device_type.ACCELERATOR: "accelerator", cl.device_type.CPU: "CPU"}
+_NO_DEVICE = (
+    "no OpenCL device was found: install your GPU vendor's OpenCL driver, or PoCL for the CPU "
+    "(`pip install pocl-binary-distribution` on x86-64 Linux, otherwise `apt install pocl-opencl-icd`, "
+    "`brew install pocl` or `conda install -c conda-forge pocl`)"
+)
+
+
+def available() -> list[cl.Device]:
+    """Every device, the best first. There is at least one."""
+    hosting.claim_drivers()
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        raise DeviceError(_NO_DEVICE) from None
+    devices = [device for platform in platforms for device in _usable_devices(platform)]
+    if not devices:
+        raise DeviceError(_NO_DEVICE)
+    # Among equals the loader's order stands, which has the system's drivers before the one from a wheel.
+    return sorted(devices, key=_rank)
+
+
+def _usable_devices(platform: cl.Platform) -> list[cl.Device]:
+    try:
+        return [device for device in platform.get_devices() if device.available and device.compiler_available]
+    except cl.Error:  # a driver whose hardware is absent
+        return []
+
+
+def kind(device: cl.Device) -> str:
+    return next((name for bit, name in _KINDS.items() if device.type & bit), "other")
+
+
+def _rank(device: cl.Device) -> tuple[int, bool]:
+    """GPUs come first, and of those the ones with memory of their own."""
+    return [*_KINDS.values(), "other"].index(kind(device)), bool(device.host_unified_memory)
+
+
+def has_doubles(device: cl.Device) -> bool:
+    return "cl_khr_fp64" in device.extensions.split()
+
+
+def describe(device: cl.Device) -> str:
+    return f"{device.name.strip()} ({kind(device)}, {device.platform.name.strip()} {device.driver_version.strip()})"
+
+
+@functools.lru_cache(maxsize=16)
+def open_device(where: cl.Device | cl.Context | cl.CommandQueue) -> OpenCLDevice:
+    hosting.claim_drivers()
+    if isinstance(where, cl.CommandQueue):
+        return OpenCLDevice(where)
+    try:
+        context = where if isinstance(where, cl.Context) else cl.Context([where])
+        return OpenCLDevice(cl.CommandQueue(context, min(context.devices, key=_rank)))
+    except cl.Error as error:
+        raise DeviceError(f"the OpenCL device cannot be opened: {error}") from None
+
+
+class OpenCLDevice(Device):
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self.queue = queue
+        self.context = queue.context
+        device = self._device = queue.device
+        self.name = describe(device)
+        self.groups = _GROUPS_PER_UNIT * device.max_compute_units
+        self.has_doubles = has_doubles(device)
+        self._is_cpu = kind(device) == "CPU"
+        # Other CPU drivers may work on a copy of memory that is not aligned to their liking.
+        self._writes_in_place = self._is_cpu and device.platform.name == "Portable Computing Language"
+        self._lock = threading.Lock()
+        if self._is_cpu:
+            self.stack_bytes = int(hosting.thread_stack_bytes() * _STACK_SHARE)
+        if self._writes_in_place:
+            hosting.require_linker(device.platform.version)
+
+    def layouts(self, preference: Preference, tiny: bool) -> list[Layout]:
+        items: list[Layout] = [("items", n) for n in _WORK_GROUP_SIZES if n <= self._device.max_work_group_size]
+        if preference == "items" or (preference == "auto" and not self._is_cpu):
+            return items
+        if preference == "auto" and tiny:
+            return items[-1:]
+        lanes: list[Layout] = [("lanes", n) for n in _LANE_WIDTHS if n <= self._lanes()]
+        return lanes + items[-1:]
+
+    def _lanes(self) -> int:
+        forced = os.environ.get("SLANGDIFF_LANES", "")
+        return max(int(forced) if forced.isdecimal() else self._device.native_vector_width_float, _LANE_WIDTHS[-1])
+
+    def launcher(self, kernel: Kernel) -> Launcher:
+        from slangdiff.codegen.render import render_kernel
+
+        if not self.has_doubles and _uses_doubles(kernel):
+            raise DeviceError(f"`{kernel.name}` uses `double`, which {self.name} lacks: choose another device")
+        built = self.build(render_kernel(kernel, target="opencl"), kernel.name)
+        built.set_scalar_arg_dtypes([None if argument.is_array else np.int32 for argument in kernel.arguments])
+        local_size = kernel.group_size if kernel.schedule == "items" else 1
+        arrays = [(k, argument) for k, argument in enumerate(kernel.arguments) if argument.is_array]
+        return functools.partial(self._launch, built, local_size, arrays)
+
+    def build(self, source: str, name: str) -> cl.Kernel:
+        hosting.claim_drivers()
+        try:
+            with self._lock, warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                return cl.Kernel(cl.Program(self.context, source).build(["-w"], [self._device]), name)
+        except cl.Error as error:
+            raise DeviceError(
+                f"{self.name} cannot build `{name}`. The fault is slangdiff's or the driver's.\n{error}"
+            ) from None
+
+    def run(self, built: cl.Kernel, items: int, local_size: int, values: Sequence[Any]) -> None:
+        hosting.claim_drivers()
+        with self._lock:  # a kernel object holds its arguments until it is enqueued
+            done = built(self.queue, (items,), (local_size,), *values)
+        done.wait()
+
+    def _launch(
+        self, built: cl.Kernel, local_size: int, arrays: list[tuple[int, Argument]], values: Sequence[Any], groups: int
+    ) -> None:
+        hosting.claim_drivers()
+        bound = list(values)
+        try:
+            for k, argument in arrays:
+                bound[k] = self._buffer(values[k], argument)
+            self.run(built, groups * local_size, local_size, bound)
+            if not self._writes_in_place:
+                for k, argument in arrays:
+                    if argument.written and isinstance(values[k], np.ndarray) and values[k].size:
+                        cl.enqueue_copy(self.queue, values[k], bound[k])
+        except cl.Error as error:
+            raise DeviceError(f"{self.name} failed to run `{built.function_name}`: {error}") from None
+
+    def _buffer(self, array: Any, argument: Argument) -> Any:
+        flags = cl.mem_flags
+        if array.size == 0:  # OpenCL has no empty buffers
+            return cl.Buffer(self.context, flags.READ_WRITE, 256)
+        if not isinstance(array, np.ndarray):
+            return array.base_data
+        access = flags.READ_WRITE if argument.written else flags.READ_ONLY
+        if self._is_cpu:
+            return cl.Buffer(self.context, access | flags.USE_HOST_PTR, hostbuf=array)
+        if argument.written and not argument.shared and argument.role not in ("buffer", "status"):
+            return cl.Buffer(self.context, access, array.nbytes)
+        return cl.Buffer(self.context, access | flags.COPY_HOST_PTR, hostbuf=array)
+
+
+def _uses_doubles(kernel: Kernel) -> bool:
+    nodes = (node for function in reachable(kernel.function) for node in function.body.walk())
+    return any(value.type is F64 for node in nodes for value in (*node.args, *node.results))

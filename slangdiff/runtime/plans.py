@@ -1,0 +1,133 @@
+"""All that follows from the shapes of a call's arguments: its batch, its kernel, and how to divide the work."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from slangdiff.codegen.abi import Kernel, Key, Request, Task
+from slangdiff.errors import ArgumentError, DeviceError
+from slangdiff.ir.signature import Path
+from slangdiff.ir.types import I32
+from slangdiff.runtime.binding import Binder
+from slangdiff.runtime.device import Device, Layout
+from slangdiff.runtime.memory import Shape
+from slangdiff.runtime.values import title
+
+_MOST_ROUNDS = 256  # terms that a thread adds up in single precision
+_PARTIAL_BYTES = 16 << 20
+_MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the last group runs past the end
+
+
+@dataclass(frozen=True)
+class Plan:
+    kernel: Kernel
+    batch: Shape
+    groups: int
+    numbers: Mapping[str, int]  # the kernel's int arguments, by role
+    shapes: Mapping[Key, Shape]  # of the arrays that the kernel reads, once broadcast
+
+
+def batch_shapes(binder: Binder, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
+    """The leading axes of each array."""
+    return {key: shape[: len(shape) - len(binder.fields[key[1]].shape)] for key, shape in shapes.items()}
+
+
+def broadcast(binder: Binder, task: Task, leads: Mapping[Key, Shape]) -> Shape:
+    """The shape of the batch. A derivative that is summed into gradients must fit it, and cannot enlarge it."""
+    batch: Shape = ()
+    for (role, path), lead in leads.items():
+        if lead and (task == "dispatch" or path in binder.uniforms):
+            shape = binder.fields[path].shape
+            raise ArgumentError(f"{title(path)} is uniform, so it wants shape {shape}, but got {lead + shape}")
+        joint = _joint(batch, lead)
+        if role != "input" and (joint is None or (joint != batch and task != "fwd")):
+            shape = binder.fields[path].shape
+            raise ArgumentError(
+                f"{title(path, role)} wants a shape that broadcasts to {batch + shape}, but got {lead + shape}"
+            )
+        if joint is None:
+            other = next(key for key in leads if _joint(leads[key], lead) is None)
+            raise ArgumentError(
+                f"{title(path)} has the batch shape {lead}, which does not broadcast with "
+                f"the batch shape {leads[other]} of {title(other[1])}"
+            )
+        batch = joint
+    return batch
+
+
+def _joint(first: Shape, second: Shape) -> Shape | None:
+    try:
+        return np.broadcast_shapes(first, second)
+    except ValueError:
+        return None
+
+
+def make_request(binder: Binder, task: Task, leads: Mapping[Key, Shape], count: int, wrt: frozenset[Path]) -> Request:
+    def is_shared(key: Key) -> bool:
+        # With one element either way is right. This one needs no sums, and its kernel serves full batches as well.
+        if count == 1 and task != "dispatch":
+            return bool(binder.fields[key[1]].axes)
+        return math.prod(leads[key]) == 1
+
+    return Request(
+        task,
+        tangents=frozenset(path for role, path in leads if role == "tangent"),
+        cotangents=frozenset(path for role, path in leads if role == "cotangent"),
+        wrt=wrt,
+        shared=frozenset(key for key in leads if key[1] not in binder.uniforms and is_shared(key)),
+    )
+
+
+def fit_kernel(build: Callable[[Request], Kernel], request: Request, device: Device, layouts: list[Layout]) -> Kernel:
+    """The kernel for the first of `layouts` whose groups fit on the device's stack."""
+    needed = 0
+    for schedule, size in layouts:
+        if device.stack_bytes and needed * size > device.stack_bytes and size > 1:
+            continue
+        kernel = build(replace(request, schedule=schedule, group_size=size))
+        needed = kernel.private_bytes
+        if device.stack_bytes is None or needed * kernel.group_size <= device.stack_bytes:
+            return kernel
+    raise DeviceError(
+        f"`{kernel.name}` needs {needed:,} bytes of arrays for each thread, but {device.name} has room for "
+        f"{device.stack_bytes:,}: make the arrays smaller, keep them in a buffer, or raise `ulimit -s`"
+    )
+
+
+def make_plan(kernel: Kernel, device: Device, batch: Shape, shapes: Mapping[Key, Shape]) -> Plan:
+    """For a dispatch, `batch` is the threads along z, y and x."""
+    count = math.prod(batch)
+    widest = max((math.prod(x.shape) for x in kernel.arguments if not x.shared), default=1)
+    if count * widest > _MOST_SCALARS:
+        raise ArgumentError(f"a batch of {count:,} is too large for one call: the most is {_MOST_SCALARS // widest:,}")
+    rounds = _rounds(kernel, device, count)
+    *_, height, width = (1, 1, *batch)
+    expanded = {}
+    for argument in kernel.arguments:
+        shape = shapes.get((argument.role, argument.path))
+        if shape is not None:
+            is_whole = argument.shared or math.prod(shape) == count * math.prod(argument.shape)
+            expanded[argument.role, argument.path] = shape if is_whole else batch + argument.shape
+    numbers = {"count": count, "rounds": rounds, "width": width, "height": height}
+    return Plan(kernel, batch, _ceiling(count, rounds * kernel.group_size), numbers, expanded)
+
+
+def _rounds(kernel: Kernel, device: Device, count: int) -> int:
+    runs = max(_ceiling(count, kernel.group_size), 1)
+    rounds = _ceiling(runs, device.groups)
+    sums = [
+        x for x in kernel.arguments if x.shared and x.written and not x.atomic and x.role not in ("buffer", "status")
+    ]
+    if not sums:
+        return rounds
+    group_bytes = sum(math.prod(x.shape) * x.scalar.size for x in sums)
+    most_groups = max(_PARTIAL_BYTES // max(group_bytes, 1), 1)
+    return max(min(rounds, _MOST_ROUNDS), _ceiling(runs, most_groups))
+
+
+def _ceiling(top: int, bottom: int) -> int:
+    return -(-top // bottom)

@@ -1,0 +1,224 @@
+"""Runs one function on bound arguments: finds a plan, launches its kernel and collects the results."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from slangdiff import diagnostics
+from slangdiff.codegen.abi import Argument, Kernel, Key, Request, Task
+from slangdiff.compilation import Compilation
+from slangdiff.errors import ArgumentError, DeviceError, Error
+from slangdiff.ir.nodes import Trap
+from slangdiff.ir.signature import Export, Path
+from slangdiff.runtime import plans, selection
+from slangdiff.runtime.binding import Arguments, Binder
+from slangdiff.runtime.buffers import Buffer, stage
+from slangdiff.runtime.device import Device, Launcher, Preference
+from slangdiff.runtime.memory import HOST, Array, Memory, Shape, is_resident
+from slangdiff.runtime.plans import Plan
+from slangdiff.runtime.values import STORED, title
+
+_MOST_PLANS = 256
+_TINY_DISPATCH = 64
+
+
+@dataclass
+class Settings:
+    """How the functions of one module run."""
+
+    choice: object = None  # of a device
+    schedule: Preference = "auto"
+
+    @cached_property
+    def device(self) -> Device:
+        return selection.select(self.choice)
+
+
+@dataclass
+class Results:
+    """What a kernel wrote. An output has the shape of the batch, and a gradient that of its input."""
+
+    arrays: dict[Key, Array]
+    batch: Shape
+    memory: Memory
+
+
+class Runner:
+    def __init__(self, compilation: Compilation, export: Export, settings: Settings, dispatched: bool = False) -> None:
+        self.compilation = compilation
+        self.export = export
+        self.settings = settings
+        self.binder = Binder(export, compilation.global_names, dispatched)
+        self._plans: dict[object, Plan] = {}
+        self._launchers: dict[tuple[Device, Kernel], Launcher] = {}
+
+    def place(self, bound: Arguments) -> tuple[Device, Memory]:
+        """A call runs where its PyOpenCL arrays are, if it has any."""
+        given = itertools.chain(bound.arrays.values(), bound.buffers.values(), bound.out.values())
+        resident = [array for array in given if array.__class__ is not np.ndarray and is_resident(array)]
+        if not resident:
+            return self.settings.device, HOST
+        from slangdiff.runtime.resident import ResidentMemory
+
+        memory = ResidentMemory(resident)
+        return memory.device, memory
+
+    def run(self, task: Task, bound: Arguments, wrt: frozenset[Path] = frozenset(), grid: Shape = ()) -> Results:
+        device, memory = self.place(bound)
+        plan = self._plan(task, bound, wrt, grid, device)
+        kernel = plan.kernel
+        buffers = self._stage(kernel, bound, memory) if self.binder.buffers else {}
+        values = [self._value(argument, plan, bound, buffers, memory) for argument in kernel.arguments]
+        if plan.groups:
+            self._launcher(device, kernel)(values, plan.groups)
+        for buffer in buffers.values():
+            for commit in buffer.commits:
+                commit()
+        for argument, value in zip(kernel.arguments, values, strict=True):
+            if argument.role == "status" and value[0]:
+                raise _trapped(kernel.traps[value[0] - 1])
+        return Results(self._collect(kernel, values, bound, memory), plan.batch, memory)
+
+    def snapshot(self, bound: Arguments) -> Arguments:
+        """Copies of all that the primal reads, to be taken before it runs."""
+        device, memory = self.place(bound)
+        kernel = self._plan("primal", bound, frozenset(), (), device).kernel
+        return Arguments(
+            {
+                key: memory.copy(array, array.shape, STORED[self.binder.fields[key[1]].scalar])
+                for key, array in bound.arrays.items()
+            },
+            bound.buffers,
+            snapshots={path: buffer.copy(memory) for path, buffer in self._stage(kernel, bound, memory).items()},
+            overwritten=frozenset(x.path for x in kernel.arguments if x.role == "buffer" and x.written),
+        )
+
+    def _plan(self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device) -> Plan:
+        signature = (task, wrt, grid, device, *bound.arrays, *[array.shape for array in bound.arrays.values()])
+        plan = self._plans.get(signature)
+        if plan is None:
+            if len(self._plans) >= _MOST_PLANS:
+                self._plans.clear()
+            plan = self._plans[signature] = self._new_plan(task, bound, wrt, grid, device)
+        return plan
+
+    def _new_plan(self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device) -> Plan:
+        shapes = {key: array.shape for key, array in bound.arrays.items()}
+        leads = plans.batch_shapes(self.binder, shapes)
+        batch = plans.broadcast(self.binder, task, leads) or grid
+        count = math.prod(batch)
+        request = plans.make_request(self.binder, task, leads, count, wrt)
+        layouts = device.layouts(self.settings.schedule, tiny=task == "dispatch" and count < _TINY_DISPATCH)
+        kernel = plans.fit_kernel(self._kernel, request, device, layouts)
+        for argument in kernel.arguments:
+            if argument.role == "input" and ("input", argument.path) not in shapes:
+                raise self._missing("uniform", argument.path)
+        return plans.make_plan(kernel, device, batch, shapes)
+
+    def _kernel(self, request: Request) -> Kernel:
+        return self.compilation.kernel(self.export, request)
+
+    def _launcher(self, device: Device, kernel: Kernel) -> Launcher:
+        launcher = self._launchers.get((device, kernel))
+        if launcher is None:
+            with self.compilation.working():  # threads that race here wait for one build
+                if (device, kernel) not in self._launchers:
+                    self._launchers[device, kernel] = device.launcher(kernel)
+            launcher = self._launchers[device, kernel]
+        return launcher
+
+    def _missing(self, kind: str, path: Path) -> ArgumentError:
+        return ArgumentError(f"`{self.export.name}` uses the {kind} {title(path)}, which is missing: pass it by name")
+
+    def _stage(self, kernel: Kernel, bound: Arguments, memory: Memory) -> dict[Path, Buffer]:
+        used = {x.path: x.written for x in kernel.arguments if x.role == "length"}
+        used |= {x.path: x.written for x in kernel.arguments if x.role == "buffer"}
+        buffers = {}
+        for path, written in used.items():
+            if path not in bound.buffers:
+                raise self._missing("buffer", path)
+            if written and path in bound.overwritten:
+                raise Error(
+                    f"both `{self.export.name}` and its backward derivative write to {title(path)}, "
+                    "so a pullback cannot repeat the derivative: use `vjp`"
+                )
+            saved = None if written else bound.snapshots.get(path)
+            buffers[path] = saved or stage(bound.buffers[path], self.binder.buffers[path], path, written, memory)
+        _separate(buffers, memory)
+        return buffers
+
+    def _value(
+        self, argument: Argument, plan: Plan, bound: Arguments, buffers: dict[Path, Buffer], memory: Memory
+    ) -> Any:
+        role, path, dtype = argument.role, argument.path, STORED[argument.scalar]
+        match role:
+            case "input" | "tangent" | "cotangent":
+                array = bound.arrays[role, path]
+                if buffers and any(x.is_written and memory.overlap(array, x.data) for x in buffers.values()):
+                    return memory.copy(array, plan.shapes[role, path], dtype)
+                return memory.dense(array, plan.shapes[role, path], dtype)
+            case "gradient" | "output" | "output_tangent":
+                return self._destination(argument, plan, bound, buffers, memory)
+            case "buffer":
+                return buffers[path].data
+            case "length":
+                return buffers[path].length
+            case "status":
+                return np.zeros(1, dtype)
+            case _:
+                return plan.numbers[role]
+
+    def _destination(
+        self, argument: Argument, plan: Plan, bound: Arguments, buffers: dict[Path, Buffer], memory: Memory
+    ) -> Array:
+        dtype, whole = STORED[argument.scalar], plan.batch + argument.shape
+        shape = bound.arrays["input", argument.path].shape if argument.role == "gradient" else None
+        if argument.shared:
+            return memory.zeros((1 if argument.atomic else plan.groups, *(shape or argument.shape)), dtype)
+        if shape is None or math.prod(shape) != math.prod(whole):
+            return memory.empty(whole, dtype)
+        out = bound.out.get(argument.path)
+        if out is not None and memory.can_hold(out, dtype):
+            others = [*bound.arrays.values(), *[buffer.data for buffer in buffers.values()]]
+            others += [array for path, array in bound.out.items() if path != argument.path]
+            if not any(memory.overlap(out, other) for other in others):
+                return out
+        return memory.empty(shape, dtype)
+
+    def _collect(self, kernel: Kernel, values: list[Array], bound: Arguments, memory: Memory) -> dict[Key, Array]:
+        arrays: dict[Key, Array] = {}
+        for argument, array in zip(kernel.arguments, values, strict=True):
+            role, path = argument.role, argument.path
+            if role == "gradient":
+                shape, out = bound.arrays["input", path].shape, bound.out.get(path)
+                if array.shape != shape:
+                    array = memory.total(array, shape)
+                if out is not None and out is not array:
+                    memory.assign(out, array)
+                arrays[role, path] = array if out is None else out
+            elif role in ("output", "output_tangent"):
+                arrays[role, path] = memory.total(array, argument.shape) if argument.shared else array
+        return arrays
+
+
+def _separate(buffers: dict[Path, Buffer], memory: Memory) -> None:
+    """Kernels assume that nothing else reaches what they write, so a buffer that is only read becomes a copy."""
+    for (path, buffer), (other_path, other) in itertools.permutations(list(buffers.items()), 2):
+        pairs = itertools.product(buffer.sources, other.sources)
+        if buffer.is_written and any(memory.overlap(first, second) for first, second in pairs):
+            if other.is_written:
+                raise ArgumentError(
+                    f"{title(path)} and {title(other_path)} are both written, so they cannot share memory: "
+                    "pass separate arrays"
+                )
+            buffers[other_path] = other.copy(memory)
+
+
+def _trapped(trap: Trap) -> DeviceError:
+    return DeviceError(str(diagnostics.error(trap.message, trap.span)) if trap.span else trap.message)

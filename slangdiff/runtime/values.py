@@ -1,0 +1,127 @@
+"""Between Python values and arrays, one for each field of a type. What is wrong with a value is found here."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from slangdiff.diagnostics import near_miss
+from slangdiff.errors import ArgumentError
+from slangdiff.ir.signature import RESULT, ArrayType, BufferType, DataType, Path, StructType, fields
+from slangdiff.ir.types import BOOL, Scalar
+from slangdiff.runtime.memory import Array, DType, Shape, is_resident
+
+STORED: dict[Scalar, DType] = {scalar: np.dtype(scalar.code) for scalar in Scalar}  # as kernels hold them
+
+
+def title(path: Path, role: str = "input") -> str:
+    """How a message names a value: "`ray.origin`", "the cotangent of the result"."""
+    name = "the result" if path == (RESULT,) else "`" + ".".join(path).replace(f"{RESULT}.", "result.", 1) + "`"
+    return {"input": name, "out": f"`out` for {name}"}.get(role, f"the {role} of {name}")
+
+
+def listing(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names) or "none"
+
+
+def unknown_name(name: object, known: Collection[str], problem: str, plural: str) -> ArgumentError:
+    return ArgumentError(f"{problem} `{name}`: {near_miss(str(name), known) or f'its {plural} are {listing(known)}'}")
+
+
+def shape_text(shape: Shape) -> str:
+    """The shapes that end with `shape`: "(..., 8, 4)"."""
+    return f"({', '.join(['...', *map(str, shape)])})"
+
+
+def describe(value: object) -> str:
+    if isinstance(value, np.ndarray) or is_resident(value):
+        array: Array = value
+        return f"an array of {array.dtype} with shape {array.shape}"
+    return "None" if value is None else f"a value of type {type(value).__name__}"
+
+
+def innermost(type: DataType) -> DataType:
+    while isinstance(type, ArrayType):
+        type = type.element
+    return type
+
+
+def members(value: Any) -> Mapping[str, Any] | None:
+    """The members of a dict, of a structured array, or of a list of either; None for anything else."""
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, list | tuple):
+        rows = [row for row in map(members, value) if row is not None]
+        if not rows or len(rows) != len(value) or any(row.keys() != rows[0].keys() for row in rows):
+            return None
+        return {name: [row[name] for row in rows] for name in rows[0]}
+    names = getattr(getattr(value, "dtype", None), "names", None)
+    if names is None:
+        return None
+    if is_resident(value):
+        from slangdiff.runtime import resident
+
+        return {name: resident.member(value, name) for name in names}
+    return {name: value[name] for name in names}
+
+
+def split(
+    value: Any, type: DataType, path: Path, role: str = "input", partial: bool = False
+) -> Iterator[tuple[Path, DataType, Any]]:
+    """The value and the type of each field. If `partial`, what is left out or None is skipped."""
+    struct = innermost(type)
+    if isinstance(struct, BufferType) or (partial and value is None):
+        return
+    if not isinstance(struct, StructType):
+        yield path, type, value
+        return
+    types, given = dict(struct.members), members(value)
+    if given is None:
+        raise ArgumentError(
+            f"{title(path, role)} has type {type}, so it wants a dict or a structured array "
+            f"with the members {listing(types)}, but got {describe(value)}"
+        )
+    for name in given:
+        if name not in types:
+            raise unknown_name(name, types, f"{title(path, role)} has type {type}, which has no member", "members")
+    for name, member in types.items():
+        if name in given:
+            yield from split(given[name], member, (*path, name), role, partial)
+        elif not partial and fields(member):
+            raise ArgumentError(f"{title(path, role)} has type {type}, but its member `{name}` ({member}) is missing")
+
+
+def as_array(value: Any, scalar: Scalar, path: Path, type: DataType, role: str = "input") -> Array:
+    """`value` as an array whose numbers `scalar` can hold, rounding aside. Its dtype is not yet changed."""
+    resident = is_resident(value)
+    try:
+        array = value if resident else np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ArgumentError(f"{title(path, role)} has type {type}, but its value is not an array: {error}") from None
+    if array.dtype == STORED[scalar] and scalar is not BOOL:
+        return array
+    if array.dtype.kind not in ("biuf" if scalar.is_float or not array.size else "biu"):
+        wanted = "real numbers" if scalar.is_float else "integers" if scalar.is_integer else "booleans"
+        got = describe(value if array.dtype.kind not in "fc" or not array.shape else array)
+        raise ArgumentError(f"{title(path, role)} has type {type}, so it wants {wanted}, but got {got}")
+    if not scalar.is_float and not resident and array.size:
+        low, high = (0, 1) if scalar is BOOL else (scalar.lowest, scalar.highest)
+        for extreme in (int(array.min()), int(array.max())) if array.shape else (int(array),):
+            if not low <= extreme <= high:
+                raise ArgumentError(
+                    f"{title(path, role)} has type {type}, so it wants values from {low} to {high}, but got {extreme}"
+                )
+    return array
+
+
+def nest(flat: Iterable[tuple[Path, Any]]) -> dict[str, Any]:
+    """Values by path as dicts within dicts."""
+    root: dict[str, Any] = {}
+    for path, value in flat:
+        level = root
+        for name in path[:-1]:
+            level = level.setdefault(name, {})
+        level[path[-1]] = value
+    return root

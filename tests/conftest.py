@@ -1,0 +1,42 @@
+"""Fixtures for every test.
+
+`interpret(source, **options)` loads source text to run on the IR interpreter, which builds nothing: prefer it.
+`opencl` is the default OpenCL device, and `on_opencl(source, **options)` loads source text to run there.
+`anywhere(source, **options)` repeats a test on the interpreter and on OpenCL in both schedules.
+"""
+
+import functools
+import os
+
+import pytest
+
+import slangdiff as sd
+
+
+@pytest.fixture(scope="session")
+def opencl():
+    """A pyopencl device. With no driver the test is skipped, or in CI fails."""
+    from slangdiff.runtime import selection
+
+    choice = os.environ.get("SLANGDIFF_DEVICE")
+    try:
+        return selection.select(0 if choice == "interpreter" else choice).queue.device
+    except sd.DeviceError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def interpret():
+    return functools.partial(sd.loads, device="interpreter")
+
+
+@pytest.fixture(scope="session")
+def on_opencl(opencl):
+    return functools.partial(sd.loads, device=opencl)
+
+
+@pytest.fixture(scope="session", params=["interpreter", "items", "lanes"])
+def anywhere(request):
+    if request.param == "interpreter":
+        return request.getfixturevalue("interpret")
+    return functools.partial(request.getfixturevalue("on_opencl"), schedule=request.param)
