@@ -1,0 +1,190 @@
+"""Calls, with or without `fwd_diff` and `bwd_diff`.
+
+A derivative is only declared here, and autodiff fills it in. Around the call, pairs are taken apart into values and
+rates, and put together again. In a nest of derivatives, the inner ones are functions that do just this.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+from slangdiff.ir import nodes as ir
+from slangdiff.lower import pairs, ports
+from slangdiff.lower.context import Context
+from slangdiff.lower.leaves import Leaves, Path
+from slangdiff.lower.ports import Port, Routine
+from slangdiff.sema.symbols import Direction, FunctionRef, Mode, Signature, Slot
+
+IR_MODES: dict[Mode, ir.Mode] = {"forward": "fwd", "backward": "bwd"}
+
+
+def slots_of(signature: Signature) -> list[Slot]:
+    """One for each port."""
+    return [replace(signature.result, name="result", direction="out"), *signature.parameters]
+
+
+def backward_order(slots: Sequence[Slot]) -> list[int]:
+    """The ports that the parameters of a backward derivative stand for."""
+    kept = [k for k, slot in enumerate(slots) if slot.direction != "out" or slot.differentiability == "value"]
+    return sorted(kept, key=lambda k: k == 0)
+
+
+@dataclass(frozen=True)
+class Activity:
+    """The leaves of a routine that a derivative is about, port by port."""
+
+    ports: tuple[Port, ...]
+    paths: list[list[Path]]
+    asked: list[bool]  # whether the value that comes in is differentiated
+
+    @staticmethod
+    def of(cx: Context, routine: Routine, slots: Sequence[Slot], wrt: Collection[str] | None = None) -> Activity:
+        asked = [slot.direction != "out" and (wrt is None or slot.name in wrt) for slot in slots]
+        paths = [
+            sorted(pairs.active(cx, slot.type, {**port.entry, **port.shape}))
+            if slot.differentiability == "value" and (is_asked or slot.direction != "in")
+            else []
+            for slot, port, is_asked in zip(slots, routine.ports, asked, strict=True)
+        ]
+        return Activity(routine.ports, paths, asked)
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        taken = [(k, path, kind) for k, port in enumerate(self.ports) for path, kind in port.taken]
+        return tuple(
+            n for n, (k, path, kind) in enumerate(taken) if path in self.paths[k] and (kind.axes or self.asked[k])
+        )
+
+    @property
+    def outputs(self) -> tuple[int, ...]:
+        returned = [(k, path) for k, port in enumerate(self.ports) for path, _ in port.returned]
+        return tuple(n for n, (k, path) in enumerate(returned) if path in self.paths[k])
+
+    def forward_ports(self) -> tuple[Port, ...]:
+        """The routine's own, then as many for tangents."""
+        rows = zip(self.ports, self.paths, self.asked, strict=True)
+        return (*self.ports, *(port.only(paths, port.direction if asked else "out") for port, paths, asked in rows))
+
+    def backward_ports(self) -> tuple[Port, ...]:
+        """The routine's own, then as many for shadows, for cotangents, and for gradients."""
+        shadows, cotangents, gradients = [], [], []
+        for port, paths, asked in zip(self.ports, self.paths, self.asked, strict=True):
+            scalars = [path for path, kind in port.kinds if path in paths and not kind.axes]
+            is_written = port.direction != "in"
+            direction: Direction = "inout" if is_written else "out"
+            shadows.append(port.only([path for path in paths if path not in scalars], direction))
+            cotangents.append(port.only(scalars * is_written, "in"))
+            gradients.append(port.only(scalars * asked, "out"))
+        return (*(replace(port, scratch=True) for port in self.ports), *shadows, *cotangents, *gradients)
+
+
+def invoke(
+    cx: Context,
+    ref: FunctionRef,
+    modes: tuple[Mode, ...],
+    arguments: Sequence[Leaves],
+    reusable: Collection[ir.Slot],
+    no_diff: bool = False,
+    wrt: Collection[str] | None = None,
+) -> list[Leaves]:
+    """Call a function or a derivative of it. This gives the result, then what each parameter is left holding."""
+    if modes:
+        slots = slots_of(cx.program.signature(ref, modes[:-1]))
+        call = _Call(cx, ref, modes, slots, reusable, no_diff, wrt)
+        return call.forward([{}, *arguments]) if modes[-1] == "forward" else call.backward(arguments)
+    slots = slots_of(cx.program.signature(ref))
+    values = [
+        x if slot.differentiability else pairs.without_shadows(x)
+        for slot, x in zip(slots, [{}, *arguments], strict=True)
+    ]
+    by_row = not cx.lowering.has_rules(ref)
+    shapes = [ports.argument_shape(x, slot.direction, by_row) for slot, x in zip(slots, values, strict=True)]
+    return ports.call(cx, cx.lowering.routine(ref, (), shapes, cx.span), values, reusable, no_diff)
+
+
+@dataclass
+class _Call:
+    """One call of a derivative. `slots` describe what the last of its modes is applied to."""
+
+    cx: Context
+    ref: FunctionRef
+    modes: tuple[Mode, ...]
+    slots: list[Slot]
+    reusable: Collection[ir.Slot]
+    no_diff: bool
+    wrt: Collection[str] | None
+
+    def halves(self, slot: Slot, argument: Leaves) -> tuple[Leaves, Leaves]:
+        if not slot.differentiability:
+            return pairs.without_shadows(argument), {}
+        primal, differential = pairs.split(argument)
+        if slot.differentiability == "value":
+            return primal, differential
+        return ({} if slot.direction == "out" else pairs.with_shadow(self.cx, slot.type, primal, differential)), {}
+
+    def declare(self, values: Sequence[Leaves]) -> tuple[Routine, Activity]:
+        cx, mode = self.cx, self.modes[-1]
+        shapes = [ports.argument_shape(x, slot.direction, False) for slot, x in zip(self.slots, values, strict=True)]
+        routine = cx.lowering.routine(self.ref, self.modes[:-1], shapes, cx.span)
+        activity = Activity.of(cx, routine, self.slots, self.wrt)
+        function = cx.lowering.derivative(routine.function, IR_MODES[mode], activity.inputs, activity.outputs)
+        cx.uses.differentiates = True
+        derived = activity.forward_ports() if mode == "forward" else activity.backward_ports()
+        return Routine(function, derived, routine.uses), activity
+
+    def rates(self, activity: Activity, differentials: Sequence[Leaves]) -> list[Leaves]:
+        rows = zip(self.slots, activity.ports, differentials, strict=True)
+        return [pairs.rates_of(self.cx, slot.type, {**port.entry, **port.shape}, x) for slot, port, x in rows]
+
+    def forward(self, arguments: Sequence[Leaves]) -> list[Leaves]:
+        values, differentials = zip(*map(self.halves, self.slots, arguments), strict=True)
+        routine, activity = self.declare(values)
+        outputs = ports.call(
+            self.cx, routine, [*values, *self.rates(activity, differentials)], self.reusable, self.no_diff
+        )
+        tangents = outputs[len(values) :]
+        return [
+            {} if slot.direction == "in" else paired(self.cx, slot, value, rates)
+            for slot, value, rates in zip(self.slots, outputs, tangents, strict=False)
+        ]
+
+    def backward(self, arguments: Sequence[Leaves]) -> list[Leaves]:
+        order, count = backward_order(self.slots), len(self.slots)
+        given = dict(zip(order, arguments, strict=True))
+        values, differentials = zip(
+            *(
+                ({}, given.get(k, {})) if x.direction == "out" else self.halves(x, given[k])
+                for k, x in enumerate(self.slots)
+            ),
+            strict=True,
+        )
+        routine, activity = self.declare(values)
+        rates = self.rates(activity, differentials)
+        shadows = [
+            {path: x[path] for path in x.keys() & port.shape}
+            for port, x in zip(routine.ports[count:], rates, strict=False)
+        ]
+        cotangents = [{path: x[path] for path in x.keys() - shadow} for x, shadow in zip(rates, shadows, strict=True)]
+        outputs = ports.call(
+            self.cx, routine, [*values, *shadows, *cotangents, *[{}] * count], self.reusable, self.no_diff
+        )
+        gradients = [outputs[count + k] | outputs[3 * count + k] if activity.asked[k] else {} for k in range(count)]
+        updated = [
+            paired(self.cx, self.slots[k], values[k], gradients[k])
+            if self.slots[k].direction != "out" and self.slots[k].differentiability == "value"
+            else given[k]
+            for k in order
+        ]
+        return [{}, *updated]
+
+
+def paired(cx: Context, slot: Slot, value: Leaves, rates: Leaves) -> Leaves:
+    """What stands for a parameter or a result in the signature of a derivative."""
+    match slot.differentiability:
+        case "value":
+            return pairs.join(value, pairs.differential_of(cx, slot.type, value, rates))
+        case "pointer":
+            return pairs.join(pairs.without_shadows(value), pairs.shadow_of(cx, slot.type, value))
+        case _:
+            return value

@@ -1,0 +1,98 @@
+"""A function as users see it: a wrapper that initialises the statics that it needs, and then calls it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from slangdiff.errors import CompileError
+from slangdiff.ir import nodes as ir
+from slangdiff.ir import signature as outside
+from slangdiff.lower import globals, pairs
+from slangdiff.lower.context import Context, Uses
+from slangdiff.lower.derivatives import IR_MODES, slots_of
+from slangdiff.lower.functions import Draft
+from slangdiff.lower.globals import Storage
+from slangdiff.lower.leaves import Shape, facts, kinds
+from slangdiff.sema.symbols import FunctionRef, Mode, Slot
+
+if TYPE_CHECKING:
+    from slangdiff.lower.lowering import Lowering
+
+
+def export(
+    lowering: Lowering, ref: FunctionRef, modes: tuple[Mode, ...], wrt: Collection[str] | None
+) -> outside.Export:
+    program, span = lowering.program, ref.function.span
+    cx = Context(lowering, span)
+    slots = slots_of(program.signature(ref, modes))
+    given = [lowering.globals.parameter(slot.name, slot.type, span) for slot in slots[1:]]
+    shapes = [cx.layout.full(slot.type, span) for slot in slots]
+    for shape, storage in zip(shapes[1:], given, strict=True):
+        shape |= facts(storage.leaves)
+    draft = Draft(cx, slots, shapes)
+    draft.forward_to(ref, modes, wrt)
+    reached = _reached(lowering, cx.uses)
+    _prepend_initialisers(cx, reached)
+    routine = draft.finish("_".join([ref.function.qualified_name, *(IR_MODES[mode] for mode in modes)]), span)
+    if any(kinds(port.shape).keys() != kinds(shape).keys() for port, shape in zip(routine.ports, shapes, strict=True)):
+        raise program.unsupported("giving the host an interface value that holds its own type", span)
+    names = [outside.RESULT, *(slot.name for slot in slots[1:])]
+    result, *parameters = (_parameter(cx, *row) for row in zip(names, slots, shapes, strict=True))
+    exported = tuple(x for storage in (*given, *reached) for x in storage.exported)
+    entry = next((entry for entry in program.entry_points if entry.function is ref.function and not modes), None)
+    level = outside.Level(program.level(ref))
+    return outside.Export(
+        str(ref), routine.function, tuple(parameters), result, level, exported, entry.group_size if entry else None
+    )
+
+
+def _parameter(cx: Context, name: str, slot: Slot, shape: Shape) -> outside.Parameter:
+    active = pairs.active(cx, slot.type, shape) if slot.differentiability == "value" else {}
+    differentiable = frozenset(k for k, path in enumerate(sorted(kinds(shape))) if path in active)
+    type_ = cx.layout.data_type(slot.type, cx.span)
+    return outside.Parameter(name, type_, slot.direction, differentiable, slot.semantic.lower())
+
+
+def _reached(lowering: Lowering, root: Uses) -> list[Storage]:
+    """The globals that a function or a derivative of it can reach, each after those that it is initialised from."""
+    rank = {variable: k for k, variable in enumerate(lowering.program.globals)}
+    ordered: dict[Storage, None] = {}
+
+    def visit(uses: Uses, with_rules: bool) -> None:
+        found = _storage(uses, with_rules)
+        for storage in sorted(found, key=lambda x: rank.get(x.ref.variable, len(rank)) if x.ref else 0):
+            if storage not in ordered:
+                if storage.initializer:
+                    visit(storage.initializer.uses, with_rules=False)
+                ordered[storage] = None
+
+    visit(root, with_rules=True)
+    return list(ordered)
+
+
+def _storage(root: Uses, with_rules: bool) -> dict[Storage, None]:
+    found: dict[Storage, None] = {}
+    pending, seen = [(root, with_rules)], {(root, with_rules)}
+    while pending:
+        uses, with_rules = pending.pop()
+        found |= uses.storage
+        for rule in uses.rules * with_rules:
+            with suppress(CompileError):  # reported if a derivative ever asks for the rule
+                rule()
+        for callee in (*uses.callees, *uses.derivatives * with_rules):
+            if (item := (callee, with_rules or uses.differentiates)) not in seen:
+                seen.add(item)
+                pending.append(item)
+    return found
+
+
+def _prepend_initialisers(cx: Context, reached: list[Storage]) -> None:
+    cx.differentiable = False
+    with cx.builder.inside(ir.Block()) as first:
+        for storage in reached:
+            if storage.initializer:
+                cx.builder.span = storage.initializer.function.span
+                globals.initialise(cx, storage)
+    cx.builder.block.nodes[:0] = first.nodes

@@ -1,0 +1,171 @@
+"""Globals. Constants are worked out now; uniforms, buffers and statics are slots that functions name directly."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from slangdiff.diagnostics import Span, error
+from slangdiff.errors import CompileError
+from slangdiff.ir import nodes as ir
+from slangdiff.ir import signature as outside
+from slangdiff.ir.nodes import DYNAMIC, Space
+from slangdiff.lower import expressions, places, ports
+from slangdiff.lower.context import Context, Uses
+from slangdiff.lower.derivatives import slots_of
+from slangdiff.lower.functions import Draft, identifier
+from slangdiff.lower.layout import with_axes
+from slangdiff.lower.leaves import Buffer, Leaves, Shape, View, facts, kinds, name_at, views
+from slangdiff.lower.ports import Routine
+from slangdiff.sema import tree
+from slangdiff.sema.symbols import GlobalRef, Signature, Slot
+from slangdiff.sema.types import Type
+
+if TYPE_CHECKING:
+    from slangdiff.lower.lowering import Lowering
+
+
+@dataclass(eq=False)
+class Storage:
+    """A global, or the buffers in a parameter of an export."""
+
+    leaves: Leaves
+    exported: list[outside.Global] = field(default_factory=list)  # what the host must bind
+    initializer: Routine | None = None  # of a static
+    ref: GlobalRef | None = None
+
+
+class Globals:
+    """Each global is laid out when it is first used."""
+
+    def __init__(self, lowering: Lowering) -> None:
+        self._lowering = lowering
+        self._program = lowering.program
+        self._layout = lowering.layout
+        self._known: dict[GlobalRef, Storage] = {}
+        self._parameters: dict[tuple[str, Type], Storage] = {}
+        self._unfinished: set[GlobalRef] = set()
+        self.inputs: set[ir.Slot] = set()  # the slots of buffers that are only read
+
+    def use(self, cx: Context, ref: GlobalRef) -> Leaves:
+        if ref not in self._known:
+            if ref in self._unfinished:
+                message = f"the initial value of `{ref.variable.name}` depends on itself"
+                raise CompileError([error(message, cx.span, fix="give it a value that is known beforehand")])
+            self._unfinished.add(ref)
+            try:
+                self._known[ref] = self._create(ref, cx.span)
+            finally:
+                self._unfinished.remove(ref)
+        storage = self._known[ref]
+        if storage.ref:
+            cx.uses.storage[storage] = None
+        return storage.leaves
+
+    def parameter(self, name: str, type_: Type, span: Span) -> Storage:
+        """The buffers in a parameter of an export, which are globals like any others."""
+        if (name, type_) not in self._parameters:
+            self._parameters[name, type_] = self._buffers(name, type_, span)
+        return self._parameters[name, type_]
+
+    def _create(self, ref: GlobalRef, span: Span) -> Storage:
+        variable, type_ = ref.variable, self._program.global_type(ref)
+        if variable.storage == "groupshared":
+            raise self._program.unsupported("`groupshared`", span)
+        if variable.storage == "uniform":
+            return self._uniform(ref, type_, span)
+        self._layout.empty(type_, span)
+        node = self._program.initializer(variable)
+        assert node is not None
+        if variable.storage == "const" and (value := self._literal(ref, node)) is not None:
+            return Storage(value)
+        routine = self._initializer(ref, type_, node)
+        shape, name = routine.ports[0].shape, identifier(str(ref))
+        if variable.storage == "const" and _is_closed(routine.uses):
+            return Storage(_computed(routine, name))
+        if variable.storage == "static":
+            shape = self._layout.full(type_, span) | shape
+        is_zero = isinstance(node, tree.Zero) and not facts(shape)
+        return Storage(_slots(name, shape, Space.STATIC), [], None if is_zero else routine, ref)
+
+    def _uniform(self, ref: GlobalRef, type_: Type, span: Span) -> Storage:
+        name = ref.variable.qualified_name
+        storage = self._buffers(name, type_, span)
+        leaves = _slots(identifier(name), self._layout.full(type_, span), Space.UNIFORM)
+        if slots := tuple(view.slot for view in views(leaves)):
+            storage.exported.insert(0, outside.Global((name,), self._layout.data_type(type_, span), slots))
+        return Storage(leaves | storage.leaves, storage.exported, ref=ref)
+
+    def _buffers(self, name: str, type_: Type, span: Span) -> Storage:
+        storage = Storage({})
+        for path, names, buffer in self._layout.buffers(type_, self._layout.full(type_, span), span):
+            data_type = self._layout.data_type(buffer, span)
+            shape = with_axes(self._layout.empty(buffer.element, span), (DYNAMIC,))
+            leaves = _slots(name_at(identifier(name), path), shape, Space.BUFFER)
+            slots = tuple(view.slot for view in views(leaves))
+            storage.leaves[path] = Buffer(leaves)
+            storage.exported.append(outside.Global((name, *names), data_type, slots))
+            if not buffer.writable:
+                self.inputs.update(slots)
+        return storage
+
+    def _literal(self, ref: GlobalRef, node: tree.Expr) -> Leaves | None:
+        """The value of a constant that needs no code."""
+        cx = Context(self._lowering, node.span, ref.bindings)
+        value = expressions.evaluate(cx, node)
+        if cx.builder.block.nodes or cx.uses.storage:
+            return None
+        for path, leaf in value.items():
+            if isinstance(leaf, View) and not leaf.slot.name:
+                leaf.slot.name = name_at(identifier(str(ref)), path)
+        return value
+
+    def _initializer(self, ref: GlobalRef, type_: Type, node: tree.Expr) -> Routine:
+        cx = Context(self._lowering, node.span, ref.bindings)
+        cx.differentiable = False
+        draft = Draft(cx, slots_of(Signature((), Slot("", type_))), [{}])
+        places.write(cx, places.whole(cx.result, type_), expressions.evaluate(cx, node))
+        routine = draft.finish(f"initial_{ref}", node.span)
+        routine.function.opaque = True
+        return routine
+
+
+def _slots(name: str, shape: Shape, space: Space) -> Leaves:
+    slots = {path: ir.Slot(x.type, name_at(name, path), x.axes, space) for path, x in sorted(kinds(shape).items())}
+    return {**{path: View(slot) for path, slot in slots.items()}, **facts(shape)}
+
+
+def _is_closed(uses: Uses) -> bool:
+    """Whether a function depends on nothing that is only known at run time."""
+    pending, seen = [uses], {uses}
+    while pending:
+        current = pending.pop()
+        if current.storage or current.differentiates:
+            return False
+        pending += current.callees.keys() - seen
+        seen.update(current.callees)
+    return True
+
+
+def _computed(routine: Routine, name: str) -> Leaves:
+    """Run the initialiser of a constant."""
+    from slangdiff.ir.interpreter import interpret  # most programs never pay for the import
+
+    port = routine.ports[0]
+    tables = {path: [kind.type.convert(0)] * math.prod(kind.axes) for path, kind in port.taken}
+    numbers = iter(interpret(routine.function, list(tables.values())))
+    value: Leaves = {**facts(port.shape)}
+    for path, kind in port.kinds:
+        if kind.axes:
+            value[path] = View(ir.Slot(kind.type, name_at(name, path), kind.axes, Space.CONSTANT, tuple(tables[path])))
+        else:
+            value[path] = ir.const(kind.type, next(numbers))
+    return value
+
+
+def initialise(cx: Context, storage: Storage) -> None:
+    """Give a static its first value."""
+    assert storage.initializer and storage.ref
+    value = ports.call(cx, storage.initializer, [{}], ())[0]
+    places.write(cx, places.Place(storage.leaves, cx.program.global_type(storage.ref)), value)

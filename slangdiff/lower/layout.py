@@ -1,0 +1,172 @@
+"""Where the leaves of each concrete type are, and how the type looks from outside."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from typing import TYPE_CHECKING
+
+from slangdiff.diagnostics import Span
+from slangdiff.ir import signature as outside
+from slangdiff.ir.types import I32, Scalar
+from slangdiff.lower.leaves import (
+    NOTHING,
+    TAG,
+    Kind,
+    Path,
+    Shape,
+    Step,
+    field_step,
+    held,
+    holding,
+    part,
+    under,
+    variant_step,
+)
+from slangdiff.sema import types
+from slangdiff.sema.symbols import Variant
+from slangdiff.sema.types import ArrayType, BufferType, EnumType, MatrixType, ScalarType, StructType, Type, VectorType
+
+if TYPE_CHECKING:
+    from slangdiff.sema.program import Program
+
+_SCALARS = {scalar.name.lower(): scalar for scalar in Scalar}
+
+
+def size(value: types.Value) -> int:
+    assert isinstance(value, int)
+    return value
+
+
+def grid(type_: Type) -> tuple[int, int]:
+    """Rows and columns. A vector is one row."""
+    match type_:
+        case MatrixType():
+            return size(type_.rows), size(type_.columns)
+        case VectorType():
+            return 1, size(type_.count)
+        case _:
+            return 1, 1
+
+
+@cache
+def _paths(rows: int, columns: int, is_matrix: bool) -> tuple[Path, ...]:
+    if is_matrix:
+        gap = "_" * (max(rows, columns) > 10)
+        names = [f"{row}{gap}{column}" for row in range(rows) for column in range(columns)]
+    else:
+        names = list("xyzw"[:columns]) if columns <= 4 else list(map(str, range(columns)))
+    return tuple((step,) for step in enumerate(names))
+
+
+def components(type_: Type) -> tuple[Path, ...]:
+    """The paths of a scalar, a vector or a matrix."""
+    return _paths(*grid(type_), isinstance(type_, MatrixType)) if isinstance(type_, VectorType | MatrixType) else ((),)
+
+
+def with_axes(shape: Shape, axes: tuple[int, ...]) -> Shape:
+    """The shape of an array of these."""
+    return {path: Kind(x.type, axes + x.axes) if isinstance(x, Kind) else x for path, x in shape.items()}
+
+
+class Layout:
+    """A span says where to report a type that we lack. As a field, such a type has no leaves."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._empty: dict[Type, Shape] = {}
+
+    def scalar(self, type_: Type, span: Span) -> Scalar:
+        """The IR's type for a scalar or an enum, or for the elements of a vector or a matrix."""
+        if isinstance(type_, VectorType | MatrixType):
+            type_ = type_.element
+        if isinstance(type_, EnumType):
+            type_ = type_.decl.tag
+        if not isinstance(type_, ScalarType) or type_.code not in _SCALARS:
+            raise self.program.unsupported(f"`{type_}`", span)
+        return _SCALARS[type_.code]
+
+    def members(self, struct: StructType) -> list[tuple[Step, Type]]:
+        return [(field_step(field), type_) for field, type_ in self.program.fields(struct)]
+
+    def empty(self, type_: Type, span: Span) -> Shape:
+        """The shape of its zero, in which a dynamic value holds nothing."""
+        if type_ not in self._empty:
+            self._empty[type_] = self._shape(type_, span, None)
+        return self._empty[type_]
+
+    def full(self, type_: Type, span: Span) -> Shape:
+        """The shape with room for any value. No variant is inside itself, or there would be no end."""
+        return self._shape(type_, span, ())
+
+    def _shape(self, type_: Type, span: Span, enclosing: tuple[Type, ...] | None) -> Shape:
+        shape: Shape = {}
+        if isinstance(type_, ArrayType):
+            shape = with_axes(self._shape(type_.element, span, enclosing), (size(type_.count),))
+        elif isinstance(type_, StructType):
+            for step, member in self.members(type_):
+                if not _is_lacking(member):
+                    shape |= under(self._shape(member, span, enclosing), step)
+        elif types.is_dynamic(type_):
+            shape = {(TAG,): Kind(I32), **holding(NOTHING)}
+            for variant, inner in self._variants(type_, enclosing):
+                shape.update(holding(variant))
+                shape |= under(self._shape(variant.type, span, inner), variant_step(variant))
+        elif not isinstance(type_, BufferType | types.SpecialType):
+            shape = dict.fromkeys(components(type_), Kind(self.scalar(type_, span)))
+        return shape
+
+    def _variants(self, type_: Type, enclosing: tuple[Type, ...] | None) -> Iterator[tuple[Variant, tuple[Type, ...]]]:
+        if enclosing is not None:
+            for variant in sorted(self.program.variants(type_), key=lambda variant: variant.id):
+                if variant.type not in enclosing:
+                    yield variant, (*enclosing, variant.type)
+
+    def data_type(
+        self, type_: Type, span: Span, packed: bool = False, enclosing: tuple[Type, ...] = ()
+    ) -> outside.DataType:
+        """The type whose leaves are those of `full`. If it is `packed`, its bytes must lie as they do in Slang."""
+        match type_:
+            case VectorType():
+                return outside.VectorType(self.scalar(type_, span), size(type_.count))
+            case MatrixType():
+                return outside.MatrixType(self.scalar(type_, span), *grid(type_))
+            case ArrayType():
+                return outside.ArrayType(self.data_type(type_.element, span, packed, enclosing), size(type_.count))
+            case BufferType() if not packed:
+                return outside.BufferType(self.data_type(type_.element, span, True), type_.writable)
+            case StructType():
+                members = [(name, x) for (_, name), x in self.members(type_) if packed or not _is_lacking(x)]
+                converted = [(name, self.data_type(x, span, packed, enclosing)) for name, x in members]
+                return outside.StructType(str(type_), tuple(converted))
+            case types.SpecialType():
+                return outside.VOID
+            case _ if isinstance(type_, BufferType) or (packed and types.is_dynamic(type_)):
+                raise self.program.unsupported(f"`{type_}` in a buffer or as bytes", span)
+            case _ if types.is_dynamic(type_):
+                variants = self._variants(type_, enclosing)
+                payloads = [(str(x.type), self.data_type(x.type, span, packed, inner)) for x, inner in variants]
+                return outside.StructType(str(type_), ((TAG[1], I32), *payloads))
+            case _:
+                return self.scalar(type_, span)
+
+    def buffers(self, type_: Type, shape: Shape, span: Span) -> Iterator[tuple[Path, outside.Path, BufferType]]:
+        """Each buffer in a value: its path, the names on the way to it, and its type."""
+        parts: list[tuple[Step, str, Type]] = []
+        if isinstance(type_, BufferType):
+            yield (), (), type_
+        elif isinstance(type_, ArrayType) and any(self.buffers(type_.element, shape, span)):
+            raise self.program.unsupported("an array of buffers", span)
+        elif isinstance(type_, StructType):
+            parts = [(step, step[1], member) for step, member in self.members(type_)]
+        elif types.is_dynamic(type_):
+            parts = [(variant_step(x), str(x.type), x.type) for x in held(shape)]
+        for step, name, member in parts:
+            for path, names, buffer in self.buffers(member, part(shape, step), span):
+                yield (step, *path), (name, *names), buffer
+
+
+def _is_lacking(type_: Type) -> bool:
+    while isinstance(type_, ArrayType | VectorType | MatrixType | BufferType):
+        type_ = type_.element
+    return type_ is types.HALF or isinstance(type_, types.UnsupportedType)

@@ -1,0 +1,192 @@
+"""Custom derivatives and primal substitutes, adapted from the user's signatures to those that autodiff calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from slangdiff.diagnostics import Note, error
+from slangdiff.errors import CompileError
+from slangdiff.ir import nodes as ir
+from slangdiff.ir.builder import Builder
+from slangdiff.lower import pairs, ports
+from slangdiff.lower.context import Context
+from slangdiff.lower.derivatives import Activity, backward_order, invoke, paired, slots_of
+from slangdiff.lower.leaves import HELD, Leaves, View, data, facts, views
+from slangdiff.lower.ports import Port, Routine
+from slangdiff.sema.symbols import FunctionRef, Level, Mode, Slot
+
+if TYPE_CHECKING:
+    from slangdiff.lower.lowering import Lowering
+
+Rule = Callable[[], ir.Function]
+
+_ATTRIBUTES = {"forward": "ForwardDerivative", "backward": "BackwardDerivative"}
+
+
+def transparent(function: ir.Function) -> ir.Function:
+    """A function that only calls an opaque one. It can have rules and derivatives, and its own derivative is zero."""
+    builder = Builder([ir.fresh(x) for x in function.params])
+    builder.span = function.span
+    body = builder.finish(builder.call(function, builder.block.params))
+    return ir.Function(function.name, body, function.span, prefer=function.prefer)
+
+
+class Adapters:
+    """The rules of one routine. Each is built when it is first asked for."""
+
+    def __init__(self, lowering: Lowering, ref: FunctionRef, routine: Routine) -> None:
+        self.lowering = lowering
+        self.program = lowering.program
+        self.ref = ref
+        self.routine = routine
+        self.slots = slots_of(self.program.signature(ref))
+        self.activity = Activity.of(Context(lowering, ref.function.span), routine, self.slots)
+
+    def rules(self) -> ir.Rules:
+        substitute = self.program.primal_substitute(self.ref)
+        return ir.Rules(
+            self.activity.inputs,
+            self.activity.outputs,
+            self._rule("forward", substitute is not None),
+            self._rule("backward", substitute is not None),
+            substitute and self._lazy(self._substitute, substitute, self.routine.ports),
+        )
+
+    def _rule(self, mode: Mode, has_substitute: bool) -> Rule | None:
+        custom = self.program.custom_derivative(self.ref, mode)
+        if custom and mode == "forward":
+            return self._lazy(self._forward, custom, self.activity.forward_ports())
+        if custom:
+            return self._lazy(self._backward, custom, self.activity.backward_ports())
+        if has_substitute or self.lowering.uses_body(self.ref, mode):
+            return None
+        return partial(self._refuse_mode, mode)
+
+    def _refuse_mode(self, mode: Mode) -> ir.Function:
+        name, other = self.ref.function.name, "backward" if mode == "forward" else "forward"
+        diagnostic = error(
+            f"`{name}` has no {mode} derivative",
+            self.ref.function.span,
+            cause=f"it can only be differentiated {other}, but a {mode} derivative reaches it",
+            fix=f"mark `{name}` [Differentiable], or give it a [{_ATTRIBUTES[mode]}]",
+        )
+        raise CompileError([diagnostic])
+
+    def _refuse_nesting(self, custom: FunctionRef) -> ir.Function:
+        name = custom.function.name
+        diagnostic = error(
+            f"`{name}` is not differentiable, but a higher derivative of `{self.ref.function.name}` needs it to be",
+            custom.function.span,
+            cause="derivatives of a custom derivative are taken from its own code",
+            fix=f"mark `{name}` [Differentiable], or give it a custom derivative of its own",
+            notes=[Note("it stands in for this function", self.ref.function.span)],
+        )
+        raise CompileError([diagnostic])
+
+    def _lazy(
+        self,
+        adapt: Callable[[Context, FunctionRef, list[Leaves]], list[Leaves]],
+        custom: FunctionRef,
+        own: Sequence[Port],
+    ) -> Rule:
+        @cache
+        def rule() -> ir.Function:
+            cx = Context(self.lowering, custom.function.span)
+            received = [ports.receive(port) for port in own]
+            cx.builder.block.params = tuple(ports.flatten(own, received))
+            with self.lowering.working():
+                outputs = adapt(cx, custom, received)
+                for port, target, value in zip(own, received, outputs, strict=True):
+                    if port.direction != "in" and not port.scratch:
+                        self._deliver(cx, custom, port, target, value)
+            function = ir.Function(custom.function.name, cx.builder.finish(ports.results(own, outputs)), cx.span)
+            if self.program.level(custom) is Level.NONE and adapt != self._substitute:
+                refuse = partial(self._refuse_nesting, custom)
+                function.rules = ir.Rules(*_floats(function), refuse, refuse)
+            self.routine.uses.derivatives.append(cx.uses)
+            return function
+
+        self.routine.uses.rules.append(rule)
+        return rule
+
+    def _deliver(self, cx: Context, custom: FunctionRef, port: Port, target: Leaves, value: Leaves) -> None:
+        if not facts(value).items() <= facts(port.shape).items():
+            feature = f"`{custom.function.name}` giving other types or buffers than `{self.ref.function.name}` does"
+            raise cx.unsupported(feature)
+        sources = data(value)
+        for path, view in target.items():
+            if isinstance(view, View):
+                cx.copy(view, sources.get(path, ir.const(view.type, 0)))
+
+    def _written(self, values: Sequence[Leaves], own: Sequence[Port]) -> set[ir.Slot]:
+        return {view.slot for port, x in zip(own, values, strict=True) if port.direction != "in" for view in views(x)}
+
+    def _substitute(self, cx: Context, custom: FunctionRef, received: list[Leaves]) -> list[Leaves]:
+        return invoke(cx, custom, (), received[1:], self._written(received, self.routine.ports))
+
+    def _forward(self, cx: Context, custom: FunctionRef, received: list[Leaves]) -> list[Leaves]:
+        count = len(self.slots)
+        rows = list(zip(self.slots, received, received[count:], strict=False))
+        arguments = [{} if slot.direction == "out" else paired(cx, slot, x, rates) for slot, x, rates in rows]
+        outputs = invoke(cx, custom, (), arguments[1:], self._written(received, self.activity.forward_ports()))
+        halves = [self._unpaired(cx, slot, output) for slot, output in zip(self.slots, outputs, strict=True)]
+        return [*(value for value, _ in halves), *(rates for _, rates in halves)]
+
+    def _unpaired(self, cx: Context, slot: Slot, pair: Leaves) -> tuple[Leaves, Leaves]:
+        if not slot.differentiability or not pair:
+            return pair, {}
+        value, differential = pairs.split(pair)
+        if slot.differentiability == "pointer":
+            return pairs.with_shadow(cx, slot.type, value, differential), {}
+        return value, pairs.rates_of(cx, slot.type, value, differential)
+
+    def _backward(self, cx: Context, custom: FunctionRef, received: list[Leaves]) -> list[Leaves]:
+        count, order = len(self.slots), backward_order(self.slots)
+        shadows, cotangents = received[count : 2 * count], received[2 * count : 3 * count]
+        arguments = [self._cotangent(cx, k, received[k], shadows[k] | cotangents[k]) for k in order]
+        outputs = invoke(cx, custom, (), arguments, set(cx.loose))
+        gradients: list[Leaves] = [{} for _ in self.slots]
+        for k, output in zip(order, outputs[1:], strict=True):
+            slot = self.slots[k]
+            if slot.direction != "out" and slot.differentiability == "value":
+                gradients[k] = pairs.rates_of(cx, slot.type, received[k], pairs.split(output)[1])
+        for slot, shadow, gradient in zip(self.slots, shadows, gradients, strict=True):
+            if slot.direction == "in":
+                _accumulate(cx, shadow, gradient)
+        rows = zip(self.slots, shadows, gradients, strict=True)
+        final = [shadow if slot.direction == "in" else gradient for slot, shadow, gradient in rows]
+        nothing: list[Leaves] = [{}] * count
+        scalars: list[Leaves] = [{path: x for path, x in each.items() if isinstance(x, ir.Value)} for each in gradients]
+        return [*nothing, *final, *nothing, *scalars]
+
+    def _cotangent(self, cx: Context, k: int, value: Leaves, rates: Leaves) -> Leaves:
+        """The argument of a custom backward derivative for port `k`."""
+        slot = self.slots[k]
+        if slot.direction != "out":
+            return paired(cx, slot, value, rates if slot.direction == "inout" else {})
+        shape = self.routine.ports[k].shape
+        if any(HELD in path for path in shape):
+            raise cx.unsupported(
+                "a custom backward derivative of a function that gives a differentiable interface value"
+            )
+        # The primal result is not at hand. An `Optional` is taken to be there, so that its cotangent is not ignored.
+        present = {path: ir.TRUE if x is ir.FALSE else x for path, x in cx.zeros(shape).items()}
+        return pairs.differential_of(cx, slot.type, present, rates)
+
+
+def _accumulate(cx: Context, shadow: Leaves, gradient: Leaves) -> None:
+    def add(target: View, source: View, indices: tuple[ir.Value, ...]) -> None:
+        cx.builder.accumulate(target.slot, indices, cx.element(source, indices))
+
+    for path, target in shadow.items():
+        source = gradient.get(path)
+        if isinstance(target, View) and isinstance(source, View):
+            cx.builder.each(target.axes, partial(add, target, source))
+
+
+def _floats(function: ir.Function) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The positions of its float parameters, and of its float results."""
+    inputs, outputs = ([k for k, x in enumerate(xs) if x.type.is_float] for xs in (function.params, function.results))
+    return tuple(inputs), tuple(outputs)
