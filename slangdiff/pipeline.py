@@ -30,7 +30,9 @@ class Pipeline:
         """`function` with its derivatives filled in, and optimised so that it can still be differentiated."""
         with deep_recursion():
             for each in reachable(function):
-                if each not in self._prepared:
+                if each.external:
+                    self._prepared[each] = self._finished[each] = each
+                elif each not in self._prepared:
                     self._prepared[each] = self._derive(each) if each.derivative else self._prepare(each)
         return self._prepared[function]
 

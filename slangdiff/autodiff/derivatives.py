@@ -75,4 +75,6 @@ class Differentiator:
 
 
 def _rule(rules: Rules | None, mode: Mode) -> Callable[[], Function] | None:
-    return rules and (rules.fwd if mode == "fwd" else rules.bwd)
+    if rules is None:
+        return None
+    return rules.fwd if mode == "fwd" else rules.bwd

@@ -44,7 +44,6 @@ class Forward(Transcriber, Rewriter):
         inputs = [function.params[k] for k in self.derivative.inputs]
         tangents = _tangents_like(inputs)
         with self.b.inside(Block((*self.renew(function.params), *tangents))) as body:
-            self.b.span = function.span
             self.receive(inputs, tangents)
             self.add_shadows([x for x in function.params if x not in self.shadows])
             results = self.splice(function.body)

@@ -18,9 +18,8 @@ from slangdiff.autodiff.regions import Region
 from slangdiff.autodiff.sweep import Record, Sweep
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Formula, Values, named
-from slangdiff.ir.nodes import FALSE, TRUE, UNBOUNDED, Block, Const, If, Loop, Slot, Value, Var, const, fresh
+from slangdiff.ir.nodes import TRUE, UNBOUNDED, Block, Const, Loop, Slot, Value, Var, const, fresh
 from slangdiff.ir.types import BOOL, I32
-from slangdiff.opt.folding import operands
 
 _ZERO = const(I32, 0)
 
@@ -38,7 +37,6 @@ class TapedLoop(Region):
         self.capacity = capacity or 1
         self.is_segmented = capacity is not None and not is_counted(loop, capacity)
         self.counter, *self.carried = loop.body.params
-        self.steps = _counters(loop)
         self.row = Var(I32)  # stands for the index of the current pass on the tape
 
     def needs_snapshot(self, slot: Slot, is_read_deep: bool) -> bool:
@@ -50,21 +48,20 @@ class TapedLoop(Region):
         self.snapshot([slot for slot in self.copied if slot not in self.writes])
         axes = (self.capacity,)
         self.open_records(axes, (self.row,))
-        self.taped = [x for x in self.carried if x not in self.steps]
-        self.tape = self.new_state(self.taped, [slot for slot in self.copied if slot in self.writes], axes, "tape")
+        self.tape = self.new_state(self.carried, [x for x in self.copied if x in self.writes], axes, "tape")
         for record in (self.tape, *self.records.values()):
             sweep.survey.tapes[self.loop] += [*record.results, *record.written.values()]
 
-        count, *self.initial = sweep.values(self.loop.args)
+        count, *initial = sweep.values(self.loop.args)
         if self.is_segmented:
             most = int(count.value) if isinstance(count, Const) else I32.highest
             levels = (((most - 1) // self.capacity).bit_length() + 1,)
             slots = [slot for slot in self.read if slot in self.writes]
             self.checkpoints = self.new_state(self.carried, slots, levels, "checkpoints")
             segments = b.apply("add", self.last_segment(count), 1) if count is not UNBOUNDED else count
-            trips, *final = self.run_segments(_ZERO, segments, count, tuple(self.initial))
+            trips, *final = self.run_segments(_ZERO, segments, count, tuple(initial))
         else:
-            _, trips, *final = self.run(_ZERO, count, _ZERO, tuple(self.initial))
+            _, trips, *final = self.run(_ZERO, count, _ZERO, tuple(initial))
         self.note(sweep.survey.computed, self.costly)
         self.trips = count if self.loop.body.yields[0] is TRUE else trips
         sweep.bind(self.loop.results, final)
@@ -90,7 +87,7 @@ class TapedLoop(Region):
         with b.inside(Block(params)) as body, sweep.during(replace(sweep.now, recording=self.records)):
             self.enter_pass(start, row)
             sweep.check_journal(self.loop.body)
-            sweep.save(self.tape, sweep.values(self.taped))
+            sweep.save(self.tape, sweep.values(self.carried))
             trips_after = b.apply("add", sweep[self.counter], 1)
             stay, *after = sweep.splice(self.loop.body)
             body.yields = (stay, stay, trips_after, *after)
@@ -148,16 +145,13 @@ class TapedLoop(Region):
     def reverse_rows(
         self, start: Value, rows: Value, adjoints: Values, incoming: Values, reverse_pass: ReversePass
     ) -> tuple[Values, Values]:
-        """Reverse what is on the tape. Also returns what the sums start from: new variables within a segment, else zeros."""
-        sweep, b, row = self.sweep, self.b, self.new_row()
+        """Reverse the tape. Also returns what the sums start from: new variables within a segment, else zeros."""
+        sweep, b, row, span = self.sweep, self.b, self.new_row(), self.b.span
         with b.inside(Block((row, *incoming))) as body, self.replay():
             self.enter_pass(start, row)
-            sweep.bind(self.taped, sweep.recall(self.tape))
-            for value, step in self.steps.items():
-                moved = Formula(b, b.cast(sweep[self.counter], value.type)) * Formula(b, step)
-                sweep.bind([value], [b.apply("add", self.initial[self.carried.index(value)], moved.value)])
+            sweep.bind(self.carried, sweep.recall(self.tape))
             outgoing = reverse_pass(incoming)
-            b.span = self.loop.span
+            b.span = span
             terms = outgoing[len(incoming) :]
             sums = tuple(map(fresh, terms))
             body.params += sums
@@ -165,27 +159,3 @@ class TapedLoop(Region):
             body.yields = (TRUE, *outgoing[: len(incoming)], *added)
         first = tuple(map(fresh, sums)) if self.is_segmented else tuple(const(x.type, 0.0) for x in sums)
         return b.loop(rows, (*adjoints, *first), body, reverse=True, max_iters=self.hint), first
-
-
-def _counters(loop: Loop) -> dict[Value, Value]:
-    """The carried integers that grow by a constant in every pass but the last, and those constants."""
-    steps: dict[Value, Value] = {}
-    for param, after in zip(loop.body.params[1:], loop.body.yields[1:], strict=True):
-        after = _when_staying(loop.body, loop.body.yields[0], after) if param.type.is_integer else param
-        for name, sign in (("add", 1), ("sub", -1)):
-            match operands(after, name):
-                case (x, Const(value=step)) if x is param:
-                    steps[param] = const(param.type, sign * step)
-    return steps
-
-
-def _when_staying(block: Block, stay: Value, value: Value) -> Value:
-    """What `value` is if `stay` holds, looking into the branches that leave the loop."""
-    for node in reversed(block.nodes):
-        if isinstance(node, If) and value in node.results:
-            stays = [arm.yields[node.results.index(stay)] for arm in node.blocks] if stay in node.results else []
-            if stay is node.args[0] or FALSE in stays:
-                arm = node.blocks[bool(stays) and stays[0] is FALSE]
-                inner = arm.yields[node.results.index(stay)] if stays else TRUE
-                return _when_staying(arm, inner, arm.yields[node.results.index(value)])
-    return value

@@ -42,7 +42,6 @@ class Region:
             self.b.copy(self.snapshots[slot], self.sweep.slot(slot))
 
     def write_back(self) -> None:
-        self.b.span = self.node.span
         for slot, snapshot in self.snapshots.items():
             self.sweep.write_back(slot, snapshot)
 

@@ -21,6 +21,7 @@ from slangdiff.autodiff.views import Reversible
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Values, named
 from slangdiff.ir.nodes import (
+    AdjointSpan,
     Alloc,
     Apply,
     Block,
@@ -68,22 +69,23 @@ class _Reverse(Transcriber):
         outputs = [function.results[k] for k in self.derivative.outputs]
         cotangents = [Var(x.type, "d_result") for x in outputs]
         with b.inside(Block((*sweep.renew(function.params), *given, *cotangents))) as body:
-            b.span = function.span
+            b.span = None
             self.add_shadows([x for x in function.params if x not in self.shadows])
             sweep.open_journal(function.body)
             regions = self.sweep_forward(function.body)
-            b.span = function.span
+            results = sweep.values(function.results) * self.derivative.with_results
+            b.span = None
             final = {x: sweep.new_tape(x, ()) for x in self.plan.restored}
             for static, copy in final.items():
                 b.copy(copy, static)
             self.receive(outputs, self.spoiled(cotangents))
             self.sweep_backward(function.body, regions)
-            b.span = function.span
+            b.span = None
             for static, copy in final.items():
                 b.copy(static, copy)
             for shadow in given if sweep.overflowed else ():
                 self.spoil(shadow)
-            body.yields = self.spoiled(self.settled(x) for x in inputs if not isinstance(x, Slot))
+            body.yields = results + self.spoiled(self.settled(x) for x in inputs if not isinstance(x, Slot))
         return self.finish(body, optional=sweep.copies)
 
     def spoiled(self, values: Iterable[Value]) -> Values:
@@ -137,7 +139,7 @@ class _Reverse(Transcriber):
     def sweep_backward(self, block: Block, regions: dict[Node, Region]) -> None:
         self.add_shadows([node.slot for node in block.nodes if isinstance(node, Alloc)])
         for node in reversed(block.nodes):
-            self.b.span = node.span
+            self.b.span = AdjointSpan.of(node.span)
             region = regions.get(node)
             match node:
                 case Apply() if node.results[0] in self.signals:

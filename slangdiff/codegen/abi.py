@@ -1,8 +1,10 @@
 """What a runtime asks for, and what it must know to launch the kernel that it gets.
 
 A kernel covers `count` elements with groups of `group_size` threads, each group taking `rounds` runs of consecutive
-elements: launch `ceil(count / (rounds * group_size))` groups. In the `items` schedule a group is a work-group. In the
-`lanes` schedule it is one work-item, whose threads are the lanes of its vectors.
+elements: launch `ceil(count / (rounds * group_size))` groups. (With no `rounds` argument, it is 1.)
+
+In the `items` schedule a group is a work-group. In the `lanes` schedule it is one work-item, whose threads are the
+lanes of its vectors.
 """
 
 from __future__ import annotations
@@ -91,6 +93,7 @@ class Placement:
     offset: int
     strides: tuple[int, ...]
     length: Argument | None = None  # of a dynamic first axis
+    per_group: bool = False  # each group has its own copy of the argument's `shape`
 
 
 @dataclass(eq=False)
@@ -102,4 +105,5 @@ class Kernel:
     group_size: int
     placements: dict[Slot, Placement] = field(default_factory=dict)
     traps: list[Trap] = field(default_factory=list)
+    status: Slot | None = None
     private_bytes: int = 0  # of arrays, for each thread

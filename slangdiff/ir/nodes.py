@@ -81,6 +81,14 @@ TRUE, FALSE = const(BOOL, True), const(BOOL, False)
 UNBOUNDED = const(I32, I32.highest)  # the count of a loop that only its stay flag ends
 
 
+class AdjointSpan(Span):
+    """The place of a node in a reverse sweep: that of the primal node whose derivative it takes."""
+
+    @classmethod
+    def of(cls, span: Span | None) -> AdjointSpan | None:
+        return span and cls(span.source, span.line, span.column, span.length)
+
+
 @dataclass(eq=False)
 class Block:
     params: tuple[Value, ...] = ()
@@ -191,7 +199,7 @@ class Trap(Node):
 
 @dataclass(eq=False)
 class Intrinsic(Node):
-    """A step of a kernel that the target provides. They are listed in `codegen/kernels.py`, and never differentiated."""
+    """A step of a kernel that the target provides: `codegen/schedules.py` lists them. It is never differentiated."""
 
     name: str
     writes: bool = False  # whether it writes the slots among its arguments, or only reads them
@@ -216,6 +224,7 @@ class Derivative:
     mode: Mode
     inputs: tuple[int, ...]  # positions of float parameters: scalars, and slots whether read or written
     outputs: tuple[int, ...]  # positions of float results
+    with_results: bool = False  # a backward derivative returns R first
 
 
 @dataclass(frozen=True)
@@ -244,6 +253,7 @@ class Function:
     rules: Rules | None = None
     opaque: bool = False  # not differentiable, or treated as constant: every call to it is `no_diff`
     prefer: Literal["checkpoint", "recompute"] | None = None
+    external: bool = False  # finished, and emitted under a signature of its own: calls to it stay as they are
     derivative: Derivative | None = None  # if set, the body is only a signature until `autodiff` fills it in
     effects: Effects | None = field(default=None, init=False, repr=False)  # a cache, for `effects.of_function`
 
@@ -281,7 +291,7 @@ def declare(derivative: Derivative) -> Function:
         extra, results = inputs, [*function.results, *outputs]
     else:
         extra = [*(x for x in inputs if isinstance(x, Slot)), *outputs]
-        results = [x for x in inputs if not isinstance(x, Slot)]
+        results = [*function.results] * derivative.with_results + [x for x in inputs if not isinstance(x, Slot)]
     body = Block((*map(fresh, function.params), *extra), [], tuple(const(x.type, 0) for x in results))
     return Function(f"{function.name}_{derivative.mode}", body, function.span, derivative=derivative)
 

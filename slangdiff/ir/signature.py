@@ -163,7 +163,7 @@ class Parameter:
 
 @dataclass(frozen=True)
 class Global:
-    """A uniform, with a `Space.UNIFORM` slot per leaf, or a buffer, with a `Space.BUFFER` slot per leaf of its element."""
+    """A uniform, with a `UNIFORM` slot per leaf, or a buffer, with a `BUFFER` slot per leaf of its element."""
 
     path: Path
     type: DataType

@@ -31,6 +31,7 @@ from slangdiff.ir.nodes import (
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.types import BOOL, I32
 from slangdiff.opt.folding import FoldingBuilder, operands
+from slangdiff.opt.induction import counters
 from slangdiff.opt.invariants import invariant_carried
 
 # In nodes. Inlining stops at these, so code does not double with each level of a call tree.
@@ -146,6 +147,10 @@ class _Simplifier(Rewriter):
         self.reshaped |= len(varies) < len(carried)
         self.env.update(zip(carried, initial, strict=True))
         with self.b.inside(Block(self.renew([counter, *(carried[k] for k in varies)]))) as body:
+            for param, step in counters(node).items():
+                moved = self.b.apply("mul", self.b.cast(self[counter], param.type), step)
+                self.bind([param], [self.b.apply("add", initial[carried.index(param)], moved)])
+                self.reshaped = True
             stay, *after = self.splice(node.body)
             body.yields = (stay, *(after[k] for k in varies))
         hints = {"reverse": node.reverse, "max_iters": node.max_iters, "unroll": node.unroll}
@@ -184,7 +189,7 @@ class _Simplifier(Rewriter):
         return results
 
     def should_inline(self, node: Call, callee: Function) -> bool:
-        if self.stage.differentiable and self.matters_to_autodiff(node, callee):
+        if callee.external or (self.stage.differentiable and self.matters_to_autodiff(node, callee)):
             return False
         size = _size(callee.body)
         is_small = size <= _MAX_INLINED and size * (self.sites[callee] - 1) <= _MAX_DUPLICATED

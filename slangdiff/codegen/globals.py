@@ -1,0 +1,73 @@
+"""Two passes that leave every slot with one known home, since no target can point to memory of any kind."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from slangdiff.autodiff.sweep import ordered
+from slangdiff.ir import effects
+from slangdiff.ir.builder import Builder, Values
+from slangdiff.ir.nodes import Block, Call, Function, Node, Slot, Space, Value, fresh, reachable
+from slangdiff.ir.rewriter import Rewriter
+
+
+def _statics(function: Function) -> list[Slot]:
+    return ordered([slot for slot in effects.of_function(function).slots if slot.space is Space.STATIC])
+
+
+def localise_statics(function: Function) -> Function:
+    """`function` allocates the static globals, and passes them to the functions that use them."""
+    if not _statics(function):
+        return function
+    made: dict[Function, Function] = {}
+
+    class Threader(Rewriter):
+        def node(self, node: Node) -> Values:
+            if isinstance(node, Call):
+                node = replace(node, callee=made[node.callee], args=(*node.args, *_statics(node.callee)))
+            return super().node(node)
+
+    for each in reachable(function):
+        threader, statics = Threader(Builder()), _statics(each)
+        params = threader.renew([*each.params, *(statics if each is not function else ())])
+        with threader.b.inside(Block(params)) as body:
+            if each is function:
+                threader.bind(statics, [threader.b.alloc(x.type, x.shape, x.name) for x in statics])
+            body.yields = threader.splice(each.body)
+        made[each] = replace(each, body=body, rules=None)
+    return made[function]
+
+
+class BindGlobals(Rewriter):
+    """Specialises each callee on the global slots that it is passed, and on those that it is passed twice."""
+
+    def __init__(self, cache: dict[tuple[Function, tuple[Slot | int, ...]], Function]) -> None:
+        super().__init__(Builder())
+        self.cache = cache
+
+    def node(self, node: Node) -> Values:
+        if not isinstance(node, Call) or node.callee.external:
+            return super().node(node)
+        args = self.values(node.args)
+        pattern = tuple(_origin(args, k) for k in range(len(args)))
+        key = (node.callee, pattern)
+        if key not in self.cache:
+            self.cache[key] = BindGlobals(self.cache).specialise(node.callee, pattern)
+        passed = tuple(x for k, x in enumerate(args) if pattern[k] == k)
+        return self.b.emit(Call(passed, tuple(map(fresh, node.results)), node.span, self.cache[key]))
+
+    def specialise(self, function: Function, pattern: tuple[Slot | int, ...]) -> Function:
+        params = self.renew([x for k, x in enumerate(function.params) if pattern[k] == k])
+        for param, origin in zip(function.params, pattern, strict=True):
+            self.env[param] = origin if isinstance(origin, Slot) else self[function.params[origin]]
+        with self.b.inside(Block(params)) as body:
+            body.yields = self.splice(function.body)
+        return replace(function, body=body)
+
+
+def _origin(args: tuple[Value, ...], position: int) -> Slot | int:
+    """The global that an argument is, or else the first position that holds it."""
+    arg = args[position]
+    if not isinstance(arg, Slot):
+        return position
+    return args.index(arg) if arg.space is Space.LOCAL else arg

@@ -1,0 +1,198 @@
+"""Wraps a task in a kernel, which reads each element, calls the function, and writes or sums the results."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+
+from slangdiff.codegen.abi import Argument, Kernel, Key, Request, Role
+from slangdiff.codegen.arguments import Arguments
+from slangdiff.codegen.globals import localise_statics
+from slangdiff.codegen.names import identifier
+from slangdiff.codegen.schedules import Items, Lanes, intrinsic
+from slangdiff.codegen.tasks import Feed, Task, plan_task
+from slangdiff.ir import effects
+from slangdiff.ir.builder import Builder, Formula, Values, named
+from slangdiff.ir.nodes import Alloc, Block, Call, Function, Slot, Space, Trap, Value, as_slot, const, reachable
+from slangdiff.ir.signature import Export, Port
+from slangdiff.ir.types import I32
+from slangdiff.pipeline import Pipeline
+
+_SCHEDULES = {"items": Items, "lanes": Lanes}
+
+
+def build_kernel(pipeline: Pipeline, export: Export, request: Request) -> Kernel:
+    task = plan_task(export, request)
+    function = localise_statics(pipeline.prepare(task.function))
+    builder = KernelBuilder(export, request, Task(function, task.feeds, task.yields))
+    builder.has_rules = effects.of_function(pipeline.prepare(export.function)).has_rules
+    return builder.build(pipeline, identifier(f"{request.task}_{export.name}_kernel"), in_rounds=True)
+
+
+class KernelBuilder:
+    def __init__(self, export: Export, request: Request, task: Task, omitted: Collection[Key] = ()) -> None:
+        self.export = export
+        self.request = request
+        self.task = task
+        self.omitted = omitted  # inputs that are taken as zero, and outputs that are not written
+        self.has_rules = False
+        self.arguments = Arguments()
+        self.b = Builder()
+        self.schedule = _SCHEDULES[request.schedule](self.b, request.group_size, self.arguments.count)
+        self.room = self.schedule.most_private_sums
+        self.sums: dict[tuple[Role, Port], list[Slot]] = {}  # where each element adds its part
+        self.unreduced: list[tuple[Slot, Slot]] = []  # private sums, and the partial sums that they go to
+
+    def build(self, pipeline: Pipeline, name: str, in_rounds: bool) -> Kernel:
+        arguments = self.arguments
+        rounds = arguments.number(Argument("rounds", (), I32)) if in_rounds else None
+        if self.request.task == "dispatch":
+            self.extent = [arguments.number(Argument(role, (), I32)) for role in ("width", "height")]
+        for port, role in (*((feed.port, feed.kept) for feed in self.task.feeds), *self.task.yields):
+            if role and self.is_summed(port, role):
+                self.open_sum(port, role)
+        self.schedule.for_each_element(rounds, self.element)
+        for private, partial in self.unreduced:
+            self.reduce(private, partial)
+
+        body = pipeline.finish(Function(name, self.b.finish(()), self.export.function.span)).body
+        function = Function(name, body, self.export.function.span)
+        arguments.add_globals(self.export.globals, effects.of_function(function).slots)
+        traps = [node for each in reachable(function) for node in each.body.walk() if isinstance(node, Trap)]
+        status = arguments.add_status() if traps and in_rounds else None
+        function = Function(name, Block(tuple(arguments.numbers.values()), body.nodes), function.span)
+        request = self.request
+        return Kernel(
+            name,
+            function,
+            arguments.all,
+            request.schedule,
+            request.group_size,
+            arguments.placements,
+            traps,
+            status,
+            _private_bytes(function),
+        )
+
+    def is_shared(self, port: Port, role: Role) -> bool:
+        return self.request.task == "dispatch" or (role, port.field.path) in self.request.shared
+
+    def is_summed(self, port: Port, role: Role) -> bool:
+        if role == "gradient":
+            return self.is_shared(port, "input")
+        return self.request.task == "value_and_grad"
+
+    def open_sum(self, port: Port, role: Role) -> None:
+        field, size = port.field, math.prod(port.field.shape)
+        is_private = size <= self.room
+        atomic = not is_private and self.schedule.sums_atomically
+        partials = self.sums[role, port] = self.arguments.array(role, field, True, written=True, atomic=atomic)
+        if is_private:
+            self.room -= size
+            names = [f"{x.name}_sum" for x in self.leaves(port)]
+            self.sums[role, port] = [self.b.alloc(field.scalar, field.axes, name) for name in names]
+            self.unreduced += zip(self.sums[role, port], partials, strict=True)
+
+    def reduce(self, private: Slot, partial: Slot) -> None:
+        b = self.b
+
+        def reduce_one(at: Values) -> None:
+            (total,) = intrinsic(b, "sum", [b.load(private, at)], [private.type])
+            if self.request.schedule == "lanes":
+                b.store(partial, at, total)
+            else:
+                b.when(b.apply("eq", self.schedule.lane, 0), lambda: b.store(partial, at, total) or ())
+
+        b.each(private.shape, reduce_one)
+
+    def leaves(self, port: Port) -> list[Value]:
+        function = self.export.function
+        return [function.params[k] for k in port.params] or [function.results[k] for k in port.results]
+
+    def element(self) -> None:
+        function, b = self.task.function, self.b
+        done = effects.of_function(function)
+        args: list[Value] = []
+        kept: list[tuple[Port, Role, Values]] = []
+        for feed in self.task.feeds:
+            params = function.params[len(args) : len(args) + len(feed.port.field.leaves)]
+            if feed.kept and (feed.kept, feed.port) in self.sums and not feed.port.is_output:
+                args += self.sums[feed.kept, feed.port]  # the shadow of a read-only array is only added to
+                continue
+            values = self.feed(feed, params, is_written=bool(feed.kept) or not done.writes.isdisjoint(params))
+            args += values
+            kept += [(feed.port, feed.kept, values)] if feed.kept else []
+        if self.has_rules or any(slot.space is Space.BUFFER for slot in done.writes):
+            results = self.schedule.where_exists(lambda: b.call(function, args), [x.type for x in function.results])
+        else:
+            results = b.call(function, args)
+        for port, role in self.task.yields:
+            values, results = results[: len(port.field.leaves)], results[len(port.field.leaves) :]
+            kept += [(port, role, values)] if role else []
+        for port, role, values in kept:
+            self.keep(port, role, values)
+
+    def feed(self, feed: Feed, params: Sequence[Value], is_written: bool) -> Values:
+        port, field, b, schedule = feed.port, feed.port.field, self.b, self.schedule
+        if port.parameter.semantic and self.request.task == "dispatch":
+            return self.system_value(port)
+        if feed.source in ("zero", "one") or (feed.source, field.path) in self.omitted:
+            if field.axes:
+                return tuple(b.alloc(field.scalar, field.axes, x.name) for x in params)
+            seed = const(field.scalar, feed.source == "one")
+            return (schedule.if_exists(seed),) * len(params)
+        assert feed.source != "zero" and feed.source != "one"
+        is_shared = self.is_shared(port, feed.source)
+        slots = self.arguments.array(feed.source, field, is_shared)
+
+        def read(at: Values) -> Values:
+            values = tuple(b.load(slot, at) for slot in slots) if is_shared else schedule.read(slots, at)
+            # A zero cotangent keeps the lanes past the end out of the sums.
+            return tuple(map(schedule.if_exists, values)) if feed.source == "cotangent" and self.sums else values
+
+        if not field.axes:
+            return tuple(named(value, param.name) for value, param in zip(read(()), params, strict=True))
+        if is_shared and not is_written and not self.task.function.external:
+            return tuple(slots)
+        copies = tuple(b.alloc(field.scalar, field.axes, x.name, zeroed=False) for x in params)
+        b.each(field.axes, lambda at: [b.store(copy, at, x) for copy, x in zip(copies, read(at), strict=True)])
+        return copies
+
+    def keep(self, port: Port, role: Role, values: Values) -> None:
+        b, schedule, sums = self.b, self.schedule, self.sums.get((role, port))
+        if (role, port.field.path) in self.omitted:
+            return
+        slots = sums or self.arguments.array(role, port.field, shared=False, written=True)
+
+        def write(at: Values) -> None:
+            scalars = [b.load(as_slot(x), at) for x in values] if port.field.axes else values
+            if sums is None:
+                schedule.write(slots, scalars, at)
+            for slot, scalar in zip(slots, scalars, strict=True) if sums else ():
+                b.accumulate(slot, at, schedule.if_exists(scalar))
+
+        b.each(port.field.axes, write)
+
+    def system_value(self, port: Port) -> Values:
+        """The threads of a dispatch are the elements, with x running fastest."""
+        b, sizes = self.b, self.export.group_size or (1, 1, 1)
+        element, (width, height) = Formula(b, self.schedule.element), (Formula(b, x) for x in self.extent)
+        thread = [element.rem(width), (element / width).rem(height), element / width / height]
+        x, y, z = within = [position.rem(size) for position, size in zip(thread, sizes, strict=True)]
+        components = {
+            "sv_dispatchthreadid": thread,
+            "sv_groupthreadid": within,
+            "sv_groupid": [position / size for position, size in zip(thread, sizes, strict=True)],
+            "sv_groupindex": [x + (y + z * sizes[1]) * sizes[0]],
+        }[port.parameter.semantic]
+        return tuple(b.cast(x.value, port.field.scalar) for x in components[: len(port.field.leaves)])
+
+
+def _private_bytes(function: Function) -> int:
+    """The most that arrays can take: a function's own, and those of its hungriest callee."""
+    needs: dict[Function, int] = {}
+    for each in reachable(function):
+        nodes = list(each.body.walk())
+        own = sum(node.slot.size * node.slot.type.size for node in nodes if isinstance(node, Alloc))
+        needs[each] = own + max((needs[node.callee] for node in nodes if isinstance(node, Call)), default=0)
+    return needs[function]

@@ -1,0 +1,65 @@
+"""Rewrites what no target spells directly into what every target does."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from slangdiff.codegen.abi import Kernel
+from slangdiff.codegen.ranges import Ranges
+from slangdiff.ir.builder import Builder, Values
+from slangdiff.ir.nodes import Access, Apply, Call, Function, Node, Trap, Value, const, reachable
+from slangdiff.ir.rewriter import Rewriter
+from slangdiff.ir.types import BOOL, I32
+
+
+def legalise(function: Function, kernel: Kernel | None = None) -> Function:
+    """Traps are reported through the status of `kernel`, if it has one."""
+    made: dict[Function, Function] = {}
+    for each in reachable(function):
+        made[each] = each if each.external and each is not function else _Legaliser(each, kernel, made).function(each)
+    return made[function]
+
+
+class _Legaliser(Rewriter):
+    def __init__(self, function: Function, kernel: Kernel | None, made: dict[Function, Function]) -> None:
+        super().__init__(Builder())
+        self.kernel = kernel
+        self.made = made
+        self.ranges = Ranges(function.body)
+
+    def node(self, node: Node) -> Values:
+        b, kernel = self.b, self.kernel
+        match node:
+            case Apply() if value := self.expanded(node, self.values(node.args)):
+                return (value,)
+            case Access():
+                node = replace(node, checked=self.ranges.needs_check(node))
+            case Call():
+                node = replace(node, callee=self.made[node.callee])
+            case Trap():
+                if kernel and (status := kernel.status):
+                    code = const(I32, [(x.message, x.span) for x in kernel.traps].index((node.message, node.span)) + 1)
+                    b.when(self[node.args[0]], lambda: b.store(status, (), code) or ())
+                return ()
+        return super().node(node)
+
+    def expanded(self, node: Apply, args: Values) -> Value | None:
+        b, type = self.b, node.results[0].type
+        match node.op.name:
+            case "detach":
+                return args[0]
+            case "scale":
+                return b.apply("mul", *args[1:])
+            case "guard":
+                return b.apply("select", *args, 0.0)
+            case "clamp":
+                return b.apply("min", b.apply("max", *args[:2]), args[2])
+            case "cast" | "bitcast" if args[0].type is type:
+                return args[0]
+            case "cast" if type is BOOL:
+                return b.apply("ne", args[0], 0)
+            case "cast" if args[0].type is BOOL:
+                return b.apply("select", args[0], const(type, 1), 0)
+            case "lt" | "le" | "gt" | "ge" if args[0].type is BOOL:
+                return b.apply(node.op.name, *(b.apply("select", x, const(I32, 1), 0) for x in args))
+        return None

@@ -1,0 +1,47 @@
+"""The one place where identifiers are chosen. A name is the source's own unless something else has it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from slangdiff.codegen.targets import Target
+
+
+def identifier(name: str) -> str:
+    """`Layer<4>.eval` as `Layer_4_eval`. Both targets reserve names with two underscores in a row."""
+    name = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
+    return f"n{name}" if name[:1].isdigit() else name
+
+
+class Namer:
+    def __init__(self, target: Target, outer: Namer | None = None) -> None:
+        self.target = target
+        self.outer = outer
+        self.taken: dict[str, None] = {}
+        self.serials: dict[str, int] = {}
+
+    def is_free(self, name: str) -> bool:
+        if name in self.taken or name in self.target.reserved:
+            return False
+        return self.outer is None or self.outer.is_free(name)
+
+    def claim(self, hint: str) -> str:
+        name = stem = identifier(hint)
+        is_reserved = self.target.reserved_pattern.fullmatch
+        if is_reserved(stem) or (not self.is_free(stem) and is_reserved(f"{stem}_2")):
+            name = stem = f"my_{stem}"
+        while not name or not self.is_free(name):
+            self.serials[stem] = self.serials.get(stem, 1 if stem else 0) + 1
+            name = f"{stem}_{self.serials[stem]}" if stem else f"t{self.serials[stem]}"
+        self.taken[name] = None
+        return name
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """The names claimed inside are free again afterwards."""
+        count = len(self.taken)
+        yield
+        while len(self.taken) > count:
+            self.taken.popitem()

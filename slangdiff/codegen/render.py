@@ -1,0 +1,121 @@
+"""Lays a module out through the templates, adding the support functions that it turns out to use."""
+
+from __future__ import annotations
+
+import functools
+import re
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import jinja2
+
+from slangdiff.codegen.abi import Kernel
+from slangdiff.codegen.module import ModuleEmitter
+from slangdiff.codegen.targets import SUFFIXES, TARGETS, Target
+from slangdiff.errors import ArgumentError
+from slangdiff.ir.types import Scalar
+
+_PACKAGE = Path(__file__).parent.parent
+_FOLDERS = [_PACKAGE / "templates", _PACKAGE.parent / "templates"]  # in a wheel, and in a checkout
+_SCALARS = {suffix: scalar for scalar, suffix in SUFFIXES.items()}
+_SUPPORT = re.compile(rf"\bsd_(\w+)_({'|'.join(_SCALARS)})(\d*)(?=\()")
+_COMMENT = re.compile(r"//.*")
+
+
+@dataclass(frozen=True)
+class SupportType:
+    """What a support macro is told of the type that it is to define its function for."""
+
+    target: Target
+    scalar: Scalar
+    lanes: int
+
+    def __str__(self) -> str:
+        return self.like(self.target.scalars[self.scalar])
+
+    def like(self, scalar: str) -> str:
+        """Another scalar type with as many lanes."""
+        return f"{scalar}{self.lanes if self.lanes > 1 else ''}"
+
+    @property
+    def suffix(self) -> str:
+        return self.like(SUFFIXES[self.scalar])
+
+
+def render_kernel(kernel: Kernel, target: str = "opencl") -> str:
+    module = ModuleEmitter(TARGETS[target])
+    module.add_kernel(kernel, module.namer.claim(kernel.name))
+    return render(module, kernel.group_size if kernel.schedule == "lanes" else 1)
+
+
+def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str | PathLike[str] | None = None) -> str:
+    """A file in `templates` takes the place of ours at the same relative path."""
+    if templates is not None and not Path(templates).is_dir():
+        raise ArgumentError(f"the templates folder {templates} does not exist")
+    module.use_lanes(lanes)
+    target, environment = module.target, _environment(templates)
+
+    def template(name: str) -> jinja2.Template:
+        return environment.get_template(f"{target.name}/{name}.{target.extension}.j2")
+
+    def define(name: str, suffix: str, width: int) -> str:
+        for library in target.libraries:
+            macro = getattr(template(library).module, name, None)
+            if macro and (library != "maths" or suffix == "f"):
+                return str(macro(width if library == "maths" else SupportType(target, _SCALARS[suffix], width))).strip()
+        raise jinja2.TemplateError(f"no macro defines the support function `{name}`")
+
+    support: dict[tuple[str, str, str], str] = {}
+    seen: set[tuple[str, str, str]] = set()
+
+    def require(text: str) -> None:
+        for name, suffix, width in _SUPPORT.findall(_COMMENT.sub("", text)):
+            if (name, suffix, width) not in seen:
+                seen.add((name, suffix, width))
+                require(definition := define(name, suffix, int(width or 1)))
+                support[name, suffix, width] = definition
+
+    try:
+        functions = [template("function").render(function=each).strip() for each in module.definitions]
+        require(code := "\n".join(functions))
+        members = [member for struct in module.structs for member in struct.members]
+        words = _COMMENT.sub("", "\n".join([code, *members, *(table.type for table in module.tables)]))
+        return template("module").render(
+            heading=heading,
+            uses_doubles=re.search(r"\bdouble\d*\b|\bsd_\w+_d\d*\(", words) is not None,
+            structs=module.structs,
+            tables=module.tables,
+            support=list(support.values()),
+            functions=functions,
+        )
+    except jinja2.TemplateError as error:
+        if templates is None:
+            raise
+        place = f"{error.filename}:{error.lineno}: " if isinstance(error, jinja2.TemplateSyntaxError) else ""
+        raise ArgumentError(f"a template in {templates} is at fault: {place}{error.message}") from None
+
+
+def _environment(templates: str | PathLike[str] | None) -> jinja2.Environment:
+    return _own_environment() if templates is None else _new_environment([Path(templates)])
+
+
+@functools.cache
+def _own_environment() -> jinja2.Environment:
+    return _new_environment([])
+
+
+def _new_environment(overrides: list[Path]) -> jinja2.Environment:
+    try:
+        cache = jinja2.FileSystemBytecodeCache(pattern="slangdiff-%s.cache")  # compiling takes longer than rendering
+    except (OSError, RuntimeError):
+        cache = None
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader([*overrides, next(folder for folder in _FOLDERS if folder.is_dir())]),
+        bytecode_cache=cache,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+        auto_reload=False,
+    )

@@ -1,0 +1,277 @@
+"""Functions under Slang's own signatures, with vectors and structs, and the calls that kernels make to them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from slangdiff.codegen import statements as s
+from slangdiff.codegen.expressions import Expr
+from slangdiff.codegen.functions import FunctionEmitter
+from slangdiff.codegen.module import ModuleEmitter, Struct
+from slangdiff.codegen.names import Namer
+from slangdiff.codegen.storage import Root, Storage
+from slangdiff.ir.builder import Builder
+from slangdiff.ir.nodes import Block, Call, Function, Slot, Space, Value
+from slangdiff.ir.rewriter import Rewriter
+from slangdiff.ir.signature import (
+    RESULT,
+    ArrayType,
+    BufferType,
+    DataType,
+    Export,
+    MatrixType,
+    Parameter,
+    Port,
+    StructType,
+    VectorType,
+    fields,
+)
+from slangdiff.ir.types import BOOL, I32, Scalar
+
+
+@dataclass(frozen=True)
+class Part:
+    """A scalar or a vector within a value. `path` follows the value's name, with `{}` for each array index."""
+
+    path: str
+    type: Scalar | VectorType
+
+    @property
+    def leaves(self) -> list[str]:
+        if isinstance(self.type, Scalar) or self.type.length == 1:
+            return [self.path]
+        return [f"{self.path}.{component}" for component in "xyzw"[: self.type.length]]
+
+
+class Types:
+    """Names the types of signatures, declaring each struct once."""
+
+    def __init__(self, module: ModuleEmitter) -> None:
+        self.module = module
+        self.names: dict[DataType, str] = {}
+        self.members: dict[StructType, list[tuple[str, DataType]]] = {}
+
+    def name(self, type: DataType) -> str:
+        scalars = self.module.target.scalars
+        if isinstance(type, Scalar):
+            return scalars[type]
+        if isinstance(type, VectorType):  # OpenCL has no vectors of bool
+            return (
+                scalars[type.element]
+                if type.length == 1
+                else f"{scalars[I32 if type.element is BOOL else type.element]}{type.length}"
+            )
+        if type not in self.names:
+            if isinstance(type, MatrixType):
+                hint, members = (
+                    f"matrix_{type}",
+                    [self.declare(ArrayType(VectorType(type.element, type.columns), type.rows), "rows")],
+                )
+            else:
+                assert isinstance(type, StructType)
+                hint, members = (
+                    type.name.replace("DifferentialPair", "DiffPair"),
+                    [self.declare(x, name) for name, x in self.of(type)],
+                )
+            self.names[type] = self.module.namer.claim(hint)
+            self.module.structs.append(Struct(self.names[type], members))
+        return self.names[type]
+
+    def of(self, type: StructType) -> list[tuple[str, DataType]]:
+        if type not in self.members:
+            namer = Namer(replace(self.module.target, reserved=self.module.target.keywords))
+            self.members[type] = [(namer.claim(name), member) for name, member in type.members if fields(member)]
+        return self.members[type]
+
+    def declare(self, type: DataType, name: str) -> str:
+        while isinstance(type, ArrayType):
+            type, name = type.element, f"{name}[{type.length}]"
+        return f"{self.name(type)} {name}"
+
+    def parts(self, type: DataType, path: str = "") -> Iterator[Part]:
+        match type:
+            case Scalar() | VectorType():
+                yield Part(path, type)
+            case MatrixType():
+                yield from (Part(f"{path}.rows[{k}]", VectorType(type.element, type.columns)) for k in range(type.rows))
+            case ArrayType():
+                yield from self.parts(type.element, f"{path}[{{}}]")
+            case StructType():
+                for name, member in self.of(type):
+                    yield from self.parts(member, f"{path}.{name}")
+            case BufferType():
+                return
+
+
+@dataclass(frozen=True)
+class Leaf:
+    path: str
+    param: int | None
+    result: int | None
+
+
+class Signature:
+    """How an export's leaves lie in the parameters and the result of a generated function."""
+
+    def __init__(self, types: Types, export: Export, name: str) -> None:
+        self.types = types
+        self.target = types.module.target
+        self.name = name
+        result = export.result
+        self.returned = result if fields(result.type) and not isinstance(result.type, ArrayType) else None
+        self.parameters = [x for x in (*export.parameters, result) if fields(x.type) and x is not self.returned]
+        self.leaves = {x: self.leaves_of(x, export.ports) for x in (*self.parameters, result)}
+        self.roots: list[Root] = []  # the globals that it takes after its parameters
+
+    def leaves_of(self, parameter: Parameter, ports: Sequence[Port]) -> list[Leaf]:
+        paths = iter([path for part in self.types.parts(parameter.type) for path in part.leaves])
+        return [
+            Leaf(next(paths), port.params[k] if port.params else None, port.results[k] if port.results else None)
+            for port in ports
+            if port.parameter is parameter
+            for k in range(len(port.field.leaves))
+        ]
+
+    def is_reference(self, parameter: Parameter) -> bool:
+        return (
+            parameter.direction != "in" and parameter is not self.returned and not isinstance(parameter.type, ArrayType)
+        )
+
+    def declare(self, parameter: Parameter, name: str) -> str:
+        if self.is_reference(parameter):
+            return self.target.reference.format(type=self.types.name(parameter.type), name=name)
+        is_constant = isinstance(parameter.type, ArrayType) and parameter.direction == "in"
+        return "const " * is_constant + self.types.declare(parameter.type, name)
+
+    def place(self, name: str, path: str, is_reference: bool) -> str:
+        if not is_reference:
+            return name + path
+        return self.target.member.format(name=name, member=path[1:]) if path else self.target.referent.format(name=name)
+
+    def storage(self, root: Root, leaf: Leaf, is_reference: bool) -> Storage:
+        return Storage(root, lambda name, indices: self.place(name, leaf.path.format(*indices), is_reference))
+
+
+def _hint(parameter: Parameter) -> str:
+    return "result" if parameter.name == RESULT else parameter.name
+
+
+def emit_export(module: ModuleEmitter, signature: Signature, function: Function, comment: str) -> None:
+    # Its arrays are parts of its parameters, which the functions that it calls reach as they would globals.
+    roots = {x: Root(_hint(x), partial(signature.declare, x)) for x in signature.parameters}
+    if returned := signature.returned:
+        pointer = replace(returned, direction="inout")
+        roots[returned] = Root("result", partial(signature.declare, pointer), is_reference=True)
+    rewriter, own = Rewriter(Builder()), {}
+    scalars = rewriter.renew(function.params)
+    with rewriter.b.inside(Block(scalars)) as body:
+        for parameter, root in roots.items():
+            for leaf in signature.leaves[parameter]:
+                if leaf.param is not None and isinstance(slot := function.params[leaf.param], Slot):
+                    slot = rewriter.env[function.params[leaf.param]] = replace(slot, space=Space.STATIC)
+                    module.storage[slot] = signature.storage(
+                        root, leaf, signature.is_reference(parameter) or parameter is returned
+                    )
+                    own[slot] = signature.storage(root, leaf, signature.is_reference(parameter))
+                    if parameter.direction == "out":
+                        rewriter.b.clear(slot)
+        body.yields = rewriter.splice(function.body)
+    emitter = _ExportEmitter(module, module.lowered(replace(function, body=body, external=False)))
+    emitter.storage.update(own)
+    definition = emitter.export(signature, roots)
+    definition.comment = comment
+    module.definitions.append(definition)
+
+
+class _ExportEmitter(FunctionEmitter):
+    def export(self, signature: Signature, roots: dict[Parameter, Root]) -> s.Definition:
+        function, returned, types = self.function, signature.returned, signature.types
+        parameters = self.take_roots([roots[x] for x in signature.parameters])
+        signature.roots = [root for root in self.module.roots_of(function) if root not in roots.values()]
+        parameters += self.take_roots(signature.roots)
+        is_whole = returned is not None and isinstance(returned.type, Scalar | VectorType)
+        if returned and not is_whole:
+            self.roots[roots[returned]] = self.declare(types.name(returned.type), "result")
+        moves: list[tuple[Part, str, list[Value]]] = []
+        for parameter, root in roots.items():
+            leaves = iter(signature.leaves[parameter])
+            for part in types.parts(parameter.type):
+                place = signature.place(self.roots.get(root, ""), part.path, signature.is_reference(parameter))
+                group = [next(leaves) for _ in part.leaves]
+                for leaf in group if "{}" not in part.path else ():
+                    if leaf.param is not None:
+                        text = signature.place(self.roots[root], leaf.path, signature.is_reference(parameter))
+                        self.exprs[function.params[leaf.param]] = _read(self, text, part, frozenset([place]))
+                values = [function.results[x.result] for x in group if x.result is not None]
+                if values and values != [function.params[x.param] for x in group if x.param is not None]:
+                    moves.append((part, place, values))
+        self.block(function.body)
+        self.span = None
+        packed = [(types.name(part.type), place, _pack(self, types, part, values)) for part, place, values in moves]
+        value = None
+        if returned and is_whole:
+            type, _, value = packed.pop()
+            value = Expr(self.declare(type, "result", value)) if packed else value
+        self.assign_together(packed)
+        if returned:
+            self.add(s.Return(value.text if value else self.roots[roots[returned]]))
+        return s.Definition(signature.name, types.name(returned.type) if returned else "void", parameters, self.out)
+
+    def pass_root(self, root: Root) -> str:
+        name = self.name_of(root)
+        return self.target.address.format(name=name) if root.is_reference else name
+
+
+def _read(emitter: FunctionEmitter, text: str, part: Part, reads: frozenset[str] = frozenset()) -> Expr:
+    expr = Expr(f"({text})" if text[0] == "*" else text, reads=reads)
+    if isinstance(part.type, VectorType) and part.type.element is BOOL:
+        return emitter.speller.op("ne", [expr, Expr("0")], I32, BOOL)
+    return expr
+
+
+def _pack(emitter: FunctionEmitter, types: Types, part: Part, values: Sequence[Value]) -> Expr:
+    exprs = [emitter.use(x) for x in values]
+    return exprs[0] if len(exprs) == 1 else emitter.speller.construct(types.name(part.type), exprs)
+
+
+class CallerEmitter(FunctionEmitter):
+    """A kernel that calls an export. Each argument is a variable, of which the kernel's arrays are parts."""
+
+    def __init__(self, module: ModuleEmitter, function: Function, signature: Signature) -> None:
+        super().__init__(module, function)
+        self.signature = signature
+        self.variables: dict[Parameter, str] = {}
+
+    def block(self, block: Block) -> None:
+        for call in (node for node in block.nodes if isinstance(node, Call)):
+            for parameter in self.signature.leaves:
+                if fields(parameter.type):
+                    name = self.variables[parameter] = self.namer.claim(_hint(parameter))
+                    type, declarator = self.signature.types.declare(parameter.type, name).rsplit(" ", 1)
+                    self.add(s.Declare(type, declarator))
+                for leaf in self.signature.leaves[parameter]:
+                    if leaf.param is not None and isinstance(slot := call.args[leaf.param], Slot):
+                        self.storage[slot] = self.signature.storage(Root(name, None), leaf, False)
+        super().block(block)
+
+    def call(self, node: Call) -> None:
+        signature, types = self.signature, self.signature.types
+        for parameter, name in self.variables.items():
+            leaves = iter(signature.leaves[parameter])
+            for part in types.parts(parameter.type):
+                group = [next(leaves) for _ in part.leaves]
+                if "{}" in part.path:
+                    continue
+                if values := [node.args[x.param] for x in group if x.param is not None]:
+                    self.assign(name + part.path, _pack(self, types, part, values))
+                results = [(node.results[x.result], name + x.path) for x in group if x.result is not None]
+                self.exprs.update({result: _read(self, text, part) for result, text in results})
+        address = self.target.address
+        args = [
+            address.format(name=self.variables[x]) if signature.is_reference(x) else self.variables[x]
+            for x in signature.parameters
+        ]
+        text = f"{signature.name}({', '.join([*args, *map(self.name_of, signature.roots)])})"
+        self.add(s.Assign(self.variables[signature.returned], text) if signature.returned else s.Evaluate(text))

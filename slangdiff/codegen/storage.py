@@ -1,0 +1,34 @@
+"""Where slots live in generated code, and how an element of one is written."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from slangdiff.codegen.expressions import Expr, linear
+from slangdiff.ir.nodes import Slot
+
+
+@dataclass(frozen=True, eq=False)
+class Root:
+    """A variable that holds slots. A function that uses it takes it as a parameter, unless it is at module scope."""
+
+    hint: str
+    declare: Callable[[str], str] | None  # it as a parameter of this name; None at module scope, where `hint` is final
+    is_reference: bool = False  # as a parameter; it is never one where it is declared
+
+
+@dataclass(frozen=True)
+class Storage:
+    root: Root
+    element: Callable[[str, Sequence[Expr]], str]  # given the root's name and the indices
+    length: Root | None = None  # of a dynamic first axis
+    is_atomic: bool = False  # other threads may add to it at the same time
+    holds_words: bool = False  # a bool is stored as a `uint`
+
+
+def dense(slot: Slot, root: Root) -> Storage:
+    """A slot that is the whole of a flat array."""
+    strides = [math.prod(slot.shape[k + 1 :]) for k in range(len(slot.shape))]
+    return Storage(root, lambda name, indices: f"{name}[{linear(list(zip(indices, strides, strict=True)))}]")

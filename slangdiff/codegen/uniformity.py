@@ -1,0 +1,30 @@
+"""Which values differ between the lanes of a group. The others stay scalars."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from slangdiff.ir import effects
+from slangdiff.ir.dataflow import spread
+from slangdiff.ir.nodes import Function, Intrinsic, Loop, Node, Space, Value
+
+_VARIES = {"lane": True, "read_rows": True, "group": False, "sum": False, "any": False, "most": False}
+
+
+def varying_values(function: Function, params: Iterable[Value]) -> set[Value]:
+    """The variables and local slots that vary, if `params` do. A loop's counter never does."""
+    return spread(function.body, params, _varied_by)
+
+
+def controls(node: Node) -> tuple[Value, ...]:
+    """The values that decide which blocks of a region run."""
+    return (node.args[0], node.body.yields[0]) if isinstance(node, Loop) else node.args[:1]
+
+
+def _varied_by(node: Node, varying: set[Value]) -> Iterable[Value]:
+    if isinstance(node, Intrinsic) and node.name in _VARIES:
+        return node.results if _VARIES[node.name] else ()
+    if varying.isdisjoint(controls(node) if node.blocks else node.args):
+        return ()
+    written = [slot for slot in effects.of(node).writes if slot.space is Space.LOCAL]
+    return (*(node.body.params[1:] if isinstance(node, Loop) else node.results), *written)
