@@ -71,7 +71,8 @@ class TapedLoop(Region):
         return Record(tapes, {x: self.sweep.new_tape(x, axes, suffix) for x in slots}, (self.row,))
 
     def last_segment(self, count: Value) -> Value:
-        return named(((Formula(self.b, count).max(1) - 1) / self.capacity).value, "last_segment")
+        last = (Formula(self.b, count).max(1) - 1) / self.capacity
+        return named(last.value, "last_segment")
 
     def enter_pass(self, start: Value, row: Value) -> None:
         self.sweep.env[self.row] = row

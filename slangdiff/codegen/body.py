@@ -86,7 +86,7 @@ class BodyEmitter:
 
     def declare(self, type: str, hint: str, expr: Expr | None = None) -> str:
         name = self.namer.claim(hint)
-        self.add(s.Declare(type, name, expr and expr.text))
+        self.add(s.Declare(type, name, expr.text if expr else None))
         return name
 
     def simple(self, expr: Expr, type: str) -> Expr:
@@ -187,7 +187,7 @@ class BodyEmitter:
         # An arm that only yields becomes the initial values.
         defaults = arms.pop().yields if not arms[1].nodes else [None] * len(node.results)
         for result, default in zip(node.results, defaults, strict=True):
-            first = default and self.use(default, result in self.varying)
+            first = self.use(default, result in self.varying) if default else None
             self.exprs[result] = Expr(self.declare(self.type_of(result), result.name, first))
         statement = s.Branch(condition.text, [])
         self.add(statement)

@@ -42,8 +42,8 @@ def _report(function: Function) -> Iterator[str]:
             x for x in inner if isinstance(x, Load) and "checkpoints" in x.slot.name
         ]
         for slot in dict.fromkeys(x.slot for x in loads if x.slot in tapes):
-            place = tapes[slot].span
-            yield f"    saved       line {place.line if place else '?'}: {slot.name}{list(slot.shape)}, {_bytes(slot):,} bytes"
+            line = (tapes[slot].span or span).line
+            yield f"    saved       line {line}: {slot.name}{list(slot.shape)}, {_bytes(slot):,} bytes"
         work: dict[int, Counter[str]] = defaultdict(Counter)
         for node in nodes:
             if node.span and not isinstance(node.span, AdjointSpan) and isinstance(node, Apply | Call | Loop):

@@ -98,10 +98,8 @@ class KernelBuilder:
 
         def reduce_one(at: Values) -> None:
             (total,) = intrinsic(b, "sum", [b.load(private, at)], [private.type])
-            if self.request.schedule == "lanes":
+            with b.only_if(self.schedule.is_leader()):
                 b.store(partial, at, total)
-            else:
-                b.when(b.apply("eq", self.schedule.lane, 0), lambda: b.store(partial, at, total) or ())
 
         b.each(private.shape, reduce_one)
 
@@ -141,7 +139,6 @@ class KernelBuilder:
                 return tuple(b.alloc(field.scalar, field.axes, x.name) for x in params)
             seed = const(field.scalar, feed.source == "one")
             return (schedule.if_exists(seed),) * len(params)
-        assert feed.source != "zero" and feed.source != "one"
         is_shared = self.is_shared(port, feed.source)
         slots = self.arguments.array(feed.source, field, is_shared)
 
@@ -155,7 +152,12 @@ class KernelBuilder:
         if is_shared and not is_written and not self.task.function.external:
             return tuple(slots)
         copies = tuple(b.alloc(field.scalar, field.axes, x.name, zeroed=False) for x in params)
-        b.each(field.axes, lambda at: [b.store(copy, at, x) for copy, x in zip(copies, read(at), strict=True)])
+
+        def fill(at: Values) -> None:
+            for copy, value in zip(copies, read(at), strict=True):
+                b.store(copy, at, value)
+
+        b.each(field.axes, fill)
         return copies
 
     def keep(self, port: Port, role: Role, values: Values) -> None:

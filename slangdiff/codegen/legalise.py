@@ -39,7 +39,8 @@ class _Legaliser(Rewriter):
             case Trap():
                 if kernel and (status := kernel.status):
                     code = const(I32, [(x.message, x.span) for x in kernel.traps].index((node.message, node.span)) + 1)
-                    b.when(self[node.args[0]], lambda: b.store(status, (), code) or ())
+                    with b.only_if(self[node.args[0]]):
+                        b.store(status, (), code)
                 return ()
         return super().node(node)
 

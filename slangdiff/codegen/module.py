@@ -129,7 +129,8 @@ class ModuleEmitter:
                 name = f"(({self.pointer(argument, slot.type)}){name})"
             return f"{name}[{linear([*group, *zip(indices, place.strides, strict=True)], place.offset)}]"
 
-        return Storage(self.root(argument), element, place.length and self.root(place.length), argument.atomic, True)
+        length = self.root(place.length) if place.length else None
+        return Storage(self.root(argument), element, length, argument.atomic, True)
 
     def storage_of(self, slot: Slot) -> Storage:
         if slot not in self.storage:

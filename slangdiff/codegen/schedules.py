@@ -34,8 +34,8 @@ class Items:
         self.b = builder
         self.size = size
         self.count = count
-        self.group = named(*intrinsic(builder, "group", (), [I32]), "group")
-        self.lane = named(*intrinsic(builder, "lane", (), [I32]), "lane")
+        self.group = named(intrinsic(builder, "group", (), [I32])[0], "group")
+        self.lane = named(intrinsic(builder, "lane", (), [I32])[0], "lane")
 
     def for_each_element(self, rounds: Value | None, visit: Callable[[], None]) -> None:
         if rounds is None:
@@ -56,7 +56,8 @@ class Items:
 
     def process(self, visit: Callable[[], None]) -> None:
         self.source = self.element
-        self.b.when(self.exists, lambda: visit() or ())
+        with self.b.only_if(self.exists):
+            visit()
 
     def read(self, slots: Sequence[Slot], at: Values = ()) -> Values:
         return tuple(self.b.load(slot, (self.source, *at), checked=False) for slot in slots)
@@ -64,6 +65,10 @@ class Items:
     def write(self, slots: Sequence[Slot], values: Sequence[Value], at: Values = ()) -> None:
         for slot, value in zip(slots, values, strict=True):
             self.b.store(slot, (self.element, *at), value, checked=False)
+
+    def is_leader(self) -> Value:
+        """Whether this thread writes for its group."""
+        return self.b.apply("eq", self.lane, 0)
 
     def if_exists(self, value: Value) -> Value:
         """`value`, or zero in a thread past the end."""
@@ -111,6 +116,9 @@ class Lanes(Items):
     def write_each(self, slots: Sequence[Slot], values: Sequence[Value], at: Values) -> None:
         for slot, value in zip(slots, values, strict=True):
             self.b.store(slot, (self.element, *at), value)
+
+    def is_leader(self) -> Value:
+        return TRUE
 
     def if_exists(self, value: Value) -> Value:
         return self.b.apply("select", self.exists, value, 0)

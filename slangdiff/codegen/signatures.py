@@ -86,8 +86,8 @@ class Types:
         return self.members[type]
 
     def declare(self, type: DataType, name: str) -> str:
-        while isinstance(type, ArrayType):
-            type, name = type.element, f"{name}[{type.length}]"
+        if isinstance(type, ArrayType):
+            return self.declare(type.element, f"{name}[{type.length}]")
         return f"{self.name(type)} {name}"
 
     def parts(self, type: DataType, path: str = "") -> Iterator[Part]:

@@ -13,8 +13,8 @@ from slangdiff.syntax.limits import deep_recursion
 
 
 class _Thread(Interpreter):
-    def __init__(self, kernel: Kernel, given: dict[Argument, Any], group: int, wide: bool) -> None:
-        super().__init__(wide=wide)
+    def __init__(self, kernel: Kernel, given: dict[Argument, Any], group: int) -> None:
+        super().__init__()
         self.kernel = kernel
         self.given = given
         self.group = group
@@ -24,7 +24,7 @@ class _Thread(Interpreter):
         if place is None or slot in self.memory:
             return super().memory_of(slot)
         view = memoryview(self.given[place.argument])
-        code: Any = "d" if view.format == "d" and slot.type.is_float else slot.type.code
+        code: Any = slot.type.code
         cells: Any = view.cast("B").cast(code) if view.nbytes else []
         shape = tuple(self.given[place.length] if place.length and n == DYNAMIC else n for n in slot.shape)
         start = self.group * math.prod(place.argument.shape) * place.per_group
@@ -34,15 +34,15 @@ class _Thread(Interpreter):
         return {"group": [self.group], "lane": [0], "sum": args}[node.name]
 
 
-def simulate(kernel: Kernel, values: Sequence[Any], wide: bool = False) -> None:
-    """`values` has a dense array or an int for each argument. With `wide`, floats are computed as doubles."""
+def simulate(kernel: Kernel, values: Sequence[Any]) -> None:
+    """`values` has a dense array or an int for each argument."""
     assert kernel.schedule == "items" and kernel.group_size == 1
     given = dict(zip(kernel.arguments, values, strict=True))
     numbers = {argument.role: value for argument, value in given.items() if not argument.is_array}
     args = [value for argument, value in given.items() if not argument.is_array]
     with deep_recursion():
         for group in range(-(-numbers["count"] // numbers.get("rounds", 1))):
-            thread = _Thread(kernel, given, group, wide)
+            thread = _Thread(kernel, given, group)
             thread.call(kernel.function, args)
             if thread.traps and kernel.status:
                 thread.memory_of(kernel.status).cells[0] = kernel.traps.index(thread.traps[0]) + 1

@@ -117,6 +117,13 @@ class Builder:
             block.yields = tuple(then())
         return self.branch(condition, block, Block(yields=tuple(otherwise)), [x.name for x in otherwise])
 
+    @contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
+        """What is built inside runs where `condition` holds."""
+        with self.inside(Block()) as block:
+            yield
+        self.branch(condition, block, Block())
+
     def each(self, shape: Sequence[int], visit: Callable[[Values], object], outer: Values = ()) -> None:
         """Loop over every index of an array."""
         if not shape:

@@ -86,7 +86,7 @@ class AdjointSpan(Span):
 
     @classmethod
     def of(cls, span: Span | None) -> AdjointSpan | None:
-        return span and cls(span.source, span.line, span.column, span.length)
+        return cls(span.source, span.line, span.column, span.length) if span else None
 
 
 @dataclass(eq=False)
