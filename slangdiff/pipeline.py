@@ -33,7 +33,8 @@ class Pipeline:
                 if each.external:
                     self._prepared[each] = self._finished[each] = each
                 elif each not in self._prepared:
-                    self._prepared[each] = self._derive(each) if each.derivative else self._prepare(each)
+                    prepared = self._derive(each) if each.derivative else self._prepare(each)
+                    self._prepared[each] = self._prepared[prepared] = prepared
         return self._prepared[function]
 
     def finish(self, function: Function) -> Function:
@@ -86,4 +87,5 @@ class Pipeline:
         if self.optimize:
             function = optimise(function, Stage(True, exact=True), lambda callee: callee)
         self._derived.add(function)
+        self._prepared[function] = function
         return function

@@ -10,13 +10,16 @@ from slangdiff.ir.nodes import Apply, Call, Function, Load, Node, Slot, Space, S
 
 
 class Activity:
-    def __init__(self) -> None:
+    """Of the globals, only `buffers` are ever active."""
+
+    def __init__(self, buffers: Iterable[Slot]) -> None:
+        self.buffers = list(buffers)
         self.cache: dict[tuple[Function, tuple[int, ...]], set[Value]] = {}
 
     def of(self, function: Function, inputs: tuple[int, ...]) -> set[Value]:
         """The active variables and slots of `function`, if its parameters at `inputs` are."""
         if (function, inputs) not in self.cache:
-            seeds = [function.params[k] for k in inputs]
+            seeds = [*self.buffers, *(function.params[k] for k in inputs)]
             self.cache[function, inputs] = spread(function.body, seeds, self.activated_by)
         return self.cache[function, inputs]
 
@@ -52,4 +55,6 @@ def active_arguments(node: Call, active: set[Value]) -> tuple[int, ...]:
 
 def is_differentiated(node: Call, active: set[Value]) -> bool:
     """A custom derivative counts even with no active argument, since it may read or write gradients in a buffer."""
-    return not node.no_diff and (effects.of(node).has_rules or bool(active_arguments(node, active)))
+    done = effects.of(node)
+    uses_buffers = any(slot.space is Space.BUFFER and slot in active for slot in done.reads | done.writes)
+    return not node.no_diff and (done.has_rules or uses_buffers or bool(active_arguments(node, active)))

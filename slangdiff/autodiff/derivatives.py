@@ -11,7 +11,7 @@ from slangdiff.autodiff.reverse import transcribe_backward
 from slangdiff.autodiff.views import Retarget
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder
-from slangdiff.ir.nodes import Call, Derivative, Function, Mode, Rules, fresh
+from slangdiff.ir.nodes import Call, Derivative, Function, Mode, Rules, Slot, Value, fresh
 
 
 class Differentiator:
@@ -26,7 +26,7 @@ class Differentiator:
         self.new_builder = new_builder
         self.prepare = prepare
         self.polish = polish
-        self.activity = Activity()
+        self.activities: dict[tuple[tuple[Slot, Slot], ...], Activity] = {}
         self.derivatives: dict[Derivative, Function] = {}
         self.views: dict[tuple[Function, Mode], Function] = {}
 
@@ -49,6 +49,10 @@ class Differentiator:
                 function = transcribe_backward(self, derivative)
             self.derivatives[derivative] = self.polish(function)
         return self.derivatives[derivative]
+
+    def active(self, derivative: Derivative) -> set[Value]:
+        activity = self.activities.setdefault(derivative.buffers, Activity(buffer for buffer, _ in derivative.buffers))
+        return activity.of(derivative.of, derivative.inputs)
 
     def rule(self, function: Function, mode: Mode) -> Function:
         rule = _rule(function.rules, mode)

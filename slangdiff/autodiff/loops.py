@@ -82,7 +82,7 @@ class TapedLoop(Region):
         return Var(I32, "row" if self.is_segmented else self.counter.name)
 
     def run(self, start: Value, count: Value, trips: Value, state: Values) -> Values:
-        """Up to `count` passes from pass `start`, onto the tape. Returns the stay flag, the trip count and the state."""
+        """Tape up to `count` passes from pass `start`. Returns the stay flag, the trip count and the state."""
         sweep, b, row = self.sweep, self.b, self.new_row()
         params = (row, Var(BOOL, "going"), Var(I32, "trips"), *sweep.renew(self.carried))
         with b.inside(Block(params)) as body, sweep.during(replace(sweep.now, recording=self.records)):

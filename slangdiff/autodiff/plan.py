@@ -40,7 +40,7 @@ class Plan:
         primal = effects.of_function(function)
         self.rule_writes = _written_by_rules(differentiator, function)
         # The globals that we cannot wind back. Reads of those that change are kept in a journal instead.
-        self.external = frozenset(x for x in primal.slots if x.space is Space.BUFFER) | self.rule_writes
+        self.external = frozenset(x for x in primal.slots if x.space.is_communal) | self.rule_writes
         self.changing = self.external & (primal.writes | self.rule_writes)
         self.statics = frozenset(x for x in primal.writes if x.space is Space.STATIC) - self.external
         self.restored: list[Slot] = []  # statics that a replay disturbs

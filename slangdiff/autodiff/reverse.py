@@ -18,6 +18,8 @@ from slangdiff.autodiff.regions import Region
 from slangdiff.autodiff.sweep import Sweep
 from slangdiff.autodiff.transcriber import Transcriber, is_pure
 from slangdiff.autodiff.views import Reversible
+from slangdiff.diagnostics import error
+from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Values, named
 from slangdiff.ir.nodes import (
@@ -45,14 +47,27 @@ if TYPE_CHECKING:
 
 
 def transcribe_backward(differentiator: Differentiator, derivative: Derivative) -> Function:
+    _refuse_messages_between_threads(derivative)
     plan = Plan(differentiator, derivative.of)
-    reversible = Reversible(lambda call: bool(effects.of(call).slots & plan.changing))
+    reversible = Reversible(lambda call: effects.of(call).syncs or bool(effects.of(call).slots & plan.changing))
     derivative = replace(derivative, of=reversible.function(derivative.of))
     while True:
         attempt = _Reverse(differentiator, derivative, plan)
         function = attempt.transcribe()
         if not plan.refine(attempt.sweep.survey, function):
             return function
+
+
+def _refuse_messages_between_threads(derivative: Derivative) -> None:
+    """Past a barrier, a thread may read what another has written, and the reverse sweep has no barriers."""
+    done = effects.of_function(derivative.of)
+    passed = [buffer for buffer, _ in derivative.buffers if buffer in done.reads & done.writes]
+    if done.syncs and passed:
+        span = next(node.span for node in derivative.of.body.walk() if not node.blocks and effects.of(node).syncs)
+        assert span is not None
+        cause = f"threads may pass values to each other through `{passed[0].name}`, which carries a derivative"
+        fix = "give the function that waits a [BackwardDerivative], or split the kernel at the barrier"
+        raise CompileError([error("a barrier cannot be differentiated in reverse here", span, cause, fix)])
 
 
 class _Reverse(Transcriber):
@@ -64,8 +79,8 @@ class _Reverse(Transcriber):
     def transcribe(self) -> Function:
         function, b, sweep = self.derivative.of, self.b, self.sweep
         inputs = [function.params[k] for k in self.derivative.inputs]
-        self.shadows = {x: Slot(x.type, derived_name(x), x.shape) for x in inputs if isinstance(x, Slot)}
-        given = list(self.shadows.values())
+        given = [Slot(x.type, derived_name(x), x.shape) for x in inputs if isinstance(x, Slot)]
+        self.shadows.update(zip([x for x in inputs if isinstance(x, Slot)], given, strict=True))
         outputs = [function.results[k] for k in self.derivative.outputs]
         cotangents = [Var(x.type, "d_result") for x in outputs]
         with b.inside(Block((*sweep.renew(function.params), *given, *cotangents))) as body:

@@ -18,7 +18,23 @@ from slangdiff.autodiff.plan import Plan, Survey, bound, is_counted
 from slangdiff.autodiff.views import Quiet
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Values
-from slangdiff.ir.nodes import Apply, Block, Call, Load, Loop, Node, Slot, Space, Store, Trap, Value, Var, const
+from slangdiff.ir.nodes import (
+    Apply,
+    Atomic,
+    Barrier,
+    Block,
+    Call,
+    Load,
+    Loop,
+    Node,
+    Slot,
+    Space,
+    Store,
+    Trap,
+    Value,
+    Var,
+    const,
+)
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.types import BOOL
 
@@ -61,7 +77,7 @@ class Sweep(Rewriter):
         self.journal: dict[Node, Record] = {}
         self.overflowed: Slot | None = None  # whether a loop outran the journal
         self.copies: set[Node] = set()  # of primal nodes with side effects, which only happen if they are needed
-        self.quiet = {True: Quiet(self.now.muted), False: Quiet(plan.external)}
+        self.quiet = {True: Quiet(self.now.muted), False: Quiet(plan.external, is_replay=True)}
 
     @contextmanager
     def during(self, now: Pass) -> Iterator[None]:
@@ -76,13 +92,15 @@ class Sweep(Rewriter):
         now = self.now
         if record := now.recalling.get(node) or (not now.is_real and self.journal.get(node)):
             return self.recall(record)
-        if (isinstance(node, Store) and node.slot in now.muted) or (isinstance(node, Trap) and not now.is_real):
+        if (isinstance(node, Store) and node.slot in now.muted) or (
+            isinstance(node, Trap | Barrier) and not now.is_real
+        ):
             return ()
         if isinstance(node, Call):
             results = super().node(replace(node, callee=self.quiet[now.is_real].of(node.callee)))
         else:
             results = super().node(node)
-        if isinstance(node, Store | Call):
+        if isinstance(node, Store | Atomic | Call):
             self.copies.add(self.b.block.nodes[-1])
         for record in (now.recording.get(node), self.journal.get(node)):
             if record:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from slangdiff.autodiff.activity import active_arguments
 from slangdiff.autodiff.gates import Signal, Signals
+from slangdiff.diagnostics import error
 from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, named
@@ -22,10 +23,10 @@ class Transcriber:
         self.differentiator = differentiator
         self.derivative = derivative
         self.b = builder
-        self.active = differentiator.activity.of(derivative.of, derivative.inputs)
+        self.active = differentiator.active(derivative)
         self.algebra = Signals(builder)
         self.signals: dict[Value, Signal] = {}  # the tangent or adjoint of each primal variable that has one
-        self.shadows: dict[Value, Slot] = {}  # and of each active slot
+        self.shadows: dict[Value, Slot] = dict(derivative.buffers)  # and of each active slot
         self.refusals: dict[Function, CompileError] = {}  # stand-ins for derivatives that do not exist
 
     def settled(self, value: Value) -> Value:
@@ -36,8 +37,13 @@ class Transcriber:
             if isinstance(value, Slot) and value in self.active:
                 self.shadows[value] = self.b.alloc(value.type, value.shape, derived_name(value))
 
-    def clear_written(self, node: Node, sparing: Collection[Value] = ()) -> None:
+    def clear_written(self, node: Call, sparing: Collection[Value] = ()) -> None:
         """What a call writes without a derivative has a zero one."""
+        if node.no_diff and (lost := [x for x, _ in self.derivative.buffers if x in effects.of(node).writes]):
+            assert node.span is not None
+            message = f"`{node.callee.name}` is not differentiated here, but it writes to `{lost[0].name}`"
+            cause = "that tensor carries a derivative, which would be left as it was before the call"
+            raise CompileError([error(message, node.span, cause, f"mark `{node.callee.name}` [Differentiable]")])
         for arg in node.args:
             if arg in self.active and arg in effects.of(node).writes and arg not in sparing:
                 self.b.clear(self.shadows[arg])
@@ -46,7 +52,9 @@ class Transcriber:
         """The function to call, and its conventions. A custom one may have more inputs and outputs than we need."""
         callee, mode = node.callee, self.derivative.mode
         if callee.rules is None:
-            wanted = Derivative(callee, mode, active_arguments(node, self.active), tuple(outputs))
+            wanted = Derivative(
+                callee, mode, active_arguments(node, self.active), tuple(outputs), self.derivative.buffers
+            )
             return self.differentiator.transcribe(wanted), wanted
         custom = Derivative(callee, mode, callee.rules.inputs, callee.rules.outputs)
         try:
@@ -72,4 +80,4 @@ class Transcriber:
 def is_pure(function: Function) -> bool:
     """Whether it depends on its arguments and on constants alone, and writes no global."""
     touched = effects.of_function(function).slots
-    return not any(slot.space in (Space.STATIC, Space.BUFFER) for slot in touched)
+    return not any(slot.space is Space.STATIC or slot.space.is_communal for slot in touched)

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Values
-from slangdiff.ir.nodes import Block, Call, Function, Loop, Node, Slot, Store, Trap, Value, as_slot
+from slangdiff.ir.nodes import Barrier, Block, Call, Function, Loop, Node, Slot, Store, Trap, Value, as_slot
 from slangdiff.ir.rewriter import Rewriter
 
 
@@ -26,22 +26,26 @@ class Retarget(Rewriter):
 
 
 class Quiet(Rewriter):
-    """Drops traps, and the writes to some globals that nothing will read."""
+    """Drops the writes to some globals that nothing will read. A replay neither waits nor traps a second time."""
 
-    def __init__(self, muted: frozenset[Slot]) -> None:
+    def __init__(self, muted: frozenset[Slot], is_replay: bool = False) -> None:
         super().__init__(Builder())
         self.muted = muted
+        self.is_replay = is_replay
         self.cache: dict[Function, Function] = {}
 
     def of(self, function: Function) -> Function:
-        if not effects.of_function(function).writes & self.muted:
+        done = effects.of_function(function)
+        if not (done.writes & self.muted or (self.is_replay and done.syncs)):
             return function
         if function not in self.cache:
             self.cache[function] = self.function(function)
         return self.cache[function]
 
     def node(self, node: Node) -> Values:
-        if isinstance(node, Trap) or (isinstance(node, Store) and node.slot in self.muted):
+        if (self.is_replay and isinstance(node, Trap | Barrier)) or (
+            isinstance(node, Store) and node.slot in self.muted
+        ):
             return ()
         return super().node(replace(node, callee=self.of(node.callee)) if isinstance(node, Call) else node)
 

@@ -83,7 +83,7 @@ def _backward(export: Export, request: Request, primal: Task) -> Task:
     feeds += [Feed(port, "one" if is_seeded else "cotangent") for port in outputs]
     with_results = request.task == "value_and_grad"
     derivative = Derivative(
-        export.function, "bwd", _positions(inputs, "params"), _positions(outputs, "results"), with_results
+        export.function, "bwd", _positions(inputs, "params"), _positions(outputs, "results"), with_results=with_results
     )
     gradients: list[tuple[Port, Role | None]] = [(port, "gradient") for port in inputs if not port.field.axes]
     return Task(declare(derivative), primal.feeds + feeds, primal.yields * with_results + gradients)

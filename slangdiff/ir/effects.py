@@ -5,7 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from slangdiff.ir.nodes import Alloc, Apply, Call, Function, Intrinsic, Length, Load, Node, Slot, Store, Trap, Value
+from slangdiff.ir.nodes import (
+    Alloc,
+    Apply,
+    Atomic,
+    Barrier,
+    Call,
+    Function,
+    Intrinsic,
+    Length,
+    Load,
+    Node,
+    Slot,
+    Store,
+    Trap,
+    Value,
+)
 
 
 @dataclass(frozen=True)
@@ -14,6 +29,7 @@ class Effects:
     writes: frozenset[Slot] = frozenset()  # accumulating counts as writing alone
     measures: frozenset[Slot] = frozenset()  # buffers whose length is read
     traps: bool = False
+    syncs: bool = False  # it waits at a barrier
     has_rules: bool = False  # differentiating it would run a custom derivative or a substitute
 
     @property
@@ -42,7 +58,7 @@ def of_nodes(nodes: Iterable[Node]) -> Effects:
     writes: set[Slot] = set()
     measures: set[Slot] = set()
     own: set[Slot] = set()
-    traps = has_rules = False
+    traps = syncs = has_rules = False
     for node in nodes:
         if isinstance(node, Alloc):
             own.add(node.slot)
@@ -52,8 +68,9 @@ def of_nodes(nodes: Iterable[Node]) -> Effects:
             writes |= effects.writes
             measures |= effects.measures
             traps |= effects.traps
+            syncs |= effects.syncs
             has_rules |= effects.has_rules
-    return Effects(frozenset(reads - own), frozenset(writes - own), frozenset(measures), traps, has_rules)
+    return Effects(frozenset(reads - own), frozenset(writes - own), frozenset(measures), traps, syncs, has_rules)
 
 
 def _slots(values: Iterable[Value]) -> frozenset[Slot]:
@@ -66,6 +83,10 @@ def _compute(node: Node) -> Effects:
             return Effects(reads=_slots(node.args))
         case Store() | Intrinsic():
             return Effects(writes=_slots(node.args))
+        case Atomic():
+            return Effects(reads=_slots(node.args), writes=_slots(node.args))
+        case Barrier():
+            return Effects(syncs=True)
         case Length():
             return Effects(measures=_slots(node.args))
         case Trap():
@@ -77,7 +98,7 @@ def _compute(node: Node) -> Effects:
                 _slots(actual.get(x, x) for x in slots) for slots in (inner.reads, inner.writes, inner.measures)
             )
             has_rules = not node.no_diff and (inner.has_rules or callee.rules is not None)
-            return Effects(reads, writes, measures, inner.traps, has_rules)
+            return Effects(reads, writes, measures, inner.traps, inner.syncs, has_rules)
         case _ if node.blocks:
             return of_nodes(inner for block in node.blocks for inner in block.nodes)
         case _:

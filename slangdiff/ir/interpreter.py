@@ -11,6 +11,8 @@ from slangdiff.ir.nodes import (
     Access,
     Alloc,
     Apply,
+    Atomic,
+    Barrier,
     Block,
     Call,
     Const,
@@ -26,6 +28,7 @@ from slangdiff.ir.nodes import (
     Trap,
     Value,
 )
+from slangdiff.ir.ops import OPS
 from slangdiff.ir.types import F32, F64, Number, Scalar
 
 
@@ -119,6 +122,9 @@ class Interpreter:
                 return [Memory.dense([filler] * slot.size, slot.shape)]
             case Length():
                 return [args[0].shape[0]]
+            case Barrier():
+                self.barrier()
+                return ()
             case Trap():
                 self.traps += [node] * args[0]
                 return ()
@@ -133,10 +139,19 @@ class Interpreter:
         assert position is not None or node.checked, "an unchecked access is out of range"
         if isinstance(node, Load):
             return [type.convert(0 if position is None else memory.cells[position])]
+        if isinstance(node, Atomic):
+            old = type.convert(0 if position is None else memory.cells[position])
+            if position is not None and (node.operation != "compare_exchange" or old == args[-2]):
+                combine = OPS.get(node.operation)
+                memory.cells[position] = combine.evaluate(type, type, [old, args[-1]]) if combine else args[-1]
+            return [old]
         assert isinstance(node, Store)
         if position is not None:
             memory.cells[position] = type.convert(memory.cells[position] + args[-1]) if node.accumulates else args[-1]
         return ()
+
+    def barrier(self) -> None:
+        """A thread on its own has none to wait for."""
 
     def intrinsic(self, node: Intrinsic, args: list[Any]) -> Sequence[Any]:
         raise NotImplementedError(f"`{node.name}` only has a meaning in a kernel")

@@ -52,7 +52,13 @@ class Space(Enum):
     STATIC = "static"  # a mutable global of which each thread has its own; it starts as zeros
     CONSTANT = "constant"  # a global table: `data` holds it
     UNIFORM = "uniform"  # a global that the host sets and no thread writes
+    SHARED = "shared"  # a global that the threads of a group share; it starts as anything
     BUFFER = "buffer"  # a global that all threads and the host share
+
+    @property
+    def is_communal(self) -> bool:
+        """Whether other threads may write it."""
+        return self in (Space.SHARED, Space.BUFFER)
 
 
 DYNAMIC = -1  # the length of a buffer's first axis, which `Length` reads
@@ -157,6 +163,24 @@ class Store(Access):
     accumulates: bool = False
 
 
+AtomicOperation = Literal["add", "min", "max", "and", "or", "xor", "exchange", "compare_exchange"]
+
+
+@dataclass(eq=False)
+class Atomic(Access):
+    """Combines an element with its last argument in one step, and gives what the element held. It has no derivative.
+
+    The value that `compare_exchange` expects to find comes before the one that it writes.
+    """
+
+    operation: AtomicOperation = "add"
+
+
+@dataclass(eq=False)
+class Barrier(Node):
+    """Waits for every thread of the group, and sees what they have written."""
+
+
 @dataclass(eq=False)
 class Length(Node):
     """The length of the first axis of a buffer."""
@@ -224,6 +248,8 @@ class Derivative:
     mode: Mode
     inputs: tuple[int, ...]  # positions of float parameters: scalars, and slots whether read or written
     outputs: tuple[int, ...]  # positions of float results
+    # Buffers that carry a derivative, each with the buffer that is its tangent or its shadow.
+    buffers: tuple[tuple[Slot, Slot], ...] = ()
     with_results: bool = False  # a backward derivative returns R first
 
 

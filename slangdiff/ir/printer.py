@@ -11,6 +11,7 @@ from slangdiff.ir.nodes import (
     Access,
     Alloc,
     Apply,
+    Atomic,
     Block,
     Call,
     Const,
@@ -89,6 +90,10 @@ class _Printer:
             case Store():
                 verb = "accumulate" if node.accumulates else "store"
                 return f"{verb} {self.element(node)}, {self.value(node.args[-1])}"
+            case Atomic():
+                return (
+                    f"atomic {node.operation} {self.element(node)}, {self.values(node.args[len(node.indices) + 1 :])}"
+                )
             case Access():
                 return f"load {self.element(node)}"
             case Call(callee=callee):

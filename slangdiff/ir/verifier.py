@@ -8,6 +8,7 @@ from slangdiff.ir.nodes import (
     TRUE,
     Access,
     Apply,
+    Atomic,
     Block,
     Call,
     Const,
@@ -18,7 +19,6 @@ from slangdiff.ir.nodes import (
     Node,
     Slot,
     Space,
-    Store,
     Trap,
     Value,
     reachable,
@@ -90,7 +90,10 @@ def _is_well_typed(node: Node) -> bool:
             if isinstance(node, Load):
                 return args[1:] == indices and results == [slot.type]
             writable = slot.space not in (Space.CONSTANT, Space.UNIFORM)
-            return isinstance(node, Store) and writable and args[1:] == [*indices, slot.type]
+            if isinstance(node, Atomic):
+                operands = [slot.type] * (2 if node.operation == "compare_exchange" else 1)
+                return slot.space.is_communal and args[1:] == [*indices, *operands] and results == [slot.type]
+            return writable and args[1:] == [*indices, slot.type]
         case Call(callee=callee):
             return args == _types(callee.params) and results == _types(callee.results)
         case If():

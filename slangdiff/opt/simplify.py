@@ -19,7 +19,6 @@ from slangdiff.ir.nodes import (
     Const,
     Function,
     If,
-    Load,
     Loop,
     Node,
     Slot,
@@ -109,7 +108,7 @@ class _Simplifier(Rewriter):
             if not isinstance(index, Const):
                 return None
             if index.value < 0 or index.value >= length >= 0:
-                return (const(slot.type, 0),) if isinstance(node, Load) else ()
+                return (const(slot.type, 0),) * len(node.results)
             position = position * length + int(index.value)
         return (const(slot.type, slot.data[position]),) if slot.space is Space.CONSTANT else None
 
@@ -200,7 +199,8 @@ class _Simplifier(Rewriter):
         inner = effects.of_function(callee)
         if node.no_diff:
             # A backward derivative performs the side effects of such a call together or not at all.
-            has_side_effects = any(slot.space is not Space.LOCAL for slot in inner.writes)
-            takes_floats = any(isinstance(x, Slot) and x.type.is_float for x in node.args)
+            has_side_effects = inner.syncs or any(slot.space is not Space.LOCAL for slot in inner.writes)
+            # Inlined, what it reads from arrays and buffers could carry a derivative.
+            takes_floats = any(x.type.is_float and x.space in (Space.LOCAL, Space.BUFFER) for x in inner.slots)
             return has_side_effects or takes_floats or inner.has_rules or callee.prefer == "checkpoint"
         return callee.rules is not None or bool(node.frozen) or callee.prefer is not None
