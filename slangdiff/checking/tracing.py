@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from slangdiff.diagnostics import Span
+from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir.interpreter import Interpreter, Memory
 from slangdiff.ir.nodes import Access, Apply, Block, Call, Function, Load, Node, Slot, Space, Store
@@ -38,6 +39,14 @@ class CustomCall:
 
 def copied(value: Any) -> Any:
     return replace(value, cells=list(value.cells)) if isinstance(value, Memory) else value
+
+
+def _serves(rule: Callable[[], Function] | None) -> bool:
+    """A rule may be there only to refuse its mode."""
+    try:
+        return rule is not None and rule() is not None
+    except CompileError:
+        return False
 
 
 class _Stopper(Interpreter):
@@ -83,7 +92,7 @@ class _Stopper(Interpreter):
         for k in sorted(node.frozen) if self._is_stopping() else ():
             args[k] = replace(args[k], cells=self.stop(node, list(args[k].cells)))
         rules = node.callee.rules
-        if rules and (rules.fwd or rules.bwd):
+        if rules and (_serves(rules.fwd) or _serves(rules.bwd)):
             return self.call_custom(node, args)
         if rules and rules.substitute and self._is_stopping():
             self.substituted(node)

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from slangdiff.codegen.abi import Key, Role
-from slangdiff.errors import ArgumentError
-from slangdiff.ir.signature import VOID, BufferType, DataType, Export, Field, Path, fields
+from slangdiff.errors import ArgumentError, Error
+from slangdiff.ir.signature import VOID, BufferType, DataType, Export, Field, Path, StructType, fields
 from slangdiff.runtime.buffers import Buffer
 from slangdiff.runtime.memory import Array, is_resident
 from slangdiff.runtime.values import (
@@ -46,6 +46,7 @@ class Arguments:
 class Binder:
     def __init__(self, export: Export, other_globals: Collection[str], dispatched: bool = False) -> None:
         """`other_globals` may be passed though the function never reads them. A dispatch supplies system values."""
+        _refuse_hidden_globals(export)
         self.name = export.name
         taken = [p for p in export.parameters if p.direction != "out" and not (dispatched and p.semantic)]
         self.parameters = {parameter.name: parameter for parameter in taken}
@@ -180,6 +181,18 @@ class Binder:
         if part.shape and array.shape[-len(part.shape) :] != part.shape:
             return _reshaped(array, part, type, role)
         return array
+
+
+def _refuse_hidden_globals(export: Export) -> None:
+    """The buffers in a parameter count as globals, but any other global of that name could not be told from it."""
+    types = {parameter.name: parameter.type for parameter in export.parameters}
+    paths = [variable.path for variable in export.globals]
+    for name, *rest in paths:
+        type = types.get(name)
+        for member in rest:
+            type = dict(type.members).get(member) if isinstance(type, StructType) else None
+        if name in types and (not isinstance(type, BufferType) or paths.count((name, *rest)) > 1):
+            raise Error(f"`{export.name}` has a parameter `{name}` and also uses a global of that name: rename one")
 
 
 def _reshaped(array: Array, part: Field, type: DataType, role: Role) -> Array:

@@ -6,7 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from slangdiff.codegen.abi import Kernel, Schedule
+from slangdiff.codegen.abi import Argument, Kernel, Schedule
+from slangdiff.ir import effects
 
 Preference = Literal["auto", "items", "lanes"]
 Layout = tuple[Schedule, int]  # a schedule and a group size
@@ -14,6 +15,13 @@ Layout = tuple[Schedule, int]  # a schedule and a group size
 # Takes a value for each of a kernel's arguments and the number of groups, and returns when the kernel has finished.
 # Arrays are dense, and are written in place.
 Launcher = Callable[[Sequence[Any], int], None]
+
+
+def written_arguments(kernel: Kernel) -> set[Argument]:
+    """A writable buffer is among them only if the kernel has a store to it."""
+    slots = effects.of_function(kernel.function).writes & kernel.placements.keys()
+    stored = {kernel.placements[slot].argument for slot in slots}
+    return {x for x in kernel.arguments if x.written and (x.role != "buffer" or x in stored)}
 
 
 class Device(ABC):

@@ -7,6 +7,7 @@ import os
 import threading
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from slangdiff.errors import DeviceError
 from slangdiff.ir.nodes import reachable
 from slangdiff.ir.types import F64
 from slangdiff.runtime import hosting
-from slangdiff.runtime.device import Device, Launcher, Layout, Preference
+from slangdiff.runtime.device import Device, Launcher, Layout, Preference, written_arguments
 
 _LANE_WIDTHS = (16, 8, 4)
 _WORK_GROUP_SIZES = (64, 16, 4, 1)
@@ -119,7 +120,8 @@ class OpenCLDevice(Device):
         built = self.build(render_kernel(kernel, target="opencl"), kernel.name)
         built.set_scalar_arg_dtypes([None if argument.is_array else np.int32 for argument in kernel.arguments])
         local_size = kernel.group_size if kernel.schedule == "items" else 1
-        arrays = [(k, argument) for k, argument in enumerate(kernel.arguments) if argument.is_array]
+        written = written_arguments(kernel)
+        arrays = [(k, replace(x, written=x in written)) for k, x in enumerate(kernel.arguments) if x.is_array]
         return functools.partial(self._launch, built, local_size, arrays)
 
     def build(self, source: str, name: str) -> cl.Kernel:

@@ -13,7 +13,7 @@ from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.signature import Path
 from slangdiff.ir.types import I32
 from slangdiff.runtime.binding import Binder
-from slangdiff.runtime.device import Device, Layout
+from slangdiff.runtime.device import Device, Layout, written_arguments
 from slangdiff.runtime.memory import Shape
 from slangdiff.runtime.values import title
 
@@ -29,6 +29,7 @@ class Plan:
     groups: int
     numbers: Mapping[str, int]  # the kernel's int arguments, by role
     shapes: Mapping[Key, Shape]  # of the arrays that the kernel reads, once broadcast
+    buffers: Mapping[Path, bool]  # those that it uses, and whether it writes each
 
 
 def batch_shapes(binder: Binder, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
@@ -113,7 +114,9 @@ def make_plan(kernel: Kernel, device: Device, batch: Shape, shapes: Mapping[Key,
             is_whole = argument.shared or math.prod(shape) == count * math.prod(argument.shape)
             expanded[argument.role, argument.path] = shape if is_whole else batch + argument.shape
     numbers = {"count": count, "rounds": rounds, "width": width, "height": height}
-    return Plan(kernel, batch, _ceiling(count, rounds * kernel.group_size), numbers, expanded)
+    written = written_arguments(kernel)
+    buffers = {x.path: x in written for x in kernel.arguments if x.role == "buffer"}
+    return Plan(kernel, batch, _ceiling(count, rounds * kernel.group_size), numbers, expanded, buffers)
 
 
 def _rounds(kernel: Kernel, device: Device, count: int) -> int:

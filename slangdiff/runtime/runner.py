@@ -73,7 +73,7 @@ class Runner:
         device, memory = self.place(bound)
         plan = self._plan(task, bound, wrt, grid, device)
         kernel = plan.kernel
-        buffers = self._stage(kernel, bound, memory) if self.binder.buffers else {}
+        buffers = self._stage(plan, bound, memory) if plan.buffers else {}
         values = [self._value(argument, plan, bound, buffers, memory) for argument in kernel.arguments]
         if plan.groups:
             self._launcher(device, kernel)(values, plan.groups)
@@ -88,15 +88,15 @@ class Runner:
     def snapshot(self, bound: Arguments) -> Arguments:
         """Copies of all that the primal reads, to be taken before it runs."""
         device, memory = self.place(bound)
-        kernel = self._plan("primal", bound, frozenset(), (), device).kernel
+        plan = self._plan("primal", bound, frozenset(), (), device)
         return Arguments(
             {
                 key: memory.copy(array, array.shape, STORED[self.binder.fields[key[1]].scalar])
                 for key, array in bound.arrays.items()
             },
             bound.buffers,
-            snapshots={path: buffer.copy(memory) for path, buffer in self._stage(kernel, bound, memory).items()},
-            overwritten=frozenset(x.path for x in kernel.arguments if x.role == "buffer" and x.written),
+            snapshots={path: buffer.copy(memory) for path, buffer in self._stage(plan, bound, memory).items()},
+            overwritten=frozenset(path for path, written in plan.buffers.items() if written),
         )
 
     def _plan(self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device) -> Plan:
@@ -136,11 +136,9 @@ class Runner:
     def _missing(self, kind: str, path: Path) -> ArgumentError:
         return ArgumentError(f"`{self.export.name}` uses the {kind} {title(path)}, which is missing: pass it by name")
 
-    def _stage(self, kernel: Kernel, bound: Arguments, memory: Memory) -> dict[Path, Buffer]:
-        used = {x.path: x.written for x in kernel.arguments if x.role == "length"}
-        used |= {x.path: x.written for x in kernel.arguments if x.role == "buffer"}
+    def _stage(self, plan: Plan, bound: Arguments, memory: Memory) -> dict[Path, Buffer]:
         buffers = {}
-        for path, written in used.items():
+        for path, written in plan.buffers.items():
             if path not in bound.buffers:
                 raise self._missing("buffer", path)
             if written and path in bound.overwritten:

@@ -1,0 +1,151 @@
+"""Choosing an OpenCL device, arrays that live on one, and the ways in which a driver can take its host down."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+import pytest
+from numpy.testing import assert_array_equal
+
+import slangdiff as sd
+
+SOURCE = """
+    struct Pair : IDifferentiable { float a; float2 b; }
+    RWStructuredBuffer<float> cells;
+    [Differentiable] float product(float x, float y) { return x * y; }
+    [Differentiable] float blend(Pair p) { return p.a * p.b.y; }
+    [numthreads(1, 1, 1)] void bump(uint3 id : SV_DispatchThreadID) { cells[id.x] += 1; }
+"""
+LARGE = """
+    float last(float x, int n) {
+        float cells[SIZE];
+        for (int i = 0; i <= n; i++) cells[i] = x + i;
+        return cells[n / 2];
+    }
+"""
+
+
+@pytest.fixture(scope="module")
+def queue(opencl):
+    return cl.CommandQueue(cl.Context([opencl]))
+
+
+@pytest.fixture(scope="module")
+def m():
+    return sd.loads(SOURCE, device="interpreter")  # device arrays overrule this
+
+
+def python(script, **environment):
+    header = f"import os, sys, slangdiff as sd\nproduct = sd.loads({SOURCE!r}).product\n"
+    environment = os.environ | {"SLANGDIFF_DEVICE": ""} | environment
+    return subprocess.run(
+        [sys.executable, "-c", header + script], env=environment, capture_output=True, text=True, timeout=60
+    )
+
+
+def test_a_device_is_named_by_index_by_name_or_as_a_pyopencl_object(opencl, queue):
+    for device in (0, opencl.name[:6].upper(), opencl, queue.context, queue):
+        assert sd.loads(SOURCE, device=device).product(2, 3) == 6
+
+
+def test_an_unknown_device_is_an_error_on_first_use_that_lists_the_known_ones(opencl, monkeypatch):
+    monkeypatch.setenv("SLANGDIFF_DEVICE", "abacus")
+    module = sd.loads(SOURCE)
+    with pytest.raises(sd.DeviceError, match=r"no device matches `abacus`. There are:\n  0: "):
+        module.product(2, 3)
+
+
+def test_with_no_driver_the_error_says_what_to_install(monkeypatch):
+    monkeypatch.setattr(cl, "get_platforms", list)
+    with pytest.raises(sd.DeviceError, match=r"no OpenCL device was found: install .*pocl"):
+        sd.loads(SOURCE, device=0).product(2, 3)
+
+
+def test_results_stay_on_the_device_of_the_arguments(m, queue):
+    x = cl.array.to_device(queue, np.arange(6, dtype=np.float32))
+    y = m.product(x, 2)
+    assert isinstance(y, cl.array.Array) and y.context == queue.context
+    assert_array_equal(y.get(), 2 * np.arange(6))
+
+
+def test_device_arrays_are_broadcast_converted_and_summed_there(m, queue):
+    x, y = np.arange(12, dtype=np.int32).reshape(6, 2), np.arange(5, dtype=np.float32)
+    column, row = cl.array.to_device(queue, x)[1:, 1:], cl.array.to_device(queue, y)
+    out = cl.array.to_device(queue, np.zeros(6, np.float32))
+
+    grads = m.product.vjp((column, row), 1, out={"y": out[1:]})
+    assert_array_equal(grads["x"].get(), np.full((5, 1), y.sum()))
+    assert_array_equal(out.get(), [0, *[x[1:, 1].sum()] * 5])
+
+    loss, grads = m.product.value_and_grad((row, 2))
+    assert (loss.get(), grads["y"].get()) == (20, 10)
+
+
+def test_a_pullback_owns_a_copy_of_a_device_array(m, queue):
+    x = cl.array.to_device(queue, np.array([1, 2], np.float32))
+    _, back = m.product.pullback((x, x))
+    x.set(np.zeros(2, np.float32))
+    assert_array_equal(back(1)["x"].get(), [1, 2])
+
+
+def test_a_structured_device_array_is_a_struct(m, queue):
+    pairs = np.array([(2, (0, 3)), (4, (0, 5))], [("a", "f4"), ("b", "f4", 2)])
+    assert_array_equal(m.blend.jacobian((cl.array.to_device(queue, pairs),))["p"]["b"].get(), [[0, 2], [0, 4]])
+
+
+def test_a_device_buffer_is_updated_in_place(m, queue):
+    cells = cl.array.to_device(queue, np.zeros(4, np.float32))
+    m.bump.dispatch(4, cells=cells)
+    m.bump.dispatch(2, cells=cells[1:])
+    assert_array_equal(cells.get(), [1, 2, 2, 1])
+
+
+def test_arrays_from_two_contexts_are_refused(m, opencl, queue):
+    x, y = (cl.array.to_device(q, np.ones(2, np.float32)) for q in (queue, cl.CommandQueue(cl.Context([opencl]))))
+    with pytest.raises(sd.ArgumentError, match="must share a context"):
+        m.product(x, y)
+
+
+def test_threads_can_share_a_function(on_opencl):
+    product, x = on_opencl(SOURCE).product, np.arange(1000)
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda k: product(x[: 500 + k], k), range(200)))
+    for k, result in enumerate(results):
+        assert_array_equal(result, x[: 500 + k] * k)
+
+
+@pytest.mark.parametrize("schedule", ["items", "lanes"])
+def test_groups_shrink_so_that_large_local_arrays_fit_the_stack(on_opencl, schedule):
+    last = on_opencl(LARGE, defines={"SIZE": 300_000}, schedule=schedule).last
+    assert_array_equal(last(np.arange(70), 299_998), np.arange(70) + 149_999)
+
+
+def test_an_array_too_large_for_one_thread_is_an_error(on_opencl, opencl):
+    if not opencl.type & cl.device_type.CPU:
+        pytest.skip("only a CPU keeps arrays on a stack")
+    with pytest.raises(sd.DeviceError, match="bytes of arrays for each thread"):
+        on_opencl(LARGE, defines={"SIZE": 16_000_000}).last(1, 2)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_use_after_a_fork_raises_where_it_would_hang(opencl):
+    finished = python("product(1, 2)\nif os.fork() == 0:\n    product(1, 2)\nelse:\n    os.wait()")
+    assert "DeviceError: OpenCL was started before this process was forked" in finished.stderr
+
+
+def test_a_missing_linker_is_an_error_where_pocl_would_abort(opencl, monkeypatch):
+    from slangdiff.runtime import hosting
+
+    monkeypatch.setattr(hosting, "_has_usual_toolchain", lambda: False)
+    monkeypatch.setattr(hosting, "_TRIAL", "raise SystemExit(134)")
+    with pytest.raises(sd.DeviceError, match=r"needs a linker .* `apt install gcc libc6-dev`"):
+        hosting.require_linker(opencl.platform.version)
+
+
+def test_the_driver_prints_nothing(opencl):
+    finished = python("assert product([1, 2], 3).tolist() == [3, 6]", POCL_KERNEL_CACHE="0")
+    assert (finished.returncode, finished.stdout, finished.stderr) == (0, "", "")

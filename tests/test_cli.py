@@ -1,0 +1,190 @@
+"""The commands: what they print, where, and with which exit status."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+
+from slangdiff.cli import main
+
+SHADERS = {
+    "good.slang": """
+        #ifndef GAIN
+        #define GAIN 1
+        #endif
+        RWStructuredBuffer<float> cells;
+        struct Line : IDifferentiable { float slope; float offset; }
+        [Differentiable] float2 scale(float2 v, float k) { return GAIN * v * k; }
+        [ForwardDifferentiable] float height(Line line, float x) { return line.slope * x + line.offset; }
+        float plain(float x) { return x; }
+        [numthreads(2, 1, 1)] void bump(uint3 id : SV_DispatchThreadID) { cells[id.x] += 1; }
+    """,
+    "bad.slang": "float f() { return missing; }",
+    "wrong.slang": """
+        void slope(inout DifferentialPair<float> x, float d) { x = diffPair(x.p, 3 * d); }
+        [BackwardDerivative(slope)] float twice(float x) { return 2 * x; }
+    """,
+}
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def slangdiff(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SLANGDIFF_DEVICE", "interpreter")
+    for name, text in SHADERS.items():
+        Path(name).write_text(text)
+    return lambda line: Outcome(main(line.split()), *capsys.readouterr())
+
+
+def defined(source):
+    names = [f"{name}{suffix}" for name in ("scale", "height", "plain", "twice") for suffix in ("", "_fwd", "_bwd")]
+    return [name for name in names if f" {name}(" in source]
+
+
+def test_translate_emits_every_differentiable_function_in_every_mode_it_has(slangdiff):
+    status, out, err = slangdiff("translate good.slang")
+    assert (status, err) == (0, "")
+    assert defined(out) == ["scale", "scale_fwd", "scale_bwd", "height", "height_fwd"]
+
+
+def test_translate_emits_what_is_named(slangdiff):
+    assert defined(slangdiff("translate good.slang -f scale --mode bwd --wrt k").out) == ["scale_bwd"]
+    assert defined(slangdiff("translate good.slang -f plain").out) == ["plain"]
+    assert "kernel void bump" in slangdiff("translate good.slang -e bump").out
+
+
+def test_a_mode_that_a_custom_derivative_lacks_is_left_out_unless_asked_for(slangdiff):
+    status, out, err = slangdiff("translate wrong.slang")
+    assert (status, defined(out)) == (0, ["twice", "twice_bwd"])
+    assert "warning: the mode `fwd` of `twice` is left out" in err
+    assert slangdiff("translate wrong.slang --mode fwd").status == 1
+
+
+def test_translate_writes_code_and_reflection_to_files(slangdiff):
+    assert slangdiff("translate good.slang -o out.cl --reflect out.json") == (0, "", "")
+    assert Path("out.cl").read_text() == slangdiff("translate good.slang").out
+    assert "scale_bwd" in json.dumps(json.loads(Path("out.json").read_text()))
+
+
+@pytest.mark.parametrize("rest", ["bad.slang", "good.slang -f absent", "good.slang --reflect absent/out.json"])
+def test_a_failed_translate_leaves_the_output_untouched(slangdiff, rest):
+    Path("out.cl").write_text("before")
+    assert slangdiff(f"translate -o out.cl {rest}").status == 1
+    assert Path("out.cl").read_text() == "before"
+    assert {path.name for path in Path().iterdir()} == {*SHADERS, "out.cl"}
+
+
+def test_dump_ir_prints_the_stages_asked_for(slangdiff):
+    def headings(stage):
+        out = slangdiff(f"translate good.slang -f scale --mode bwd --dump-ir {stage}").out
+        return [line.rpartition(" ")[2] for line in out.splitlines() if line.startswith("// scale, bwd:")]
+
+    assert headings("final") == ["final"]
+    assert headings("all") == ["lowered", "optimised", "differentiated", "final"]
+
+
+@pytest.mark.parametrize("command", ["check", "translate"])
+def test_compiling_imports_neither_numpy_nor_pyopencl(slangdiff, command):
+    script = (
+        "import sys; from slangdiff.cli import main; sys.exit(main() or {'numpy', 'pyopencl'} & set(sys.modules) or 0)"
+    )
+    finished = subprocess.run([sys.executable, "-c", script, command, "good.slang"], capture_output=True, text=True)
+    assert (finished.returncode, finished.stderr) == (0, "")
+
+
+def test_check_is_silent_on_success_and_goes_on_after_a_failure(slangdiff):
+    assert slangdiff("check good.slang") == (0, "", "")
+    status, out, err = slangdiff("check bad.slang good.slang absent.slang")
+    assert (status, out) == (1, "")
+    assert "bad.slang:1:20" in err and "absent.slang" in err
+
+
+@pytest.mark.parametrize(
+    ("rest", "out"),
+    [
+        ("-f scale [1,2] 3", "result = [3.0, 6.0]\n"),
+        ("scale 1,2 -0.5 -D GAIN=2", "result = [-1.0, -2.0]\n"),
+        ("-f scale k=3 v=[1,2] --tangent k=1", "result = [3.0, 6.0]\nd_result = [1.0, 2.0]\n"),
+        ("-f scale [1,2] 3 --cotangent [1,0]", "result = [3.0, 6.0]\nd_v = [3.0, 0.0]\nd_k = 1.0\n"),
+        ("-f scale [1,2] 3 --wrt k", "result = [3.0, 6.0]\nd_k = 3.0\n"),
+        ("-f height {slope:2,offset:1} 3", "result = 7.0\n"),
+        ("-f height line.slope=2 line.offset=1 x=3", "result = 7.0\n"),
+        ("-e bump cells=[5,5,5]", "cells = [6.0, 6.0, 5.0]\n"),
+        ("--threads 3 cells=[5,5,5]", "cells = [6.0, 6.0, 6.0]\n"),
+    ],
+)
+def test_run_takes_literals(slangdiff, rest, out):
+    assert slangdiff(f"run good.slang {rest}") == (0, out, "")
+
+
+def test_run_reads_and_writes_numpy_files(slangdiff):
+    np.save("v.npy", [[1, 2], [3, 4]])
+    assert slangdiff("run good.slang -f scale v.npy 2 -o y.npy") == (0, "", "")
+    assert np.load("y.npy").tolist() == [[2, 4], [6, 8]]
+    slangdiff("run good.slang -f scale v=v.npy k=2 --mode bwd -o all.npz")
+    assert np.load("all.npz")["d_k"] == 10
+
+
+def test_gradcheck_exits_with_1_if_a_derivative_is_wrong(slangdiff):
+    status, out, _ = slangdiff("gradcheck good.slang --samples 2 --range k=1:2")
+    assert status == 0 and "scale: passed" in out and "height: passed" in out
+    status, out, _ = slangdiff("gradcheck wrong.slang -f twice 0.5 --json")
+    assert (status, json.loads(out)["passed"]) == (1, False)
+
+
+def test_devices_lists_them_by_index(slangdiff, opencl):
+    status, out, _ = slangdiff("devices")
+    assert status == 0 and out.startswith("0: ") and opencl.name.strip() in out
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("translate absent.slang", "absent.slang"),
+        ("translate good.slang -f scael", "did you mean `scale`"),
+        ("translate good.slang -f height --mode bwd", "only forward-differentiable"),
+        ("translate good.slang -e plain", "not a compute entry point"),
+        ("translate good.slang --wrt lines", "did you mean `line`"),
+        ("translate good.slang -o good.slang", "one of the inputs"),
+        ("translate good.slang --templates absent", "not a folder"),
+        ("run good.slang -f scale [1,2,3] 1", "`v` has type float2"),
+        ("run good.slang -f plain [1,", "cannot read the value `[1,`"),
+        ("run good.slang -f plain absent.npy", "absent.npy: No such file"),
+        ("run good.slang -f scale [1,2] 1 --mode bwd -o y.npy", "name a .npz file"),
+        ("gradcheck good.slang -f plain", "not differentiable"),
+    ],
+)
+def test_a_fault_in_the_input_is_a_message_and_the_status_1(slangdiff, line, message):
+    status, out, err = slangdiff(line)
+    assert (status, out) == (1, "")
+    assert err.startswith("error: ") and message in err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "",
+        "frobnicate",
+        "translate",
+        "translate good.slang -t cuda",
+        "translate good.slang --mode sideways",
+        "translate good.slang --dump-ir nowhere",
+        "translate good.slang -D =1",
+        "run good.slang -f scale --tangent k=1 --cotangent 1",
+        "gradcheck good.slang --range k=2:1",
+    ],
+)
+def test_a_wrong_command_line_gives_the_usage_and_the_status_2(slangdiff, line):
+    status, out, err = slangdiff(line)
+    assert (status, out) == (2, "")
+    assert err.startswith("usage: slangdiff")
