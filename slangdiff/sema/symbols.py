@@ -52,9 +52,14 @@ class Symbol:
         """Such as `shapes.Sphere.distance`."""
         return f"{self.owner.qualified_name}.{self.name}" if self.owner else self.name
 
-    def has(self, word: str) -> bool:
-        """Whether it is declared with this modifier or attribute: `has("static")`, `has("ForceInline")`."""
-        return self.syntax.modifiers.has(word)
+    @property
+    def holder(self) -> Symbol | None:
+        """Its owner, or for an accessor, the owner of the property."""
+        return self.owner.owner if isinstance(self.owner, Property) else self.owner
+
+    def has(self, *words: str) -> bool:
+        """Whether it is declared with any of these modifiers or attributes: `has("static")`, `has("ForceInline")`."""
+        return self.syntax.modifiers.has(*words)
 
     def spelling(self, arguments: tuple[Argument, ...]) -> str:
         """Its qualified name with generic arguments, such as `Layer<4>.eval`."""
@@ -69,9 +74,13 @@ class Symbol:
 class Container(Symbol):
     """A declaration with members."""
 
+    inner: Scope  # where the names in its members are looked up
+
     def __init__(self, name: str, syntax: ast.Declaration, scope: Scope, owner: Symbol | None) -> None:
         super().__init__(name, syntax, scope, owner)
         self.members: dict[str, list[Symbol]] = {}
+        self.declared: list[Symbol] = []  # in order
+        self.field_notes: list[ast.Declaration] = []  # the `extern` fields of an extension
 
 
 class Namespace(Container):
@@ -117,12 +126,14 @@ class Case(Symbol):
 class Field(Symbol):
     """A field of a struct. A struct's base, if it has one, is its first field."""
 
+    syntax: ast.Variable
     index: int = 0
 
 
 class Global(Symbol):
     """A variable that outlives calls: at file scope, or `static` in a type or a function. Buffers are `uniform`."""
 
+    syntax: ast.Variable
     storage: Storage = "uniform"
 
 
@@ -132,10 +143,24 @@ class Function(Symbol):
     An instance method takes `this` as its first parameter. A constructor is a static function that returns the value.
     """
 
+    syntax: ast.Function
+
     @property
     def is_requirement(self) -> bool:
-        owner = self.owner.owner if isinstance(self.owner, Property) else self.owner
-        return isinstance(owner, Interface)
+        return isinstance(self.holder, Interface)
+
+    @property
+    def is_constructor(self) -> bool:
+        return self.name == "__init"
+
+    @property
+    def takes_this(self) -> bool:
+        is_member = isinstance(self.holder, Nominal | Extension)
+        return is_member and not self.is_constructor and not self.has("static")
+
+
+class Adapter(Function):
+    """A function that the checker made up, to give another the exact signature that its callers expect."""
 
 
 class Property(Container):

@@ -281,6 +281,25 @@ class StaticValue(Symbolic):
         return f"{self.arguments[-1]}.{self.decl.name}"
 
 
+@dataclass(frozen=True, repr=False)
+class Measure(Symbolic):
+    """`sizeof` or `alignof` of a type not known yet."""
+
+    name: str
+    type: Type
+    span: Span = field(compare=False)
+
+    @property
+    def parts(self) -> tuple[Argument, ...]:
+        return (self.type,)
+
+    def with_parts(self, parts: tuple[Argument, ...]) -> Term:
+        return Measure(self.name, as_type(parts[0]), self.span)
+
+    def __str__(self) -> str:
+        return f"{self.name}({self.type})"
+
+
 Parameter: TypeAlias = TypeParameter | ValueParameter
 Bindings: TypeAlias = Mapping[Parameter, Argument]
 

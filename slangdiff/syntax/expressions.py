@@ -29,6 +29,7 @@ _AFTER_GENERIC = frozenset(
     ("(", ")", "[", "]", "{", "}", ".", "::", ",", ";", ":", "?", "==", "!=", "&&", "||", ">", "")
 )
 _LAYOUT_WORDS = frozenset(("row_major", "column_major", "unorm", "snorm", "const", "no_diff", "dyn", "some"))
+_PACK_QUERIES = ("__packBranch", "__first", "__last", "__trimFirst", "__trimLast")
 _BUILTIN_TYPE = re.compile(r"(bool|half|float|double|u?int)(\d+_t)?([1-4](x[1-4])?)?")
 _TYPE_INTRODUCERS = frozenset(("struct", "enum", "class", "interface", "typealias", "associatedtype"))
 
@@ -190,6 +191,8 @@ class ExpressionParser(Cursor):
             self.advance()
             self.skip()
             return ast.Unsupported(token.span, "inline assembly")
+        if token.text in _PACK_QUERIES:
+            return self._type_head()
         if self.at_name() or token.text == "::":
             return self._name()
         if token.kind == "number":
@@ -219,7 +222,7 @@ class ExpressionParser(Cursor):
     def _parenthesised(self) -> ast.Expr:
         start = self.token.span
         starts_parameters = self.peek().text == ")" or self.at_name(2) or self.peek(2).text in ("<", ":")
-        if starts_parameters and self.attempt(self._lambda):
+        if self.peek().text != "(" and starts_parameters and self.attempt(self._lambda):
             return ast.Unsupported(self.since(start), "a lambda")
         opener = self.advance()
         is_pointer = self.peek().text == "*" and self.peek(2).text in (")", "*")
@@ -289,6 +292,9 @@ class ExpressionParser(Cursor):
             self.descend()
             self.type()
             return ast.Unsupported(self.since(start), "a function type")
+        if self.peek().text == "(" and self.accept(*_PACK_QUERIES):
+            self.skip()
+            return ast.Unsupported(self.since(start), "a variadic generic")
         if self.accept("unsigned"):
             self.accept("int")
             return ast.Name(self.since(start), "uint")

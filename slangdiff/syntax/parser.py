@@ -14,6 +14,7 @@ _MODIFIERS = frozenset(
     coherent row_major column_major unorm snorm nointerpolation noperspective linear centroid sample dynamic_uniform
     point line triangle lineadj triangleadj vertices indices primitives payload __global __extern_cpp""".split()  # noqa: SIM905
 )
+_BRACKETED_MODIFIERS = ("layout", "__implicit_conversion", "__target_intrinsic", "__glsl_extension", "__glsl_version")
 _TYPE_KEYWORDS = ("struct", "class", "interface", "enum")
 _LOCAL_KEYWORDS = (*_TYPE_KEYWORDS, "typedef", "typealias", "using", "var", "let", "__generic")
 
@@ -55,9 +56,9 @@ class Parser(StatementParser):
 
     def _modifiers(self) -> ast.Modifiers:
         items = self.attributes()
-        while self._at_modifier() or (self.at("layout") and self.peek().text == "("):
+        while self._at_modifier() or (self.token.text in _BRACKETED_MODIFIERS and self.peek().text == "("):
             word = self.advance()
-            if word.text == "layout":
+            if self.at("("):
                 self.skip()
             items += [ast.Attribute(word.span, word.text), *self.attributes()]
         return ast.Modifiers(items)
@@ -68,7 +69,11 @@ class Parser(StatementParser):
             self.advance()
         if self.at(*_LOCAL_KEYWORDS) and (self.peek().kind == "name" or self.peek().text in ("{", "<")):
             found = True
-        elif self.token.text in self.variable_names and not self.at_name(1):
+        elif (
+            self.token.text in self.variable_names
+            and not self.at_name(1)
+            and not (self.peek().text == "." and self.at_name(3))
+        ):
             found = False
         else:
             is_product = self.peek().text == "*" and not self.names_type(ast.Name(self.token.span, self.token.text))

@@ -1,0 +1,74 @@
+// Optional values, buffers, and values seen as bytes.
+
+// The checker knows the order of the fields. When there is no value, `value` is zero.
+struct Optional<T>
+{
+    bool hasValue;
+    T value;
+    __init() {}
+}
+
+extension<T : IDifferentiable> Optional<T> : IDifferentiable
+{
+    typealias Differential = Optional<T.Differential>;
+    static Differential dzero() { return none; }
+    static Differential dadd(Differential a, Differential b)
+    {
+        if (!a.hasValue)
+            return b;
+        if (!b.hasValue)
+            return a;
+        return T.dadd(a.value, b.value);
+    }
+}
+
+struct Conditional<T, let hasValue : bool>
+{
+    T storage[int(hasValue)];
+    __implicit_conversion(200) __init(T value) { set(value); }
+    Optional<T> get()
+    {
+        if (hasValue)
+            return storage[0];
+        return none;
+    }
+    [mutating] void set(T value)
+    {
+        if (hasValue)
+            storage[0] = value;
+    }
+}
+
+[__intrinsic("buffer_length")] uint __length<B>(B buffer);
+
+extension<T> StructuredBuffer<T> : IArray<T>
+{
+    T Load<I : __BuiltinIntegerType>(I index) { return this[index]; }
+    int getCount() { return int(__length(this)); }
+    void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = sizeof(T); }
+}
+
+extension<T> RWStructuredBuffer<T> : IArray<T>, IRWArray<T>
+{
+    T Load<I : __BuiltinIntegerType>(I index) { return this[index]; }
+    int getCount() { return int(__length(this)); }
+    void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = sizeof(T); }
+}
+
+[__intrinsic("reinterpret")] T reinterpret<T, U>(U value);
+[__intrinsic("reinterpret")] T bit_cast<T, U>(U value);
+[__intrinsic("dynamic_object")] T createDynamicObject<T, U>(uint id, U data);
+
+// The first scalar of a scalar, enum, vector or matrix, cast to T.
+[__op("cast")] T __first_scalar<T, U>(U value);
+
+T[N] makeArrayFromElement<T, let N : int>(T element)
+{
+    T result[N];
+    for (int i = 0; i < N; i++)
+        result[i] = element;
+    return result;
+}
+
+void debugBreak() {}
+void unused<T>(T value) {}

@@ -1,0 +1,444 @@
+"""Finding derivatives that are lost on the way to a differentiable output.
+
+A derivative is lost in a call to a function that cannot be differentiated, and in a store to a place that cannot hold
+one. That is harmless if the value only decides a branch or an index. So the body is interpreted abstractly: each value is
+a set of marks, which say that a part of it carries a derivative or should have, and a loss is an error only if its mark
+arrives at an output.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from slangdiff.diagnostics import Diagnostic, Note, Span, error
+from slangdiff.sema import derivatives, differentials, headers, numeric, statements, tree
+from slangdiff.sema.symbols import Field, Function, Level, Signature, Slot, Variable
+from slangdiff.sema.types import ArrayType, BufferType, EnumType, StructType, Type
+
+Path: TypeAlias = tuple[Field, ...]
+Marks: TypeAlias = frozenset[tuple[Path, Diagnostic | None]]  # a loss, or None for a derivative that is carried
+State: TypeAlias = dict[Hashable, Marks]  # by variable, global or buffer
+
+CLEAN: Marks = frozenset()
+ACTIVE: Marks = frozenset({((), None)})
+RESULT = -1
+
+_FLAT_OPS = frozenset(("detach", "floor", "ceil", "trunc", "round"))
+
+
+@dataclass(eq=False, repr=False)
+class Summary:
+    """What a caller needs to know of a function."""
+
+    originates: bool = False  # it may make a derivative from no input, as a load with a custom derivative does
+    reads: set[Hashable] = field(default_factory=set)  # globals and buffers
+    writes: set[Hashable] = field(default_factory=set)
+    leaks: State = field(default_factory=dict)  # losses left in outputs that are not differentiable, and in globals
+    errors: list[Diagnostic] = field(default_factory=list)
+
+
+def summarise(function: Function, level: Level, known: dict[Function, Summary]) -> Summary:
+    """Analyse a function whose body is differentiated at `level`, given the summaries of those that it calls."""
+    summary, body = Summary(), statements.body(function)
+    for node in tree.walk(body):
+        if isinstance(node, tree.GlobalUse) and node.ref.variable.storage != "const":
+            summary.reads.add(node.ref.variable)
+        elif isinstance(node, tree.Assign) and not isinstance(root := _root(node.target), Variable):
+            summary.writes.add(root)
+        elif isinstance(node, tree.Call):
+            callee = known.get(node.callee.function, Summary())
+            summary.reads |= callee.reads
+            summary.writes |= callee.writes
+            summary.originates |= not node.no_diff and _originates(function, node.callee.function, known)
+    summary.originates &= level > Level.NONE
+    if level > Level.NONE:
+        _Interpreter(function, level, known, summary).run(body)
+    return summary
+
+
+def _originates(caller: Function, callee: Function, known: dict[Function, Summary]) -> bool:
+    if callee.is_requirement:
+        return not callee.is_prelude and derivatives.marked_level(callee) > Level.NONE
+    return derivatives.may_be_customised(caller.scope, callee) or (callee in known and known[callee].originates)
+
+
+def _root(place: tree.Expr) -> Hashable:
+    """The variable or global that holds a place. Buffers that are passed around are told apart only by their type."""
+    while isinstance(place, tree.Member | tree.Index | tree.Swizzle) and not isinstance(place.type, BufferType):
+        place = place.base
+    if isinstance(place, tree.GlobalUse):
+        return place.ref.variable
+    return place.variable if isinstance(place, tree.Local) and not isinstance(place.type, BufferType) else place.type
+
+
+def _whole(values: Iterable[Marks]) -> Marks:
+    """The marks of a value that every part of `values` has a hand in."""
+    return frozenset(((), mark) for value in values for _, mark in value)
+
+
+def _is_active(value: Marks) -> bool:
+    return any(mark is None for _, mark in value)
+
+
+def _losses(value: Marks) -> Marks:
+    return frozenset(entry for entry in value if entry[1] is not None)
+
+
+def _join(a: State | None, b: State | None) -> State | None:
+    """The state where two paths meet. None is a path that is never taken."""
+    if a is None or b is None:
+        return b.copy() if b is not None else a.copy() if a is not None else None
+    return a | {key: value | a[key] if key in a and a[key] is not value else value for key, value in b.items()}
+
+
+class _Interpreter:
+    def __init__(self, function: Function, level: Level, known: dict[Function, Summary], summary: Summary) -> None:
+        self.function, self.scope, self.level, self.known, self.summary = (
+            function,
+            function.scope,
+            level,
+            known,
+            summary,
+        )
+        self.signature = headers.signature(function)
+        self.parameters: list[Variable] = []
+        self.state: State = {}
+        self.is_live = True
+        self.breaks: dict[tree.Stmt, State | None] = {}
+        self.continues: dict[tree.Stmt, State | None] = {}
+        self.heads: dict[tree.Loop, State | None] = {}
+        self.reported: set[Diagnostic] = set()
+
+    def run(self, body: tree.Body) -> None:
+        self.parameters = body.parameters
+        for variable, slot in zip(body.parameters, self.signature.parameters, strict=True):
+            if slot.differentiability and slot.direction != "out":
+                self.state[variable] = ACTIVE
+        self.statement(body.block)
+        if self.is_live:
+            self._leave(CLEAN, body.span)
+
+    def _here(self) -> State | None:
+        return self.state if self.is_live else None
+
+    def _resume(self, state: State | None) -> None:
+        self.state, self.is_live = dict(state or {}), state is not None
+
+    def statement(self, node: tree.Stmt) -> None:
+        match node:
+            case tree.Declare():
+                value = self.value(node.value)
+                self._set(node.variable, CLEAN if node.variable.no_diff else value)
+            case tree.Evaluate():
+                self.value(node.value)
+            case tree.Block():
+                for statement in node.statements:
+                    if self.is_live:
+                        self.statement(statement)
+                if node.labelled:
+                    self._resume(_join(self._here(), self.breaks.pop(node, None)))
+            case tree.If():
+                self._branch([*node.arms], node.otherwise)
+            case tree.Loop():
+                self._loop(node)
+            case tree.Switch():
+                self._switch(node)
+            case tree.Break() | tree.Continue():
+                waiting = self.breaks if isinstance(node, tree.Break) else self.continues
+                waiting[node.target] = _join(waiting.get(node.target), self.state)
+                self.is_live = False
+            case tree.Return():
+                self._leave(self.value(node.value) if node.value else CLEAN, node.span)
+                self.is_live = False
+
+    def _branch(self, arms: list[tuple[tree.Expr, tree.Node | None]], otherwise: tree.Node | None) -> Marks:
+        merged, result = None, CLEAN
+        for condition, arm in [*arms, (None, otherwise)]:
+            if condition:
+                self.value(condition)
+            before = self.state.copy()
+            if isinstance(arm, tree.Stmt):
+                self.statement(arm)
+            elif isinstance(arm, tree.Expr):
+                result |= self.value(arm)
+            merged = _join(merged, self._here())
+            self.state, self.is_live = before, True
+        self._resume(merged)
+        return result
+
+    def _loop(self, loop: tree.Loop) -> None:
+        # The state at the head is kept from one visit to the next, or nested loops would take exponential time.
+        head, leaving = _join(self.heads.get(loop), self.state), None
+        while True:
+            self.heads[loop] = head
+            self._resume(head)
+            if loop.condition and loop.tests_first:
+                self.value(loop.condition)
+                leaving = _join(leaving, self.state)
+            self.statement(loop.body)
+            self._resume(_join(self._here(), self.continues.pop(loop, None)))
+            if self.is_live and (last := loop.step if loop.tests_first else loop.condition):
+                self.value(last)
+                leaving = leaving if loop.tests_first else _join(leaving, self.state)
+            head = _join(head, self._here())
+            if head == self.heads[loop]:
+                break
+        self._resume(_join(leaving, self.breaks.pop(loop, None)))
+
+    def _switch(self, switch: tree.Switch) -> None:
+        self.value(switch.selector)
+        start, self.is_live = self.state.copy(), False
+        for case in switch.cases:
+            self._resume(_join(self._here(), start))
+            self.statement(case.body)
+        unmatched = None if any(case.is_default for case in switch.cases) else start
+        self._resume(_join(_join(self._here(), unmatched), self.breaks.pop(switch, None)))
+
+    def _leave(self, result: Marks, span: Span) -> None:
+        self._output(RESULT, self.signature.result, result, span)
+        for i, (variable, slot) in enumerate(zip(self.parameters, self.signature.parameters, strict=True)):
+            if slot.direction != "in":
+                self._output(i, slot, self.state.get(variable, CLEAN), variable.span)
+        for key in self.summary.writes & self.state.keys():
+            self.summary.leaks[key] = self.summary.leaks.get(key, CLEAN) | self.state[key]
+
+    def _output(self, key: int, slot: Slot, value: Marks, span: Span) -> None:
+        for path, loss in _losses(value):
+            if loss and slot.differentiability and self._is_differentiable(slot.type, path):
+                self._report(loss, span)
+            elif not slot.no_diff and not any(part.has("no_diff") for part in path if not slot.differentiability):
+                self.summary.leaks[key] = self.summary.leaks.get(key, CLEAN) | {(path, loss)}
+
+    def _is_differentiable(self, type_: Type, path: Path) -> bool:
+        for part in path:
+            while isinstance(type_, ArrayType):
+                type_ = type_.element
+            if not isinstance(type_, StructType):
+                return True
+            if not differentials.carries_derivative(self.scope, type_, part):
+                return False
+            type_ = headers.field_types(self.scope, type_)[part.index][1]
+        return True
+
+    def _report(self, loss: Diagnostic, span: Span) -> None:
+        if loss not in self.reported:
+            self.reported.add(loss)
+            is_far = (span.source, span.line) != (loss.span.source, loss.line)
+            notes = [*loss.notes, *[Note(f"the value reaches an output of `{self.function.name}` here", span)] * is_far]
+            self.summary.errors.append(error(loss.message, loss.span, loss.cause, loss.fix, notes))
+
+    def value(self, expr: tree.Expr) -> Marks:
+        marks = self._marks(expr)
+        kinds = numeric.kinds(self.scope, expr.type) if marks else None
+        return CLEAN if (kinds and "float" not in kinds) or isinstance(expr.type, EnumType) else marks
+
+    def _marks(self, expr: tree.Expr) -> Marks:
+        match expr:
+            case tree.Local() | tree.GlobalUse():
+                return self.state.get(_root(expr), CLEAN)
+            case tree.Member():
+                return self._member(expr)
+            case tree.Index():
+                base = self.value(expr.base)
+                self.value(expr.index)
+                return base
+            case tree.Assign():
+                self._store(expr.target, value := self.value(expr.value), expr.span)
+                return value
+            case tree.Call():
+                return self._call(expr)
+            case tree.Construct() if isinstance(expr.type, StructType):
+                return self._construct(expr, expr.type)
+            case tree.Conditional():
+                return self._branch([*expr.arms], expr.otherwise)
+            case tree.Logical():
+                return self._branch([(operand, None) for operand in expr.operands], None)
+            case tree.Sequence():
+                for step in expr.steps:
+                    self.statement(step)
+                return self.value(expr.result)
+            case tree.Open():
+                self._set(expr.variable, self.value(expr.value))
+                result = self.value(expr.body)
+                if expr.writes_back:
+                    self._store(expr.value, self.state.get(expr.variable, CLEAN), expr.span)
+                return result
+            case tree.Pack():
+                return self._pack(expr)
+        values = [self.value(operand) for operand in tree.children(expr) if isinstance(operand, tree.Expr)]
+        return self._combine(expr, values) if any(values) else CLEAN
+
+    def _combine(self, expr: tree.Expr, values: list[Marks]) -> Marks:
+        if isinstance(expr, tree.Op) and expr.name in _FLAT_OPS:
+            return CLEAN
+        if isinstance(expr, tree.Intrinsic):
+            fix = "pass `detach(...)` if no derivative is wanted"
+            return self._lose(
+                _whole(values), error("a derivative is lost when the bytes of a value are reused", expr.span, fix=fix)
+            )
+        return CLEAN.union(*values)
+
+    def _lose(self, value: Marks, loss: Diagnostic) -> Marks:
+        return frozenset((path, mark or loss) for path, mark in value)
+
+    def _member(self, expr: tree.Member) -> Marks:
+        base = self.value(expr.base)
+        if isinstance(expr.type, BufferType):
+            return self.state.get(expr.type, CLEAN)
+        passes = _is_active(base) and self._holds_derivative(expr)
+        return frozenset(
+            (path[1:], mark) for path, mark in base if path[:1] in ((), (expr.field,)) and (mark or passes)
+        )
+
+    def _holds_derivative(self, member: tree.Member) -> bool:
+        struct = member.base.type
+        if isinstance(struct, StructType) and differentials.differentiability(self.scope, struct) == "pointer":
+            return differentials.differentiability(self.scope, member.type) == "pointer"
+        return isinstance(struct, StructType) and differentials.carries_derivative(self.scope, struct, member.field)
+
+    def _construct(self, expr: tree.Construct, struct: StructType) -> Marks:
+        result = CLEAN
+        for part, member in zip(expr.parts, headers.fields(struct.decl), strict=False):
+            value = self.value(part)
+            if _is_active(value) and not self._holds_derivative(tree.Member(part.span, part.type, expr, member)):
+                value = self._lose(value, _lost_in_store(f"{struct}.{member.name}", part.span, struct, member))
+            result |= {((member, *path), mark) for path, mark in value}
+        return result
+
+    def _pack(self, expr: tree.Pack) -> Marks:
+        value = _whole([self.value(expr.value)])
+        if not _is_active(value) or differentials.differentiability(self.scope, expr.type):
+            return value
+        message = f"the derivative of `{expr.value.span.text}` is dropped, since `{expr.type}` is not differentiable"
+        self.scope.world.warn(
+            message, expr.span, fix="make the interface inherit `IDifferentiable`, or write `detach(...)`"
+        )
+        return _losses(value)
+
+    def _set(self, key: Hashable, value: Marks) -> None:
+        if value:
+            self.state[key] = value
+        else:
+            self.state.pop(key, None)
+
+    def _store(self, place: tree.Expr, value: Marks, span: Span) -> None:
+        root, path, is_whole, blocker = _root(place), list[Field](), True, None
+        step = place
+        while isinstance(step, tree.Member | tree.Index | tree.Swizzle) and not isinstance(step.type, BufferType):
+            if isinstance(step, tree.Member):
+                path.insert(0, step.field)
+                blocker = blocker or (step if _is_active(value) and not self._holds_derivative(step) else None)
+            elif isinstance(step, tree.Index):
+                self.value(step.index)
+            is_whole &= isinstance(step, tree.Member)
+            step = step.base
+        if isinstance(root, Variable) and root.no_diff:
+            return
+        is_plain = root in self.parameters and self.signature.parameters[self.parameters.index(root)].no_diff
+        if blocker or is_plain or not isinstance(root, Variable):
+            value = self._lose(
+                value, _lost_in_store(place.span.text, span, blocker and blocker.base.type, blocker and blocker.field)
+            )
+        old, prefix = self.state.get(root, CLEAN), tuple(path)
+        kept = {entry for entry in old if entry[0][: len(prefix)] != prefix} if is_whole else old
+        self._set(root, frozenset(kept | {(prefix + inner, mark) for inner, mark in value}))
+
+    def _call(self, call: tree.Call) -> Marks:
+        callee, scope = call.callee.function, self.scope
+        signature = derivatives.derive(scope, headers.specialised(scope, call.callee), call.modes)
+        passed = list(zip(signature.parameters, call.arguments, strict=True))
+        values = [CLEAN if slot.direction == "out" else self.value(argument) for slot, argument in passed]
+        summary = self.known.get(callee, Summary())
+        is_custom = derivatives.may_be_customised(scope, callee)
+        if call.no_diff or (callee.has("TreatAsDifferentiable") and not is_custom):
+            shared, leaks = CLEAN, State()
+        else:
+            shared, leaks = self._through(call, signature, values, summary)
+        if not is_custom and not call.no_diff:
+            shared |= _whole(self.state[key] for key in summary.reads & self.state.keys())
+        outputs = [(i, slot) for i, (slot, _) in enumerate(passed) if slot.direction != "in"]
+        if not any(slot.differentiability for slot in (signature.result, *(slot for _, slot in outputs))):
+            self._check_sink(call, signature, values)
+
+        def output(key: int, slot: Slot) -> Marks:
+            own = CLEAN if slot.no_diff else shared if slot.differentiability else _losses(shared)
+            return own | leaks.get(key, CLEAN)
+
+        for i, slot in outputs:
+            self._store(call.arguments[i], output(i, slot), call.span)
+        for key in summary.writes & leaks.keys():
+            self._set(key, self.state.get(key, CLEAN) | leaks[key])
+        return output(RESULT, signature.result)
+
+    def _through(
+        self, call: tree.Call, signature: Signature, values: list[Marks], summary: Summary
+    ) -> tuple[Marks, State]:
+        """The marks that every output of a call gets, and those that particular ones get as well."""
+        callee, level = call.callee.function, self._level_of(call)
+        shared = CLEAN
+        for slot, argument, value in zip(signature.parameters, call.arguments, values, strict=True):
+            if _is_active(value) and not slot.no_diff and (level < self.level or not slot.differentiability):
+                value = self._lose(value, _lost_in_call(self.function, call, argument, slot, level, self.level))
+            shared |= CLEAN if slot.no_diff else _whole([value])
+        if level >= self.level:
+            shared |= ACTIVE if _originates(self.function, callee, self.known) else CLEAN
+            return shared, summary.leaks if _is_active(shared) else {}
+        if level and _originates(self.function, callee, self.known):
+            shared |= self._lose(ACTIVE, _lost_in_call(self.function, call, None, None, level, self.level))
+        return shared, dict.fromkeys(summary.writes, shared)
+
+    def _level_of(self, call: tree.Call) -> Level:
+        """That of the callee. For a derivative that is custom, that of the function that gives it."""
+        ref = call.callee
+        for mode in call.modes:
+            ref = derivatives.custom(self.scope, ref, derivatives.SUBSTITUTE) or ref
+            ref = derivatives.custom(self.scope, ref, mode) or ref
+        return derivatives.level(self.scope, ref)
+
+    def _check_sink(self, call: tree.Call, signature: Signature, values: list[Marks]) -> None:
+        """A differentiable call with no differentiable result, such as a store to a tensor, is itself an output."""
+        if call.no_diff or not _originates(self.function, call.callee.function, self.known):
+            return
+        for slot, value in zip(signature.parameters, values, strict=True):
+            if slot.differentiability and self._level_of(call) < self.level and _is_active(value):
+                self._report(
+                    _lost_in_call(self.function, call, None, None, self._level_of(call), self.level), call.span
+                )
+            for path, loss in value if slot.differentiability else ():
+                if loss and self._is_differentiable(slot.type, path):
+                    self._report(loss, call.span)
+
+
+def _lost_in_call(
+    caller: Function, call: tree.Call, argument: tree.Expr | None, slot: Slot | None, have: Level, wanted: Level
+) -> Diagnostic:
+    callee = call.callee.function
+    name = callee.holder.name if callee.is_constructor and callee.holder else callee.qualified_name
+    name = f"the custom derivative of `{name}`" if call.modes else f"`{name}`"
+    cause = f"`{argument.span.text}` carries a derivative in, and the result reaches an output" if argument else ""
+    notes = [] if callee.is_prelude else [Note(f"`{callee.name}` is declared here", callee.span)]
+    if have >= wanted and slot:
+        message = f"{name} is not differentiable in `{slot.name}`, but `{caller.name}` needs that derivative"
+        return error(message, call.span, cause, "constrain its type by `IDifferentiable`, or pass `detach(...)`", notes)
+    lack = "is only forward-differentiable" if have else "is not differentiable"
+    message = f"{name} {lack}, but `{caller.name}` needs its {'backward ' * bool(have)}derivative"
+    return error(message, call.span, cause, "mark it [Differentiable], or write `no_diff` before the call", notes)
+
+
+def _lost_in_store(place: str, span: Span, struct: Type | None, member: Field | None) -> Diagnostic:
+    if member is None:
+        cause = "buffers, globals and `no_diff` parameters hold no derivative"
+    else:
+        cause = (
+            f"`{member.name}` is `no_diff`"
+            if member.has("no_diff")
+            else f"`{struct}` is not differentiable in `{member.name}`"
+        )
+    fix = "store `detach(...)` if no derivative is wanted"
+    if member and not member.has("no_diff"):
+        fix = f"make `{struct}` conform to `IDifferentiable`, or {fix}"
+    return error(
+        f"a derivative is lost in storing to `{place}`", span, f"{cause}, and the value reaches an output", fix
+    )

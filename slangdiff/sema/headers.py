@@ -1,0 +1,371 @@
+"""What declarations say of themselves, resolved: types, bases, constraints and signatures. Bodies are elsewhere."""
+
+from __future__ import annotations
+
+from slangdiff.sema import (
+    conformance,
+    constants,
+    conversions,
+    declare,
+    differentials,
+    expressions,
+    generics,
+    names,
+    tree,
+)
+from slangdiff.sema.meanings import Known
+from slangdiff.sema.scopes import Fact, Frame, Scope
+from slangdiff.sema.symbols import (
+    Adapter,
+    Alias,
+    Associated,
+    Container,
+    Direction,
+    Enum,
+    Field,
+    Function,
+    FunctionRef,
+    Global,
+    Interface,
+    Signature,
+    Slot,
+    Struct,
+    Symbol,
+    Variable,
+)
+from slangdiff.sema.types import (
+    ERROR,
+    INT,
+    VOID,
+    Argument,
+    ArrayType,
+    EnumType,
+    InterfaceType,
+    Parameter,
+    ScalarType,
+    StructType,
+    Type,
+    UnsupportedType,
+    ValueParameter,
+    as_value,
+    is_concrete,
+)
+from slangdiff.sema.world import Fault, Lacking, preset, query
+from slangdiff.syntax import ast, limits
+
+_ROUTE_SHOWN = 8
+
+
+@query
+def self_type(container: Container) -> Type:
+    """What `This` means inside `container`."""
+    match container:
+        case Interface():
+            return container.this_type
+        case Struct():
+            return StructType(container, container.generics)
+        case Enum():
+            return enum_type(container, container.generics)
+    assert isinstance(container.syntax, ast.Aggregate) and container.syntax.target
+    target = names.resolve_type(container.scope, container.syntax.target)
+    if isinstance(target, InterfaceType):
+        fix = f"extend the types that conform to it: `extension<T : {target}> T`"
+        raise Fault(f"the interface `{target}` cannot be extended", container.span, fix=fix)
+    return target
+
+
+def enum_type(decl: Enum, arguments: tuple[Argument, ...]) -> EnumType:
+    decl.tag = next((base for base in bases(decl) if isinstance(base, ScalarType)), INT)
+    return EnumType(decl, arguments)
+
+
+@query
+def bases(container: Container) -> list[Type]:
+    """The types after the colon."""
+    assert isinstance(container.syntax, ast.Aggregate)
+    found: list[Type] = []
+    for written in container.syntax.bases:
+        with container.scope.world.recovering():
+            base = names.resolve_type(container.scope, written)
+            _check_base(container, base, written, is_first=not found)
+            found.append(base)
+    return found
+
+
+def _check_base(container: Container, base: Type, written: ast.Expr, is_first: bool) -> None:
+    if is_first and isinstance(container, Struct) and isinstance(base, StructType):
+        if base.decl is container:
+            raise Fault(f"`{container.name}` inherits from itself", written.span)
+        bases(base.decl)  # which finds any longer cycle
+    elif is_first and isinstance(container, Enum) and isinstance(base, ScalarType):
+        if base.kind == "float":
+            raise Fault(f"an enum is held as an integer, not as `{base}`", written.span)
+    elif not isinstance(base, InterfaceType):
+        raise Fault(f"`{base}` is not an interface", written.span)
+
+
+@query
+def alias_type(alias: Alias) -> Type:
+    assert isinstance(alias.syntax, ast.Alias) and alias.syntax.type
+    return names.resolve_type(alias.scope, alias.syntax.type)
+
+
+def fact(scope: Scope, constraint: ast.Constraint) -> Fact | None:
+    """A constraint of `scope`, resolved. None if it is faulty, or is being resolved now."""
+    world, key = scope.world, (scope, constraint)
+    if key in world.running:
+        world.cuts += 1
+        return None
+    if key not in world.memo:
+        world.running.add(key)
+        resolved = None
+        with world.recovering():
+            resolved = _resolve_fact(scope, constraint)
+        world.running.remove(key)
+        world.memo[key] = resolved
+    result: Fact | None = world.memo[key]
+    return result
+
+
+def _resolve_fact(scope: Scope, constraint: ast.Constraint) -> Fact:
+    subject, bound = names.resolve_type(scope, constraint.subject), names.resolve_type(scope, constraint.bound)
+    if not constraint.is_equality and not isinstance(bound, InterfaceType):
+        raise Fault(
+            f"`{bound}` is not an interface", constraint.span, fix=f"to require it, write `where {subject} == {bound}`"
+        )
+    return Fact(subject, bound, constraint.is_equality, constraint.is_optional)
+
+
+def _facts_of(scopes: list[Scope] | tuple[Scope, ...]) -> list[Fact]:
+    return [found for scope in scopes for c in scope.constraints if (found := fact(scope, c))]
+
+
+def own_facts(symbol: Symbol) -> list[Fact]:
+    """The constraints of `symbol`. Those of a subscript count as its accessors'."""
+    has_property = symbol.owner is not None and symbol.owner is not symbol.holder
+    return _facts_of([symbol.owner.scope] if symbol.owner and has_property else [symbol.scope])
+
+
+def all_facts(symbol: Symbol) -> list[Fact]:
+    """The constraints of `symbol` and of the declarations around it."""
+    return _facts_of(symbol.scope.premises)
+
+
+def promises(associated: Associated) -> list[Fact]:
+    """What an interface says of one of its associated types."""
+    written = [c for c in associated.scope.constraints if isinstance(c.subject, ast.Name)]
+    return [found for constraint in written if (found := fact(associated.scope, constraint))]
+
+
+def parameter_type(scope: Scope, parameter: ValueParameter) -> Type:
+    if parameter not in scope.world.written:
+        return INT
+    written, home = scope.world.written[parameter]
+    assert written.type
+    type_ = names.resolve_type(home, written.type)
+    if not (isinstance(type_, EnumType) or (isinstance(type_, ScalarType) and type_.kind != "float")):
+        raise Fault(f"a generic value is an integer, a boolean or an enum, not `{type_}`", written.type.span)
+    return type_
+
+
+def default_argument(scope: Scope, parameter: Parameter) -> Argument | None:
+    written, home = scope.world.written.get(parameter, (None, scope))
+    if written is None or written.default is None:
+        return None
+    if written.default in scope.world.running:
+        raise Fault(f"the default of `{parameter}` is defined in terms of itself", written.default.span)
+    scope.world.running.add(written.default)
+    try:
+        return names.argument_for(home, parameter, names.resolve(home, written.default), written.default.span)
+    finally:
+        scope.world.running.remove(written.default)
+
+
+def declared_type(scope: Scope, written: ast.Expr) -> Type:
+    """A type that a declaration can carry on with, even if it is faulty or unsupported."""
+    try:
+        return names.resolve_type(scope, written)
+    except Fault as fault:
+        scope.world.record(fault)
+        return ERROR
+    except Lacking as lack:
+        return UnsupportedType(lack.feature)
+
+
+def storable(scope: Scope, syntax: ast.Variable, type_: Type) -> Type:
+    if type_ is not VOID:
+        return type_
+    scope.world.record(Fault(f"`{syntax.name}` cannot be of type `void`", syntax.span))
+    return ERROR
+
+
+def initialised(scope: Scope, syntax: ast.Variable) -> tree.Expr:
+    """The value of a variable that takes its type, or the length of its array, from that value."""
+    if syntax.value is None:
+        raise Fault(f"the type of `{syntax.name}` is not known", syntax.span, fix="give it a full type or a value")
+    value = expressions.check(scope, syntax.value)
+    if not isinstance(syntax.type, ast.Index):
+        return conversions.settled(value)
+    return conversions.coerce_to_unsized(scope, value, names.resolve_type(scope, syntax.type.base))
+
+
+def is_inferred(syntax: ast.Variable) -> bool:
+    return syntax.type is None or (declare.is_unsized(syntax.type) and syntax.value is not None)
+
+
+@query
+def variable_type(symbol: Field | Global) -> Type:
+    syntax = symbol.syntax
+    if syntax.type is not None and not is_inferred(syntax):
+        return storable(symbol.scope, syntax, declared_type(symbol.scope, syntax.type))
+    value = initialised(symbol.scope, syntax)
+    preset(initializer, symbol, (value, None))
+    return storable(symbol.scope, syntax, value.type)
+
+
+@query
+def initializer(symbol: Field | Global) -> tuple[tree.Expr, Variable | None] | None:
+    """The value after `=`. That of a field may use earlier fields, through the variable `this` that comes with it."""
+    type_, scope, written = variable_type(symbol), symbol.scope, symbol.syntax.value
+    if written is None:
+        return None
+    if is_inferred(symbol.syntax):
+        return initialised(scope, symbol.syntax), None
+    this = None
+    if isinstance(symbol, Field) and isinstance(symbol.owner, Struct):
+        scope, this = scope.child(), Variable("this", self_type(symbol.owner), symbol.span, mutable=False)
+        scope.frame = Frame(None, VOID, this)
+    value = conversions.coerce(scope, expressions.check(scope, written), type_)
+    uses_this = any(isinstance(node, tree.Local) and node.variable is this for node in tree.walk(value))
+    return value, this if uses_this else None
+
+
+@query
+def fields(struct: Struct) -> list[Field]:
+    found = [member for member in struct.declared if isinstance(member, Field)]
+    if base := conformance.base_of(struct.scope, StructType(struct, struct.generics)):
+        syntax = ast.Variable(struct.span, "base", ast.Modifiers(), Known(struct.span, base))
+        found.insert(0, Field("base", syntax, struct.inner, struct))
+    for index, field in enumerate(found):
+        field.index = index
+    return found
+
+
+@query
+def require_finite(struct: Struct) -> None:
+    """Refuse a struct that holds a value of its own type, however indirectly."""
+    pending: list[tuple[Type, list[Field]]] = [(self_type(struct), [])]
+    seen: set[Type] = set()
+    while pending:
+        type_, route = pending.pop()
+        while isinstance(type_, ArrayType):
+            type_ = type_.element
+        if not isinstance(type_, StructType):
+            continue
+        if route and (type_ == self_type(struct) or len(route) > limits.NESTING):
+            cause = "through " + ".".join(field.name for field in route[:_ROUTE_SHOWN])
+            raise Fault(f"`{struct.name}` contains itself, so it has no size", route[0].span, cause)
+        if type_ not in seen:
+            generics.limit_size(type_.arguments, struct.span)
+            seen.add(type_)
+            pending += [(part, [*route, field]) for field, part in field_types(struct.scope, type_)]
+
+
+def field_types(scope: Scope, struct: StructType) -> list[tuple[Field, Type]]:
+    bindings = struct.bindings
+    return [(field, generics.apply(scope, _type_so_far(field), bindings)) for field in fields(struct.decl)]
+
+
+def _type_so_far(field: Field) -> Type:
+    try:
+        return variable_type(field)
+    except Lacking as lack:
+        return UnsupportedType(lack.feature)
+
+
+@query
+def signature(function: Function) -> Signature:
+    syntax, scope = function.syntax, function.scope
+    parameters = [_parameter(function, parameter) for parameter in syntax.parameters]
+    result = VOID if syntax.result is None else declared_type(scope, syntax.result)
+    if function.takes_this or function.is_constructor:
+        if not isinstance(function.holder, Container) or function.holder.inner.container is None:
+            raise Fault("a constructor belongs inside a type", function.span)
+        this = self_type(function.holder)
+        if function.is_constructor:
+            result = this
+        else:
+            mutates = function.has("mutating", "__ref") or (
+                function.name == "set" and function.owner is not function.holder
+            )
+            mutates &= not function.has("nonmutating")
+            parameters.insert(
+                0, _slot(function, "this", this, "inout" if mutates else "in", function.has("NoDiffThis"))
+            )
+    return Signature(tuple(parameters), _slot(function, "result", result, "out", function.has("no_diff")))
+
+
+def _parameter(function: Function, syntax: ast.Variable) -> Slot:
+    scope, has = function.scope, syntax.modifiers.has
+    assert syntax.type
+    if isinstance(syntax.type, ast.Index) and declare.is_unsized(syntax.type):
+        count = scope.locals[declare.unsized_count(syntax)]
+        assert not isinstance(count, Variable)
+        type_: Type = ArrayType(declared_type(scope, syntax.type.base), as_value(count))
+    else:
+        type_ = storable(scope, syntax, declared_type(scope, syntax.type))
+    direction: Direction = (
+        "inout" if has("inout", "__ref") or (has("in") and has("out")) else "out" if has("out") else "in"
+    )
+    return _slot(function, syntax.name, type_, direction, has("no_diff"), syntax.semantic)
+
+
+def _slot(function: Function, name: str, type_: Type, direction: Direction, no_diff: bool, semantic: str = "") -> Slot:
+    if no_diff:
+        return Slot(name, type_, direction, None, no_diff, semantic)
+    if is_transparent(function) and not is_concrete(type_):
+        return Slot(name, type_, direction, "value")  # until the generic arguments say otherwise
+    return Slot(name, type_, direction, differentials.differentiability(function.scope, type_), False, semantic)
+
+
+def is_transparent(function: Function) -> bool:
+    """Whether derivatives pass through whatever types the function is given, as in the prelude."""
+    return function.is_prelude and not function.is_requirement and not isinstance(function, Adapter)
+
+
+def specialised(scope: Scope, ref: FunctionRef) -> Signature:
+    """The signature of a function under its generic arguments."""
+    function, declared = ref.function, signature(ref.function)
+    result = generics.apply_signature(scope, declared, ref.bindings)
+    if not (ref.arguments and (is_transparent(function) or function.is_requirement)):
+        return result
+
+    def slot(old: Slot, new: Slot) -> Slot:
+        # A requirement's parameters of type `This` are differentiable for the types that are, as in Slang.
+        is_this_type = isinstance(function.holder, Interface) and old.type is function.holder.this_type
+        if old.no_diff or (function.is_requirement and (not is_this_type or old.name == "this")):
+            return new
+        return Slot(new.name, new.type, new.direction, differentials.differentiability(scope, new.type))
+
+    return Signature(tuple(map(slot, declared.parameters, result.parameters)), slot(declared.result, result.result))
+
+
+@query
+def default_values(function: Function) -> list[tree.Expr | None]:
+    """For each parameter after `this`, the value that it takes if none is passed."""
+    slots, scope = signature(function).parameters[function.takes_this :], function.scope
+    return [
+        written.value and conversions.coerce(scope, expressions.check(scope, written.value), slot.type)
+        for written, slot in zip(function.syntax.parameters, slots, strict=True)
+    ]
+
+
+def group_size(function: Function) -> tuple[int, int, int]:
+    attribute = function.syntax.modifiers.get("numthreads")
+    sizes = [1, 1, 1]
+    for axis, written in enumerate(attribute.arguments if attribute else []):
+        size = constants.require(function.scope, expressions.check(function.scope, written), INT)
+        if axis >= len(sizes) or not isinstance(size, int) or size < 1:
+            raise Fault("`[numthreads]` takes up to three positive constants", written.span)
+        sizes[axis] = size
+    return sizes[0], sizes[1], sizes[2]

@@ -1,0 +1,132 @@
+"""The names that every program has: built-in types, the prelude, and the parts of Slang's library that we lack."""
+
+from __future__ import annotations
+
+import re
+
+from slangdiff import prelude
+from slangdiff.prelude import Chunk, variadic
+from slangdiff.sema.declare import declare, declare_members, make
+from slangdiff.sema.scopes import Module
+from slangdiff.sema.symbols import Interface, Nominal, Struct, Symbol
+from slangdiff.sema.types import (
+    DOUBLE,
+    FLOAT,
+    HALF,
+    INT,
+    INT64,
+    SCALARS,
+    UINT,
+    UINT64,
+    VOID,
+    MatrixType,
+    Type,
+    VectorType,
+)
+from slangdiff.sema.world import World
+
+_SCALARS = {scalar.name: scalar for scalar in SCALARS} | {
+    "int32_t": INT,
+    "uint32_t": UINT,
+    "dword": UINT,
+    "float16_t": HALF,
+    "float32_t": FLOAT,
+    "float64_t": DOUBLE,
+    "intptr_t": INT64,
+    "uintptr_t": UINT64,
+    "size_t": UINT64,
+}
+_SIZES = (1, 2, 3, 4)
+_SIZED_NAME = re.compile(r"(\w+?)([1-4])(?:x([1-4]))?")
+
+_LACKING = {
+    "a texture": r"(RW|W|RasterizerOrdered|Feedback)?Texture(1D|2D|3D|Cube)\w*|Sampler\w+|SubpassInput\w*",
+    "this kind of buffer": r"(RW|RasterizerOrdered)?(ByteAddress)?Buffer|(Append|Consume|RasterizerOrdered)StructuredBuffer",
+    "a wave operation": r"(Wave|Quad)[A-Z]\w+|subgroup[A-Z]\w+",
+    "a pointer": r"(Const|Immutable|Layout|Native)?Ptr|nullptr|ConstBufferPointer|__getAddress|(load|store)Aligned",
+    "a descriptor handle": r"DescriptorHandle|(Resource|Sampler)DescriptorHeap|NonUniformResourceIndex|nonuniform",
+    "an atomic operation": r"Atomic|Interlocked[A-Z]\w+",
+    "a barrier": r"(All|Device|Group)MemoryBarrier(WithGroupSync)?",
+    "a screen-space derivative": r"dd[xy](_coarse|_fine)?|fwidth|clip",
+    "ray tracing": r"RaytracingAccelerationStructure|Ray(Desc|Query)|TraceRay|HitObject|DispatchRays\w+|RAY_FLAG\w*",
+    "a cooperative vector or matrix": r"[Cc]oop(Vec|Mat)\w*|linalg",
+    "a string": r"(Native)?String|string|getStringHash|printf",
+    "half precision": r"f16tof32|f32tof16\w*|as(float|int|uint)16|(un)?packHalf\w+|BFloat16|FloatE[45]M[23]",
+    "a user-defined attribute": r"_AttributeTargets",
+}
+
+
+def builtin_type(name: str) -> Type | None:
+    """The type with a name such as `int`, `float3` or `double2x4`."""
+    if name in _SCALARS or name == "void":
+        return _SCALARS.get(name, VOID)
+    match = _SIZED_NAME.fullmatch(name)
+    if match is None or match[1] not in _SCALARS:
+        return None
+    element, rows = _SCALARS[match[1]], int(match[2])
+    return MatrixType(element, rows, int(match[3])) if match[3] else VectorType(element, rows)
+
+
+def lacking(name: str) -> str | None:
+    """The feature that we lack, if `name` belongs to one."""
+    return next((feature for feature, pattern in _LACKING.items() if re.fullmatch(pattern, name)), None)
+
+
+def known_names() -> list[str]:
+    vectors = [f"{name}{size}" for name in ("float", "int", "uint") for size in _SIZES]
+    return [name for name in (*_SCALARS, *vectors, *prelude.index().names) if not name.startswith("__")]
+
+
+class Library:
+    """One program's copy of the prelude, declared piece by piece as names are asked for."""
+
+    def __init__(self, world: World) -> None:
+        self.module = Module(world, "prelude")
+        self._index = prelude.index()
+        self._declared: set[Chunk] = set()
+        self._variadics: dict[tuple[str, int], Nominal] = {}
+
+    def find(self, name: str) -> list[Symbol]:
+        self._declare(self._index.names.get(name, []))
+        return self.module.tables[()].get(name, [])
+
+    def interface(self, name: str) -> Interface:
+        (found,) = self.find(name)
+        assert isinstance(found, Interface)
+        return found
+
+    def struct(self, name: str) -> Struct:
+        (found,) = self.find(name)
+        assert isinstance(found, Struct)
+        return found
+
+    def declare_providers(self, member: str) -> None:
+        """Declare the interfaces and extensions that have a member of this name."""
+        self._declare(self._index.members.get(member, []))
+
+    def declare_conformances(self, interface: Interface) -> None:
+        if interface.is_prelude:
+            self._declare(self._index.conformances.get(interface.name, []))
+
+    def variadic(self, name: str, size: int) -> Nominal:
+        if (name, size) not in self._variadics:
+            first, *extensions = prelude.declarations(variadic.chunk(name, size))
+            symbol = make(first, self.module.scope, None)
+            assert isinstance(symbol, Nominal)
+            self._variadics[name, size] = symbol
+            declare_members(symbol)
+            for extension in extensions:
+                declare(extension, self.module.scope, None)
+        return self._variadics[name, size]
+
+    def _declare(self, chunks: list[Chunk]) -> None:
+        for chunk in chunks:
+            if chunk not in self._declared:
+                self._declared.add(chunk)
+                for declaration in prelude.declarations(chunk):
+                    declare(declaration, self.module.scope, None)
+
+
+def is_named(symbol: Symbol, name: str) -> bool:
+    """Whether `symbol` is the prelude's declaration of that name."""
+    return symbol.name == name and symbol.is_prelude
