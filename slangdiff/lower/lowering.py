@@ -6,6 +6,7 @@ import threading
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 from slangdiff.diagnostics import Span, error
@@ -39,6 +40,7 @@ class Lowering:
         self.layout = Layout(program)
         self.flow = Flow(program)
         self.globals = Globals(self)
+        self.has_rules = cache(self._has_rules)
         self._exports: dict[Hashable, Export] = {}
         self._routines: dict[Hashable, Routine] = {}
         self._derivatives: dict[ir.Derivative, ir.Function] = {}
@@ -119,9 +121,9 @@ class Lowering:
         """Whether the body says what the derivative is, even if that is zero."""
         return ref.function.has("TreatAsDifferentiable") or self.program.differentiates_body(ref, mode)
 
-    def has_rules(self, ref: FunctionRef) -> bool:
+    def _has_rules(self, ref: FunctionRef) -> bool:
         program = self.program
-        if ref.function.is_prelude or program.level(ref) is Level.NONE:
+        if program.level(ref) is Level.NONE:
             return False
         is_special = any(program.custom_derivative(ref, mode) or not self.uses_body(ref, mode) for mode in IR_MODES)
         return is_special or program.primal_substitute(ref) is not None

@@ -65,6 +65,8 @@ class Adapters:
         return partial(self._refuse_mode, mode)
 
     def _refuse_mode(self, mode: Mode) -> ir.Function:
+        if lost := self.program.refusal(self.ref):
+            raise CompileError(lost)
         name, other = self.ref.function.name, "backward" if mode == "forward" else "forward"
         diagnostic = error(
             f"`{name}` has no {mode} derivative",
