@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from fractions import Fraction
 
@@ -41,16 +42,14 @@ def power(x: float, y: float) -> float:
         return math.copysign(math.inf, x) if y % 2 == 1 else math.inf
 
 
-def fused(x: float, y: float, z: float) -> float:
+def fused(x: float, y: float, z: float) -> float | Fraction:
+    """The exact value, so that it is rounded once, to the width of its type."""
     if not (math.isfinite(x) and math.isfinite(y)):
         return x * y + z
     if not math.isfinite(z):
         return z
     exact = Fraction(x) * Fraction(y) + Fraction(z)
-    try:
-        return float(exact) if exact else x * y + z
-    except OverflowError:
-        return math.inf if exact > 0 else -math.inf
+    return exact if 0 < abs(exact) <= sys.float_info.max else x * y + z
 
 
 def total(function: Unary, poles: dict[float, float] | None = None, odd: bool = False) -> Unary:

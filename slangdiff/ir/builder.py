@@ -145,7 +145,10 @@ class Builder:
 def evaluated(op: Op, args: Values, type: Scalar) -> Const | None:
     """The constant that `op` gives, if all its operands are constants."""
     numbers = [x.value for x in args if isinstance(x, Const)]
-    return const(type, op.evaluate(args[-1].type, type, numbers)) if len(numbers) == len(args) else None
+    if len(numbers) < len(args):
+        return None
+    value = op.evaluate(args[-1].type, type, numbers)
+    return None if op.name == "bitcast" and value != value else const(type, value)  # no literal has a NaN's bits
 
 
 def named(value: Value, name: str) -> Value:

@@ -15,6 +15,7 @@ Functions do not recurse. Nodes and functions do not change once built: passes m
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
@@ -75,12 +76,13 @@ class Slot(Value):
         return math.prod(self.shape)
 
 
-_CONSTANTS: WeakValueDictionary[tuple[Scalar, str], Const] = WeakValueDictionary()
+_CONSTANTS: WeakValueDictionary[tuple[Scalar, object], Const] = WeakValueDictionary()
 
 
 def const(type: Scalar, value: Number) -> Const:
     value = type.convert(value)
-    return _CONSTANTS.setdefault((type, repr(value)), Const(type, value=value))  # repr tells -0.0 from 0.0
+    key = (type, struct.pack("d", value) if type.is_float else value)  # the bits tell zeros apart, and NaNs
+    return _CONSTANTS.get(key) or _CONSTANTS.setdefault(key, Const(type, value=value))
 
 
 TRUE, FALSE = const(BOOL, True), const(BOOL, False)

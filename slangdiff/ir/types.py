@@ -54,9 +54,11 @@ class Scalar(Enum):
 
 
 def _round_to_float32(x: Number) -> float:
-    if isinstance(x, int) and abs(x) > 1 << 53:
-        # Keep the lost bits as one sticky bit, or going through a double would round twice.
-        x = (x & ~0xFFF) | (0x800 if x & 0xFFF else 0)
+    if not isinstance(x, float):
+        # An exact number goes through a double. Rounding that to odd keeps the second rounding right.
+        near = float(x)
+        is_even = near / math.ulp(near) % 2 == 0
+        x = math.nextafter(near, math.inf if x > near else -math.inf) if near != x and is_even else near
     try:
         return float(_FLOAT32.unpack(_FLOAT32.pack(x))[0])
     except OverflowError:
