@@ -1,8 +1,8 @@
 """The standard library, written in Slang, and an index of it.
 
-No compilation reads all of it. The files are cut into top-level declarations by their layout, and one is parsed when its
-name is first asked for. So each declaration starts at the left margin, has its name on its first line that is not an
-attribute, and indents its members by four spaces.
+No compilation reads all of it. The files are cut into top-level declarations by their layout, and one is parsed when
+its name is first asked for. So each declaration starts at the left margin, has its name on its first line that is not
+an attribute, and indents its members by four spaces.
 """
 
 from __future__ import annotations

@@ -39,7 +39,7 @@ __Like<T, uint> firstbitlow<T : __Integers>(T x)
 
 T reversebits<T : __Integers>(T x)
 {
-    let width = __first_scalar<int>(__leading_zeros(T(0)));
+    let width = __cast<int>(__leading_zeros(T(0)));
     // Swap halves, then quarters, and so on. Each mask keeps the lower block of every pair.
     var mask = ~T(0);
     for (int shift = 32; shift > 0; shift /= 2)

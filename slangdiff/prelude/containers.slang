@@ -6,6 +6,7 @@ struct Optional<T>
     bool hasValue;
     T value;
     __init() {}
+    __init(T held) { hasValue = true; value = held; }
 }
 
 extension<T : IDifferentiable> Optional<T> : IDifferentiable
@@ -58,9 +59,15 @@ extension<T> RWStructuredBuffer<T> : IArray<T>, IRWArray<T>
 [__intrinsic("reinterpret")] T reinterpret<T, U>(U value);
 [__intrinsic("reinterpret")] T bit_cast<T, U>(U value);
 [__intrinsic("dynamic_object")] T createDynamicObject<T, U>(uint id, U data);
+T createDynamicObject<T>(uint id) { return createDynamicObject<T>(id, 0u); }
 
 // The first scalar of a scalar, enum, vector or matrix, cast to T.
-[__op("cast")] T __first_scalar<T, U>(U value);
+[__op("cast")] T __cast<T, U>(U value);
+[__op("cast")] T __realCast<T : __BuiltinRealType, U : __BuiltinArithmeticType>(U value);
+[__op("cast")] T __floatCast<T : __BuiltinFloatingPointType, U : __BuiltinArithmeticType>(U value);
+[__op("cast")] T __intCast<T : __BuiltinIntegerType, U : __BuiltinType>(U value);
+[__op("cast")] T __int_cast<T : __BuiltinArithmeticType, U : __BuiltinIntegerType>(U value);
+[__op("cast")] T __arithmetic_cast<T : __BuiltinArithmeticType, U : __BuiltinArithmeticType>(U value);
 
 T[N] makeArrayFromElement<T, let N : int>(T element)
 {
@@ -71,4 +78,5 @@ T[N] makeArrayFromElement<T, let N : int>(T element)
 }
 
 void debugBreak() {}
+void unmodified<T>(inout T value) {}
 void unused<T>(T value) {}

@@ -9,7 +9,10 @@ T dot<T : __BuiltinArithmeticType, let N : int>(vector<T, N> x, vector<T, N> y)
     return sum;
 }
 
-vector<T, 3> cross<T : __BuiltinArithmeticType>(vector<T, 3> a, vector<T, 3> b) { return a.yzx * b.zxy - a.zxy * b.yzx; }
+vector<T, 3> cross<T : __BuiltinArithmeticType>(vector<T, 3> a, vector<T, 3> b)
+{
+    return a.yzx * b.zxy - a.zxy * b.yzx;
+}
 
 // The slope of `sqrt` is finite at zero, so these have a zero derivative there.
 T length<T : __BuiltinFloatingPointType>(T x) { return abs(x); }

@@ -115,21 +115,23 @@ extension<T : __BuiltinType, let R : int, let C : int> matrix<T, R, C> : ICompar
     bool lessThanOrEquals(This other) { return this[0][0] <= other[0][0]; }
 }
 
+[__op("cast")] int64_t __tag<T>(T value);
+
 extension<T : __EnumType> T : IComparable, ILogical
 {
-    bool equals(This other) { return __first_scalar<int64_t>(this) == __first_scalar<int64_t>(other); }
-    bool lessThan(This other) { return __first_scalar<int64_t>(this) < __first_scalar<int64_t>(other); }
-    bool lessThanOrEquals(This other) { return !other.lessThan(this); }
-    __init(int value) { return __first_scalar<T>(value); }
-    This shl(int count) { return __first_scalar<T>(__first_scalar<int64_t>(this) << count); }
-    This shr(int count) { return __first_scalar<T>(__first_scalar<int64_t>(this) >> count); }
-    This bitAnd(This other) { return __first_scalar<T>(__first_scalar<int64_t>(this) & __first_scalar<int64_t>(other)); }
-    This bitOr(This other) { return __first_scalar<T>(__first_scalar<int64_t>(this) | __first_scalar<int64_t>(other)); }
-    This bitXor(This other) { return __first_scalar<T>(__first_scalar<int64_t>(this) ^ __first_scalar<int64_t>(other)); }
-    This bitNot() { return __first_scalar<T>(~__first_scalar<int64_t>(this)); }
-    This and(This other) { return __first_scalar<T>(__first_scalar<bool>(this) && __first_scalar<bool>(other)); }
-    This or(This other) { return __first_scalar<T>(__first_scalar<bool>(this) || __first_scalar<bool>(other)); }
-    This not() { return __first_scalar<T>(!__first_scalar<bool>(this)); }
+    __init(int value) { return __cast<T>(value); }
+    bool equals(This other) { return __tag(this) == __tag(other); }
+    bool lessThan(This other) { return __tag(this) < __tag(other); }
+    bool lessThanOrEquals(This other) { return __tag(this) <= __tag(other); }
+    This shl(int count) { return __cast<T>(__tag(this) << count); }
+    This shr(int count) { return __cast<T>(__tag(this) >> count); }
+    This bitAnd(This other) { return __cast<T>(__tag(this) & __tag(other)); }
+    This bitOr(This other) { return __cast<T>(__tag(this) | __tag(other)); }
+    This bitXor(This other) { return __cast<T>(__tag(this) ^ __tag(other)); }
+    This bitNot() { return __cast<T>(~__tag(this)); }
+    This and(This other) { return __cast<T>(__tag(this) && __tag(other)); }
+    This or(This other) { return __cast<T>(__tag(this) || __tag(other)); }
+    This not() { return __cast<T>(!__tag(this)); }
 }
 
 extension<T : __Values> T : IDefaultInitializable {}
@@ -167,7 +169,7 @@ extension<T : __BuiltinIntegerType> T : IInteger
 
 extension<T : __Floats> T : IFloat
 {
-    float toFloat() { return __first_scalar<float>(this); }
+    float toFloat() { return __cast<float>(this); }
     This scale<S : __BuiltinFloatingPointType>(S factor) { return this * T(factor); }
 }
 
@@ -176,16 +178,12 @@ extension<T : __BuiltinFloatingPointType> T
     static This getPi() { return T(3.14159265358979323846lf); }
 }
 
+// The largest `float` serves the integers too, since a cast saturates.
 extension<T : __BuiltinArithmeticType> T : IRangedValue
 {
-    static const This maxValue = __highest<T>();
-    static const This minValue = T(0.5) != T(0) ? -__highest<T>() : T(-1) < T(0) ? -__highest<T>() - T(1) : T(0);
-}
-
-// A cast from a float saturates an integer.
-T __highest<T : __BuiltinArithmeticType>()
-{
-    return T is double ? T(1.7976931348623157e308lf) : T(3.4028234663852886e38lf);
+    static const This maxValue =
+        T(0.5) != T(0) && sizeof(T) == 8 ? T(1.7976931348623157e308lf) : T(3.4028234663852886e38lf);
+    static const This minValue = T(0.5) != T(0) ? -maxValue : T(-3.4028234663852886e38lf);
 }
 
 extension<T, let N : int> T[N] : IArray<T>, IRWArray<T>

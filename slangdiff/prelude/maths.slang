@@ -43,10 +43,11 @@
 T min<T : IComparable>(T x, T y) { return y < x ? y : x; }
 T max<T : IComparable>(T x, T y) { return x < y ? y : x; }
 
-T select<T>(bool condition, T ifTrue, T ifFalse) { return condition ? ifTrue : ifFalse; }
 [__op("select")] T select<T : __Values>(__Like<T, bool> condition, T ifTrue, T ifFalse);
+T select<T>(bool condition, T ifTrue, T ifFalse) { return condition ? ifTrue : ifFalse; }
 [__op("select")]
-vector<T, N> select<T : __BuiltinType, let N : int>(vector<bool, N> condition, vector<T, N> ifTrue, vector<T, N> ifFalse);
+vector<T, N> select<T : __BuiltinType, let N : int>(
+    vector<bool, N> condition, vector<T, N> ifTrue, vector<T, N> ifFalse);
 [__op("select")]
 matrix<T, R, C> select<T : __BuiltinType, let R : int, let C : int>(
     matrix<bool, R, C> condition, matrix<T, R, C> ifTrue, matrix<T, R, C> ifFalse);

@@ -5,11 +5,12 @@ import functools
 from slangdiff.diagnostics import Source
 from slangdiff.prelude import Chunk
 
-_CALLABLES = {
-    "IFunc": "",
-    "IMutatingFunc": "[mutating]",
-    "IDifferentiableFunc": "[Differentiable]",
-    "IDifferentiableMutatingFunc": "[Differentiable] [mutating]",
+# The attributes of each one's `operator()`, and the interfaces that it inherits.
+_CALLABLES: dict[str, tuple[str, tuple[str, ...]]] = {
+    "IMutatingFunc": ("[mutating]", ()),
+    "IFunc": ("", ("IMutatingFunc",)),
+    "IDifferentiableMutatingFunc": ("[Differentiable] [mutating]", ("IMutatingFunc",)),
+    "IDifferentiableFunc": ("[Differentiable]", ("IFunc", "IDifferentiableMutatingFunc")),
 }
 NAMES = ("Tuple", *_CALLABLES)
 
@@ -43,4 +44,8 @@ def _callable(name: str, size: int) -> list[str]:
     bound = " : IDifferentiable" * ("Differentiable" in name)
     generics = ", ".join(f"T{i}{bound}" for i in range(size))
     parameters = ", ".join(f"T{i} argument{i}" for i in range(1, size))
-    return [f"interface {name}<{generics}> {{ {_CALLABLES[name]} T0 operator()({parameters}); }}"]
+    attributes, bases = _CALLABLES[name]
+    inherits = ", ".join(f"{base}<{', '.join(f'T{i}' for i in range(size))}>" for base in bases)
+    return [
+        f"interface {name}<{generics}> {':' * bool(bases)} {inherits} {{ {attributes} T0 operator()({parameters}); }}"
+    ]

@@ -221,8 +221,15 @@ def _only_computes(call: tree.Call) -> bool:
     return all(slot.direction == "in" for slot in headers.signature(function).parameters)
 
 
-def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True) -> Target:
-    """`expr` as a place to write. If not `is_read`, all of it is about to be overwritten."""
+def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True, pins: bool = False) -> Target:
+    """`expr` as a place to write.
+
+    If not `is_read`, all of it is about to be overwritten. With `pins`, its indices may change before it is used.
+    """
+
+    def stable(part: tree.Expr, steps: Steps) -> tree.Expr:
+        return temporary(part, steps) if has_effects(part) or (pins and not isinstance(part.type, BufferType)) else part
+
     match expr:
         case Read():
             return _through_setter(scope, expr, verb, is_read)
@@ -232,19 +239,19 @@ def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True) -> Ta
                     f"cannot {verb} an element of a read-only buffer", expr.span, fix="use `RWStructuredBuffer`"
                 )
             result = Target(expr, [], [])
-            base, position = _stable(expr.base, result.before), _stable(expr.index, result.before)
+            base, position = stable(expr.base, result.before), stable(expr.index, result.before)
             result.place = tree.Index(expr.span, expr.type, base, position)
             return result
         case tree.Index():
-            result = target(scope, expr.base, verb)
-            result.place = tree.Index(expr.span, expr.type, result.place, _stable(expr.index, result.before))
+            result = target(scope, expr.base, verb, pins=pins)
+            result.place = tree.Index(expr.span, expr.type, result.place, stable(expr.index, result.before))
             return result
         case tree.Member() | tree.Swizzle():
             if isinstance(expr, tree.Swizzle) and len(set(expr.components)) < len(expr.components):
                 raise Fault(f"cannot {verb} a swizzle that repeats a component", expr.span)
             if isinstance(expr, tree.Member) and expr.field.has("const", "let") and not _is_constructing(scope):
                 raise Fault(f"cannot {verb} `{expr.field.name}`, which is constant", expr.span)
-            result = target(scope, expr.base, verb)
+            result = target(scope, expr.base, verb, pins=pins)
             result.place = replace(expr, base=result.place)
             return result
     _require_mutable(expr, verb)
@@ -253,10 +260,6 @@ def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True) -> Ta
 
 def _is_constructing(scope: Scope) -> bool:
     return bool(scope.frame and scope.frame.function and scope.frame.function.is_constructor)
-
-
-def _stable(expr: tree.Expr, steps: Steps) -> tree.Expr:
-    return temporary(expr, steps) if has_effects(expr) else expr
 
 
 def _require_mutable(expr: tree.Expr, verb: str) -> None:
@@ -288,6 +291,8 @@ def _require_mutable(expr: tree.Expr, verb: str) -> None:
                 fix=fix,
                 notes=[names.declared_here(symbol)],
             )
+    elif isinstance(expr, tree.Sequence) and _TUPLE_SWIZZLE.fullmatch(expr.span.text.rpartition(".")[2]):
+        raise Lacking("writing to a swizzle of a tuple", expr.span)
     else:
         raise Fault(f"cannot {verb} a value that is not stored anywhere", expr.span, fix="put it in a variable first")
 

@@ -15,7 +15,7 @@ from slangdiff.sema.types import BOOL, INT, VOID, ArrayType, Measure, StructType
 from slangdiff.sema.world import Fault, Lacking
 from slangdiff.syntax import ast
 
-_MODES: dict[str, Mode] = {
+MODES: dict[str, Mode] = {
     "fwd_diff": "forward",
     "__fwd_diff": "forward",
     "bwd_diff": "backward",
@@ -39,7 +39,7 @@ def _derivative(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) 
     if not isinstance(function, Overloads):
         fix = f"write `{name}(f)(arguments)`" if isinstance(arguments[0], ast.Call) else ""
         raise Fault(f"`{name}` takes a function", arguments[0].span, fix=fix)
-    return replace(function, modes=(*function.modes, _MODES[name]))
+    return replace(function, modes=(*function.modes, MODES[name]))
 
 
 def _type_of(scope: Scope, node: ast.Expr) -> Type:
@@ -140,7 +140,7 @@ def _static_assert(scope: Scope, name: str, arguments: list[ast.Expr], span: Spa
 
 # Each with the numbers of arguments that it takes, if there is a rule.
 _FUNCTIONS: dict[str, tuple[Callable[[Scope, str, list[ast.Expr], Span], Meaning], tuple[int, ...]]] = {
-    **dict.fromkeys(_MODES, (_derivative, (1,))),
+    **dict.fromkeys(MODES, (_derivative, (1,))),
     "sizeof": (_size, (1,)),
     "alignof": (_size, (1,)),
     "countof": (_count, (1,)),

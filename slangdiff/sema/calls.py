@@ -112,7 +112,7 @@ def _by_reference(
     if isinstance(argument, derivatives.PairedReceiver):
         return access.temporary(argument.value, before)
     verb = "call a `[mutating]` method on" if slot.name == "this" else f"pass as `{slot.direction}`"
-    found = access.target(scope, argument, verb, is_read=slot.direction == "inout")
+    found = access.target(scope, argument, verb, is_read=slot.direction == "inout", pins=argument.type != slot.type)
     before += found.before
     place = found.place
     if place.type != slot.type:
@@ -134,6 +134,8 @@ def choose(scope: Scope, overloads: Overloads, arguments: list[tree.Expr], span:
     for found in overloads.candidates:
         try:
             choices.append(_fit(scope, found, overloads, arguments))
+            if found.symbol.is_prelude and found.symbol.owner is None and not choices[-1].cost:
+                break  # only more of the prelude follows, and none of it can be better
         except Misfit as misfit:
             misfits.append((found, misfit))
         except (Fault, Lacking) as failure:
@@ -186,9 +188,31 @@ def _receiver(scope: Scope, overloads: Overloads, found: Found) -> tree.Expr:
     return receiver
 
 
+def require_supported(overloads: Overloads, span: Span) -> None:
+    """Stop if every overload has a parameter that we lack, before an argument for it can be taken for a mistake."""
+    lacks = [
+        next(
+            (
+                slot.type
+                for slot in headers.signature(each.function).parameters
+                if isinstance(slot.type, UnsupportedType)
+            ),
+            None,
+        )
+        for each in overloads.candidates
+    ]
+    if lacks[0] and all(lacks):
+        raise Lacking(lacks[0].name, span)
+
+
+def is_variadic(function: Function) -> bool:
+    written = function.scope.world.written
+    return any(each in written and written[each][0].is_pack for each in inferable(function))
+
+
 def _require_judgeable(function: Function, declared: Signature, span: Span, missing: int) -> None:
     """A function whose parameters are faulty or unsupported can be neither chosen nor ruled out."""
-    if any(parameter.is_pack for parameter in function.syntax.generics):
+    if is_variadic(function):
         raise Lacking("a variadic generic", span)
     for slot in declared.parameters if missing >= 0 else ():
         for term in subterms(slot.type):
@@ -233,21 +257,21 @@ def _pass(scope: Scope, argument: tree.Expr, slot: Slot) -> tuple[int, tree.Expr
         numeric.is_of(scope, t, numeric.INTEGERS) for t in (source, wanted)
     ):
         return numeric.NARROW, argument
-    elif (
-        slot.direction == "out"
-        and is_dynamic(source)
-        and conversions.implicit(scope, tree.Zero(argument.span, wanted), source)
-    ):
-        return numeric.TO_INTERFACE, argument
-    elif (
-        isinstance(wanted, InterfaceType)
-        and slot.direction == "inout"
-        and not is_dynamic(source)
-        and conformance.conforms(scope, source, wanted)
-    ):
+    elif _passes_through_interface(scope, argument, slot):
         return numeric.TO_INTERFACE, argument
     exactly = "" if slot.direction == "in" else f"`{slot.direction}` and so must be exactly "
     raise Misfit(f"`{slot.name}` is {exactly}`{wanted}`, but is given `{source}`", argument.span)
+
+
+def _passes_through_interface(scope: Scope, argument: tree.Expr, slot: Slot) -> bool:
+    """Whether a temporary can go between a place and a parameter of which just one is dynamic."""
+    is_out = slot.direction == "out"
+    concrete, interface = (slot.type, argument.type) if is_out else (argument.type, slot.type)
+    return (
+        isinstance(interface, InterfaceType)
+        and not is_dynamic(concrete)
+        and conformance.conforms(scope, concrete, interface)
+    )
 
 
 def _best(overloads: Overloads, choices: list[Choice], span: Span) -> Choice:

@@ -22,7 +22,9 @@ from slangdiff.sema.types import (
     StructType,
     Type,
     TypeParameter,
+    as_type,
     is_dynamic,
+    substitute,
 )
 from slangdiff.sema.world import Fault, Lacking, query
 from slangdiff.syntax import ast, limits
@@ -47,20 +49,28 @@ def facts(scope: Scope, subject: Type) -> list[Fact]:
             written = constraint.subject.name if isinstance(constraint.subject, ast.Name) else None
             if written == name or (name is None and not any(p.name == written for p in level.generics)):
                 found.append(headers.fact(level, constraint))
-    return [fact for fact in found if fact and fact.subject == subject and not fact.is_optional]
+    stated = [fact for fact in found if fact and fact.subject == subject and not fact.is_optional]
+    return stated + list(_promised(scope, subject))
+
+
+def _promised(scope: Scope, subject: Type) -> Iterator[Fact]:
+    """What interfaces say of `T.A.B` where they declare `B` and `A`."""
+    link = subject
+    while isinstance(link, AssociatedType):
+        bindings = with_this(link.interface, link.base)
+        for fact in headers.own_facts(link.decl):
+            if substitute(fact.subject, bindings, as_type) == subject:
+                yield Fact(subject, generics.apply(scope, fact.bound, bindings), fact.is_equality)
+        link = link.base
 
 
 def bounds(scope: Scope, type_: Type) -> list[InterfaceType]:
     """The interfaces that `type_` is promised to conform to, inherited ones included."""
-    direct = [fact.bound for fact in facts(scope, type_) if not fact.is_equality]
     if isinstance(type_, InterfaceType):
-        direct.append(type_)
-    elif isinstance(type_, TypeParameter) and type_ in scope.world.stands_for:
+        return lineage(scope, type_)
+    direct = [fact.bound for fact in facts(scope, type_) if not fact.is_equality]
+    if isinstance(type_, TypeParameter) and type_ in scope.world.stands_for:
         direct += bounds(scope, scope.world.stands_for[type_])
-    elif isinstance(type_, AssociatedType):
-        bindings = with_this(type_.interface, type_.base)
-        promises = headers.promises(type_.decl)
-        direct += [generics.apply(scope, fact.bound, bindings) for fact in promises if not fact.is_equality]
     return list(
         dict.fromkeys(each for bound in direct if isinstance(bound, InterfaceType) for each in lineage(scope, bound))
     )
@@ -153,9 +163,9 @@ def _adds(extension: Extension, decl: Interface) -> bool:
 
 
 def _added(source: Container) -> list[InterfaceType]:
-    """The conformances that `source` answers for. An extension in the prelude answers only for those it lists."""
+    """The conformances that `source` answers for. An extension that we wrote answers only for those it lists."""
     interfaces = _inherited_so_far(source)
-    if interfaces and source.is_prelude and isinstance(source, Extension):
+    if interfaces and isinstance(source, Extension) and (source.is_prelude or source.has("__conjunction")):
         return [base for base in headers.bases(source) if isinstance(base, InterfaceType)]
     return interfaces
 

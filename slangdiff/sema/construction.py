@@ -43,7 +43,8 @@ def construct(scope: Scope, type_: Type, arguments: list[tree.Expr], span: Span)
         return only
     if only and type_ is VOID:
         return access.after([tree.Evaluate(span, conversions.settled(only))], tree.Zero(span, VOID))
-    if _is_builtin(scope, type_) and all(_is_builtin(scope, argument.type) for argument in arguments):
+    are_parts = (_is_builtin(scope, each.type) or each.type == numeric.element(type_) for each in arguments)
+    if _is_builtin(scope, type_) and all(are_parts):
         return _numeric(scope, type_, arguments, span)
     if is_dynamic(type_) and only:
         return conversions.coerce(scope, only, type_)
@@ -106,10 +107,10 @@ def _without_constructor(scope: Scope, type_: Type, arguments: list[tree.Expr], 
         given = ", ".join(str(argument.type) for argument in arguments)
         raise Fault(f"`{type_}` cannot be made from `({given})`", span)
     fields = _settable(scope, type_)
-    needed = [field for field, _ in fields[len(arguments) :] if field.syntax.value is None]
+    has_defaults = any(field.syntax.value for field, _ in fields[: len(arguments) + 1])
     if (base := conformance.base_of(scope, type_)) and arguments[0].type != base:
         return _c_style(scope, type_, arguments, span)  # the fields of the base come first, one by one
-    if len(arguments) > len(fields) or needed:
+    if len(arguments) > len(fields) or (len(arguments) < len(fields) and not has_defaults):
         message = f"`{type_}` has {len(fields)} field(s), but is given {len(arguments)} value(s)"
         raise Fault(message, span, notes=[names.declared_here(type_.decl)])
     given_fields = {

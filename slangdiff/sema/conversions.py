@@ -115,19 +115,22 @@ def _numeric_cost(scope: Scope, expr: tree.Expr, target: Type) -> int | None:
         is_integral = isinstance(target, ScalarType) and target.kind != "float"
         return numeric.WIDEN + (numeric.scalar_cost(scope, source.decl.tag, target) or 0) if is_integral else None
     have, want = numeric.element(source), numeric.element(target)
+    if source == want and not numeric.kinds(scope, source):
+        return numeric.BROADCAST
     if have != want and not (numeric.kinds(scope, source) and numeric.kinds(scope, target)):
         return None
     shape, scalar = numeric.shape_cost(scope, source, target), numeric.scalar_cost(scope, have, want)
     if shape is None or scalar is None:
         return None
-    if (
-        isinstance(expr, tree.Literal)
-        and numeric.is_of(scope, source, numeric.INTEGERS)
-        and isinstance(want, ScalarType)
-    ):
-        if want.kind in numeric.INTEGERS and constants.cast(expr.value, want) == expr.value and scalar:
-            scalar = numeric.LITERAL + scalar // numeric.TO_INTERFACE
+    if scalar and _is_fitting_literal(expr, want):
+        scalar = numeric.LITERAL + scalar // numeric.TO_INTERFACE
     return shape + scalar
+
+
+def _is_fitting_literal(expr: tree.Expr, target: Type) -> bool:
+    if not (isinstance(expr, tree.Literal) and isinstance(expr.type, ScalarType) and isinstance(target, ScalarType)):
+        return False
+    return {expr.type.kind, target.kind} <= numeric.INTEGERS and constants.cast(expr.value, target) == expr.value
 
 
 def _to_struct(scope: Scope, expr: tree.Expr, target: StructType) -> tuple[int, tree.Expr] | None:

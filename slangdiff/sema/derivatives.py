@@ -113,7 +113,7 @@ def without_derivative(expr: tree.Expr, is_call: bool) -> tree.Expr:
     for node in tree.walk(expr) if is_call else ():
         if isinstance(node, tree.Call) and node.span == expr.span:
             node.no_diff = True
-    if isinstance(expr, tree.Call) and expr.no_diff or expr.type is VOID:
+    if (isinstance(expr, tree.Call) and expr.no_diff) or expr.type is VOID:
         return expr
     return tree.Op(expr.span, expr.type, "detach", [expr])
 

@@ -105,9 +105,10 @@ def synthesise_type(source: Container) -> Type:
 
 def synthesise_method(scope: Scope, this: Type, name: str, arguments: list[tree.Expr], span: Span) -> tree.Expr:
     """`dzero()` or `dadd(a, b)`: that of the `Differential` if it is another type, and otherwise field by field."""
-    derivative = differential(scope, this)
-    if derivative != this or not isinstance(this, StructType):
-        return calls.method(scope, derivative, name, arguments, span)
+    whole = differential(scope, this)
+    if not (isinstance(this, StructType) and isinstance(whole, StructType) and whole.decl is this.decl):
+        return calls.method(scope, whole, name, arguments, span)
+    this = whole
     parts: list[tree.Expr] = []
     for field, type_ in headers.field_types(scope, this):
         if carries_derivative(scope, this, field):

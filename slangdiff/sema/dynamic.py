@@ -144,7 +144,7 @@ def _dispatch(scope: Scope, ref: FunctionRef, parameters: list[tree.Expr]) -> tr
             if (
                 i != chooser
                 and slot.type != parameter.type
-                and (slot.direction != "in" or not is_dynamic(parameter.type))
+                and (slot.direction != "in" or slot.type is inside.type or not is_dynamic(parameter.type))
             ):
                 raise Lacking(f"a parameter of type `{slot.type}`, which depends on a dynamic type,", span)
             arguments.append(

@@ -73,6 +73,8 @@ def call(scope: Scope, node: ast.Call) -> Meaning:
     callee = names.resolve(scope, node.base)
     if isinstance(callee, Builtin) and callee.name in builtin_calls.NAMES:
         return builtin_calls.call(scope, callee, node)
+    if isinstance(callee, Overloads) and not callee.candidates[0].symbol.is_prelude:
+        calls.require_supported(callee, node.span)
     return _apply(scope, callee, [check(scope, argument) for argument in node.arguments], node.base.span, node.span)
 
 

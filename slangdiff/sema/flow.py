@@ -1,9 +1,9 @@
 """Finding derivatives that are lost on the way to a differentiable output.
 
 A derivative is lost in a call to a function that cannot be differentiated, and in a store to a place that cannot hold
-one. That is harmless if the value only decides a branch or an index. So the body is interpreted abstractly: each value is
-a set of marks, which say that a part of it carries a derivative or should have, and a loss is an error only if its mark
-arrives at an output.
+one. That is harmless if the value only decides a branch or an index. So the body is interpreted abstractly: each value
+is a set of marks, which say that a part of it carries a derivative or should have, and a loss is an error only if its
+mark arrives at an output.
 """
 
 from __future__ import annotations
@@ -324,7 +324,8 @@ class _Interpreter:
             self.state.pop(key, None)
 
     def _store(self, place: tree.Expr, value: Marks, span: Span) -> None:
-        root, path, is_whole, blocker = _root(place), list[Field](), True, None
+        root, path, is_whole = _root(place), list[Field](), True
+        blocker: tree.Member | None = None
         step = place
         while isinstance(step, tree.Member | tree.Index | tree.Swizzle) and not isinstance(step.type, BufferType):
             if isinstance(step, tree.Member):
@@ -337,10 +338,10 @@ class _Interpreter:
         if isinstance(root, Variable) and root.no_diff:
             return
         is_plain = root in self.parameters and self.signature.parameters[self.parameters.index(root)].no_diff
-        if blocker or is_plain or not isinstance(root, Variable):
-            value = self._lose(
-                value, _lost_in_store(place.span.text, span, blocker and blocker.base.type, blocker and blocker.field)
-            )
+        if blocker:
+            value = self._lose(value, _lost_in_store(place.span.text, span, blocker.base.type, blocker.field))
+        elif value and (is_plain or not isinstance(root, Variable)):
+            value = self._lose(value, _lost_in_store(place.span.text, span, None, None))
         old, prefix = self.state.get(root, CLEAN), tuple(path)
         kept = {entry for entry in old if entry[0][: len(prefix)] != prefix} if is_whole else old
         self._set(root, frozenset(kept | {(prefix + inner, mark) for inner, mark in value}))
@@ -377,6 +378,11 @@ class _Interpreter:
     ) -> tuple[Marks, State]:
         """The marks that every output of a call gets, and those that particular ones get as well."""
         callee, level = call.callee.function, self._level_of(call)
+        outputs = {
+            slot.differentiability for slot in (*signature.parameters, signature.result) if slot.direction != "in"
+        }
+        if level and outputs - {None} == {"pointer"}:
+            level = Level.BACKWARD  # a pointer's derivative travels forwards in both modes
         shared = CLEAN
         for slot, argument, value in zip(signature.parameters, call.arguments, values, strict=True):
             if _is_active(value) and not slot.no_diff and (level < self.level or not slot.differentiability):

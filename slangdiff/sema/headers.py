@@ -18,7 +18,6 @@ from slangdiff.sema.scopes import Fact, Frame, Scope
 from slangdiff.sema.symbols import (
     Adapter,
     Alias,
-    Associated,
     Container,
     Direction,
     Enum,
@@ -151,12 +150,6 @@ def all_facts(symbol: Symbol) -> list[Fact]:
     return _facts_of(symbol.scope.premises)
 
 
-def promises(associated: Associated) -> list[Fact]:
-    """What an interface says of one of its associated types."""
-    written = [c for c in associated.scope.constraints if isinstance(c.subject, ast.Name)]
-    return [found for constraint in written if (found := fact(associated.scope, constraint))]
-
-
 def parameter_type(scope: Scope, parameter: ValueParameter) -> Type:
     if parameter not in scope.world.written:
         return INT
@@ -219,7 +212,8 @@ def variable_type(symbol: Field | Global) -> Type:
     if syntax.type is not None and not is_inferred(syntax):
         return storable(symbol.scope, syntax, declared_type(symbol.scope, syntax.type))
     value = initialised(symbol.scope, syntax)
-    preset(initializer, symbol, (value, None))
+    initial: tuple[tree.Expr, Variable | None] | None = value, None
+    preset(initializer, symbol, initial)
     return storable(symbol.scope, syntax, value.type)
 
 
@@ -355,9 +349,19 @@ def default_values(function: Function) -> list[tree.Expr | None]:
     """For each parameter after `this`, the value that it takes if none is passed."""
     slots, scope = signature(function).parameters[function.takes_this :], function.scope
     return [
-        written.value and conversions.coerce(scope, expressions.check(scope, written.value), slot.type)
+        conversions.coerce(scope, expressions.check(scope, written.value), slot.type) if written.value else None
         for written, slot in zip(function.syntax.parameters, slots, strict=True)
     ]
+
+
+def payload_size(interface: Interface) -> int | None:
+    attribute = interface.syntax.modifiers.get("anyValueSize")
+    if not attribute or not attribute.arguments:
+        return None
+    size = constants.require(interface.scope, expressions.check(interface.scope, attribute.arguments[0]), INT)
+    if not isinstance(size, int) or size < 0:
+        raise Fault("`[anyValueSize]` takes a constant number of bytes", attribute.span)
+    return size
 
 
 def group_size(function: Function) -> tuple[int, int, int]:

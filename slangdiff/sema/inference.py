@@ -11,6 +11,7 @@ from slangdiff.sema.types import (
     FLOAT,
     INT,
     Argument,
+    ArrayType,
     AssociatedType,
     Bindings,
     BufferType,
@@ -140,9 +141,9 @@ def unmet(scope: Scope, symbol: Symbol, bindings: Bindings, facts: list[Fact] | 
             and Fact(subject, bound, True) not in conformance.facts(scope, subject)
         ):
             return f"`{fact.subject}` must be `{bound}`, but is `{subject}`"
-        if isinstance(bound, InterfaceType) and not fact.is_equality and not fact.is_optional:
-            if not conformance.conforms(scope, subject, bound):
-                return f"`{subject}` {_failure_to_conform(bound)}"
+        is_required = not fact.is_equality and not fact.is_optional
+        if is_required and isinstance(bound, InterfaceType) and not conformance.conforms(scope, subject, bound):
+            return f"`{subject}` {_failure_to_conform(bound)}"
     return None
 
 
@@ -154,14 +155,14 @@ def _failure_to_conform(bound: InterfaceType) -> str:
 
 
 def match(scope: Scope, symbol: Symbol, patterns: Sequence[Argument], actuals: Sequence[Argument]) -> Bindings | None:
-    """Arguments for all the generic parameters of `symbol` that make each pattern its actual and meet the constraints."""
+    """Generic arguments for `symbol` that make each pattern its actual and meet the constraints."""
     if len(patterns) != len(actuals):
         return None
     solver = Solver(scope, symbol, symbol.generics, {})
     for pattern, actual in zip(patterns, actuals, strict=True):
-        if isinstance(pattern, Type) and pattern.parts and not isinstance(pattern, AssociatedType | ShapedLike):
-            if not (isinstance(actual, Type) and _same_head(pattern, actual)):
-                return None
+        is_rigid = isinstance(pattern, NominalType | BufferType | ArrayType | VectorType | MatrixType)
+        if is_rigid and not _same_head(as_type(pattern), as_type(actual)):
+            return None
         solver.equate(pattern, actual)
     if solver.solve() is not None or unmet(scope, symbol, solver.bindings, headers.all_facts(symbol)):
         return None

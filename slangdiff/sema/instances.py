@@ -41,7 +41,7 @@ def depth_first(
     edges: Callable[[N, list[tuple[N, Span]]], Iterable[tuple[N, Span]]],
     name: Callable[[N], str],
 ) -> None:
-    """Add to `done` all that `root` leads to, callees first, and report each cycle. `edges` is told the route so far."""
+    """Add to `done` all that `root` leads to, callees first, and report each cycle. `edges` is told the route."""
     if root in done:
         return
     route: list[tuple[N, Span]] = []
@@ -103,9 +103,7 @@ class Instances:
     def _edges(self, ref: FunctionRef, route: list[tuple[FunctionRef, Span]]) -> list[tuple[FunctionRef, Span]]:
         try:
             self._check_limits(route)
-            for value, message, span in self._world.assertions.get(ref.function, []):
-                if not generics.apply_value(self._scope, value, ref.bindings):
-                    raise Fault(message, span)
+            self.check_assertions(ref)
             roles = (*derivatives.LEVELS, derivatives.SUBSTITUTE)
             self._roots += filter(None, (derivatives.custom(self._scope, ref, role) for role in roles))
             return (
@@ -117,6 +115,13 @@ class Instances:
             self._world.record(_with_route(fault, route))
             self._world.raise_errors()
             return []
+
+    def check_assertions(self, ref: FunctionRef) -> None:
+        if ref.function.syntax.body:
+            statements.body(ref.function)  # which collects them
+        for value, message, span in self._world.assertions.get(ref.function, []):
+            if not generics.apply_value(self._scope, value, ref.bindings):
+                raise Fault(message, span)
 
     def _check_limits(self, route: list[tuple[FunctionRef, Span]]) -> None:
         if not route or not route[-1][0].arguments:

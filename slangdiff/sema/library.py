@@ -40,19 +40,67 @@ _SIZES = (1, 2, 3, 4)
 _SIZED_NAME = re.compile(r"(\w+?)([1-4])(?:x([1-4]))?")
 
 _LACKING = {
-    "a texture": r"(RW|W|RasterizerOrdered|Feedback)?Texture(1D|2D|3D|Cube)\w*|Sampler\w+|SubpassInput\w*",
-    "this kind of buffer": r"(RW|RasterizerOrdered)?(ByteAddress)?Buffer|(Append|Consume|RasterizerOrdered)StructuredBuffer",
-    "a wave operation": r"(Wave|Quad)[A-Z]\w+|subgroup[A-Z]\w+",
-    "a pointer": r"(Const|Immutable|Layout|Native)?Ptr|nullptr|ConstBufferPointer|__getAddress|(load|store)Aligned",
-    "a descriptor handle": r"DescriptorHandle|(Resource|Sampler)DescriptorHeap|NonUniformResourceIndex|nonuniform",
-    "an atomic operation": r"Atomic|Interlocked[A-Z]\w+",
-    "a barrier": r"(All|Device|Group)MemoryBarrier(WithGroupSync)?",
-    "a screen-space derivative": r"dd[xy](_coarse|_fine)?|fwidth|clip",
-    "ray tracing": r"RaytracingAccelerationStructure|Ray(Desc|Query)|TraceRay|HitObject|DispatchRays\w+|RAY_FLAG\w*",
-    "a cooperative vector or matrix": r"[Cc]oop(Vec|Mat)\w*|linalg",
-    "a string": r"(Native)?String|string|getStringHash|printf",
-    "half precision": r"f16tof32|f32tof16\w*|as(float|int|uint)16|(un)?packHalf\w+|BFloat16|FloatE[45]M[23]",
-    "a user-defined attribute": r"_AttributeTargets",
+    "a texture": [r"(RW|W|RasterizerOrdered|Feedback)?Texture(1D|2D|3D|Cube)\w*", r"Sampler\w+", r"SubpassInput\w*"],
+    "this kind of buffer": [
+        "(RW|RasterizerOrdered)?(ByteAddress)?Buffer",
+        "(Append|Consume|RasterizerOrdered)StructuredBuffer",
+    ],
+    "a wave operation": [r"(Wave|Quad)[A-Z]\w+", r"subgroup[A-Z]\w+"],
+    "a pointer": [
+        "(Const|Immutable|Layout|Native)?Ptr",
+        "nullptr",
+        "ConstBufferPointer",
+        "__getAddress",
+        "(load|store)(Aligned|Coherent)",
+    ],
+    "a descriptor handle": [
+        "Descriptor(Handle|Access|Kind)",
+        "IOpaqueDescriptor",
+        r"__DynamicResource\w*",
+        "(Resource|Sampler)DescriptorHeap",
+        "NonUniformResourceIndex",
+        "nonuniform",
+    ],
+    "an atomic operation": ["Atomic", r"Interlocked[A-Z]\w+", r"__atomic_\w+"],
+    "a barrier": ["(All|Device|Group)MemoryBarrier(WithGroupSync)?", r"memoryBarrier\w*"],
+    "a screen-space derivative": ["dd[xy](_coarse|_fine)?", "fwidth", "clip"],
+    "ray tracing": [
+        "RaytracingAccelerationStructure",
+        "Ray(Desc|Query)",
+        "Trace(Motion)?Ray",
+        "(Ignore|Report)Hit",
+        "AcceptHitAndEndSearch",
+        "HitObject",
+        r"DispatchRays\w+",
+        r"RAY_FLAG\w*",
+    ],
+    "a cooperative vector or matrix": [r"I?[Cc]oop(Vec|Mat|Element)\w*", "linalg"],
+    "a string": ["(Native)?String", "string", "getStringHash", "printf"],
+    "half precision": [
+        "f16tof32",
+        r"f32tof16\w*",
+        "as(float|int|uint)16",
+        r"(un)?packHalf\w+",
+        "BFloat16",
+        "FloatE[45]M[23]",
+    ],
+    "a tensor": ["(Diff)?TensorView", "TorchTensor", "IDiffTensorWrapper", "AtomicAdd", "cuda(Thread|Block)(Idx|Dim)"],
+    "a graphics stage": [
+        "(Point|Line|Triangle)Stream",
+        "(In|Out)putPatch",
+        "Output(Vertices|Indices|Primitives)",
+        "SetMeshOutputCounts",
+        "DispatchMesh",
+    ],
+    "this part of Slang's library": [
+        "abort",
+        "saturated_cooperation",
+        "isNullDifferential",
+        "__floatAsInt",
+        "__isSignedInt",
+        "__return_val",
+    ],
+    "a user-defined attribute": ["_AttributeTargets"],
 }
 
 
@@ -69,7 +117,8 @@ def builtin_type(name: str) -> Type | None:
 
 def lacking(name: str) -> str | None:
     """The feature that we lack, if `name` belongs to one."""
-    return next((feature for feature, pattern in _LACKING.items() if re.fullmatch(pattern, name)), None)
+    matches = (feature for feature, patterns in _LACKING.items() if re.fullmatch("|".join(patterns), name))
+    return next(matches, None)
 
 
 def known_names() -> list[str]:

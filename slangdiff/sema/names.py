@@ -176,18 +176,21 @@ def _in_prelude(scope: Scope, name: str) -> list[Found]:
 def _visible_at(level: Scope, scope: Scope, name: str) -> list[Found]:
     if level.container:
         return lookup.members(scope, headers.self_type(level.container), name)
-    found, usings = [Found(symbol, {}) for symbol in level.names.get(name, [])], level.usings
+    found = [Found(symbol, {}) for symbol in level.names.get(name, [])]
+    paths = [path for written, home in level.usings if (path := used_namespace(home, written))]
     if level.namespace is not None and level.module is not scope.world.library.module:
-        found += lookup.in_namespace(level, level.namespace, name)
-        usings = [
-            using
-            for module in (level.module, *level.module.imports)
-            for using in module.usings.get(level.namespace, [])
-        ]
-    for written, home in usings:
-        if path := used_namespace(home, written):
-            found += lookup.in_namespace(level, path, name)
-    return found
+        paths.append(level.namespace)
+    return found + _in_namespaces(level, paths, name) if paths else found
+
+
+def _in_namespaces(scope: Scope, paths: list[Path], name: str) -> list[Found]:
+    """Look in some namespaces and in those that they use. A `using` at the top of a module is not exported."""
+    for path in paths:  # which grows as we go
+        for module in [scope.module, *scope.module.imports] if path else [scope.module]:
+            for written, home in module.usings.get(path, []):
+                if (used := used_namespace(home, written)) and used not in paths:
+                    paths.append(used)
+    return [each for path in dict.fromkeys(paths) for each in lookup.in_namespace(scope, path, name)]
 
 
 def used_namespace(scope: Scope, written: ast.Expr) -> Path | None:
@@ -270,8 +273,10 @@ def _names_in_namespace(scope: Scope, path: Path) -> list[str]:
 
 def _member(scope: Scope, base: Meaning, node: ast.Member) -> Meaning:
     name, span = node.name, node.name_span
+    if isinstance(base, Overloads) and name in builtin_calls.MODES:
+        return replace(base, modes=(*base.modes, builtin_calls.MODES[name]))
     if isinstance(base, NamespaceName):
-        found = lookup.accessible(scope, lookup.in_namespace(scope, base.path, name), span)
+        found = lookup.accessible(scope, _in_namespaces(scope, [base.path], name), span)
         if not found:
             fix = near_miss(name, _names_in_namespace(scope, base.path))
             raise Fault(f"namespace `{'.'.join(base.path)}` has no `{name}`", span, fix=fix)

@@ -92,9 +92,9 @@ def _builtin(scope: Scope, symbol: str, operator: Operator, operands: list[tree.
         return constants.literal(-converted[0].value, common, span)
     result_type = numeric.like(scope, common, BOOL) if operator.interface == "IComparable" else common
     result = tree.Op(span, result_type, operator.op, converted)
-    if operator.op in ("div", "rem") and numeric.is_of(scope, common, numeric.INTEGERS):
-        if constants.evaluate(scope, converted[1]) is not None:
-            constants.evaluate(scope, result)  # which refuses a division by zero
+    is_division = operator.op in ("div", "rem") and numeric.is_of(scope, common, numeric.INTEGERS)
+    if is_division and constants.evaluate(scope, converted[1]) is not None:
+        constants.evaluate(scope, result)  # which refuses a division by zero
     stays_enum = operator.kinds is numeric.BITS and all(operand.type == first for operand in operands)
     return conversions.cast(result, first) if isinstance(first, EnumType) and stays_enum else result
 
@@ -168,18 +168,22 @@ def _no_operator(scope: Scope, symbol: str, operator: Operator, operands: list[t
 def update(
     scope: Scope, symbol: str, destination: tree.Expr, value: tree.Expr, span: Span, gives_old: bool = False
 ) -> tree.Expr:
-    """`destination += value` and the like. The value is evaluated before the destination is read."""
+    """`destination += value` and the like. As in Slang, the value is converted to the type of the destination first."""
     custom, _ = _overloaded(scope, f"{symbol}=", [destination, value], span, must_be_exact=False)
     if custom:
         return custom
-    found = access.target(scope, destination, "assign to")
+    has_effects = value.type is not LIST and access.has_effects(value)
+    found = access.target(scope, destination, "assign to", pins=has_effects)
     steps: access.Steps = []
-    if value.type is not LIST and access.has_effects(value):
+    if symbol not in ("<<", ">>") and numeric.kinds(scope, destination.type) and numeric.kinds(scope, value.type):
+        if numeric.is_of(scope, value.type, numeric.FLOATS) and "float" not in numeric.kinds(scope, destination.type):
+            fix = f"write `x = {destination.type}(x {symbol} y)` to work in floats"
+            scope.world.warn(f"the right side of `{symbol}=` is first cut to an integer", value.span, fix=fix)
+        value = conversions.coerce(scope, value, numeric.like(scope, value.type, numeric.element(destination.type)))
+    if has_effects:
         value = access.temporary(value, steps)
     steps = steps + found.before if found.after else found.before + steps
     old = access.temporary(found.place, steps) if gives_old else found.place
-    if numeric.is_of(scope, destination.type, numeric.FLOATS) and numeric.kinds(scope, value.type):
-        value = conversions.coerce(scope, value, numeric.like(scope, value.type, numeric.element(destination.type)))
     result = apply(scope, symbol, [old, value], span)
     result = (
         conversions.cast(result, old.type)

@@ -188,7 +188,9 @@ class Program:
     def callee(self, ref: FunctionRef, bindings: Bindings) -> FunctionRef:
         """The function that a call runs. For a requirement it is the witness, with exactly the same signature."""
         concrete = FunctionRef(ref.function, generics.apply_all(self._scope, ref.arguments, bindings))
-        return witnesses.resolve(self._scope, concrete, ref.function.span)
+        resolved = witnesses.resolve(self._scope, concrete, ref.function.span)
+        self._instances.check_assertions(resolved)
+        return resolved
 
     @_checking
     def variable(self, ref: GlobalRef, bindings: Bindings) -> GlobalRef:
@@ -236,7 +238,7 @@ class Program:
 
     @_checking
     def initializer(self, variable: Global) -> tree.Expr | None:
-        """The first value of a global, in terms of its generic parameters. A uniform's is its default, if it has one."""
+        """The first value of a global, in terms of its generic parameters. A uniform's is its default, if any."""
         if initial := headers.initializer(variable):
             return initial[0]
         if variable.storage == "const":
@@ -270,12 +272,10 @@ class Program:
         """
         mapping, fields = differentials.derivative_fields(self._scope, struct), self.fields(struct)
         derivative = self.differential(struct)
+        offered = dict(self.fields(derivative)) if isinstance(derivative, StructType) else {}
         for field, type_ in fields:
-            if field in mapping and isinstance(derivative, StructType):
-                if (wanted := self.differential(type_)) != self.fields(derivative)[mapping[field].index][1]:
-                    raise Fault(
-                        f"in `{struct}`, the derivative of `{field.name}` must be of type `{wanted}`", field.span
-                    )
+            if field in mapping and (wanted := self.differential(type_)) != offered[mapping[field]]:
+                raise Fault(f"in `{struct}`, the derivative of `{field.name}` must be of type `{wanted}`", field.span)
         if mapping and is_named(struct.decl, "Optional"):
             return [field.index for field, _ in fields]
         return [mapping[field].index if field in mapping else None for field, _ in fields]
@@ -288,6 +288,11 @@ class Program:
     def variants(self, dynamic: Type) -> list[Variant]:
         """Every type that a dynamic value can hold. The list may grow as `find` makes instances, but ids stay."""
         return self._instances.variants(dynamic)
+
+    @_checking
+    def payload_size(self, dynamic: Type) -> int | None:
+        """The bytes that `[anyValueSize]` sets aside for what a dynamic value holds."""
+        return headers.payload_size(dynamic.decl) if isinstance(dynamic, InterfaceType) else None
 
     def unsupported(self, feature: str, span: Span) -> CompileError:
         cause = "it is valid Slang that slangdiff does not implement"

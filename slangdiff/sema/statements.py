@@ -184,9 +184,8 @@ def _variable(scope: Scope, node: ast.Variable) -> tree.Stmt:
         unknown = UnsupportedType(failure.feature) if isinstance(failure, Lacking) else ERROR
         value = _stand_in(scope, failure, node.span, type_ or unknown)
     is_mutable = not node.modifiers.has("const", "let", "constexpr")
-    variable = Variable(
-        node.name, headers.storable(scope, node, value.type), node.span, is_mutable, node.modifiers.has("no_diff")
-    )
+    type_ = value.type if type_ is None else headers.storable(scope, node, type_)
+    variable = Variable(node.name, type_, node.span, is_mutable, node.modifiers.has("no_diff"))
     if not is_mutable:
         scope.world.constants[variable] = value
     _introduce(scope, variable)
@@ -202,7 +201,7 @@ def _if(scope: Scope, node: ast.If) -> tree.Stmt:
             condition = _condition(scope, test)
             facts = _proved_by(condition)
             arms.append((condition, _block(scope.assuming(facts) if facts else scope, block)))
-    return tree.If(node.span, arms, node.otherwise and _block(scope, node.otherwise))
+    return tree.If(node.span, arms, _block(scope, node.otherwise) if node.otherwise else None)
 
 
 def _proved_by(condition: tree.Expr) -> list[Fact]:
@@ -242,7 +241,7 @@ def _loop(scope: Scope, node: ast.Loop) -> list[tree.Stmt]:
     if (bound := node.modifiers.get("MaxIters")) and bound.arguments:
         with scope.world.recovering():
             loop.max_iters = constants.require(scope, expressions.check(scope, bound.arguments[0]), INT)
-    loop.condition = node.condition and _condition(scope, node.condition)
+    loop.condition = _condition(scope, node.condition) if node.condition else None
     if step := node.step:
         try:
             loop.step = expressions.check_for_effect(scope, step)
@@ -279,7 +278,7 @@ def _labels(scope: Scope, case: ast.Case, type_: Type, seen: dict[Value | None, 
     for written in case.labels:
         span = written.span if written else case.span
         with scope.world.recovering():
-            label = written and constants.require(scope, expressions.check(scope, written), type_)
+            label = constants.require(scope, expressions.check(scope, written), type_) if written else None
             if label in seen:
                 raise Fault("this case appears twice", span, notes=[Note("the first is here", seen[label])])
             seen[label] = span

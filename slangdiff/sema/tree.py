@@ -195,7 +195,8 @@ class Open(Expr):
     """Dynamic dispatch: evaluate `body` with `parameter` bound to the type that `value` holds, and `variable` to it.
 
     If `value` turns out not to be dynamic, it holds itself. The type of `body` does not mention `parameter`. With
-    `writes_back`, `value` is a place, and the variable is packed into it afterwards. A value that holds nothing gives zero.
+    `writes_back`, `value` is a place, and the variable is packed into it afterwards. A value that holds nothing gives
+    zero.
     """
 
     value: Expr

@@ -1,7 +1,7 @@
 """Semantic types, and the compile-time integers that they may hold.
 
-Types are immutable and compare by structure. A type is *concrete* when it mentions no generic parameter; it is then made
-of scalars, vectors, matrices, arrays, structs, enums, buffers and dynamic types alone. `Optional`, `Tuple` and
+Types are immutable and compare by structure. A type is *concrete* when it mentions no generic parameter; it is then
+made of scalars, vectors, matrices, arrays, structs, enums, buffers and dynamic types alone. `Optional`, `Tuple` and
 `DifferentialPair` are ordinary structs of the prelude.
 """
 
@@ -122,9 +122,11 @@ class ArrayType(Type):
         return self.element, self.count
 
     def __str__(self) -> str:
-        element, sizes = self.element, f"[{self.count}]"
+        element: Type = self
+        sizes = ""
         while isinstance(element, ArrayType):
-            element, sizes = element.element, f"{sizes}[{element.count}]"
+            sizes += f"[{element.count}]"
+            element = element.element
         return f"{element}{sizes}"
 
 
@@ -356,7 +358,7 @@ def is_concrete(argument: Argument) -> bool:
 
 
 def substitute(argument: Argument, bindings: Bindings, reduce: Callable[[Term], Argument]) -> Argument:
-    """Replace generic parameters. `reduce` simplifies each term that changed, turning `Sphere.Hit` into what it names."""
+    """Replace generic parameters. `reduce` simplifies each term that changed, such as `Sphere.Hit` or `2 + 1`."""
     if isinstance(argument, int):
         return argument
     if isinstance(argument, TypeParameter | ValueParameter):

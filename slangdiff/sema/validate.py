@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from slangdiff.diagnostics import Note, near_miss
 from slangdiff.sema import (
     access,
+    calls,
     conformance,
     constants,
     derivatives,
@@ -126,8 +125,10 @@ def _merge_prototypes(world: World, group: list[Symbol]) -> None:
 def _overload_key(function: Function, group: list[Symbol]) -> object:
     """What tells overloads apart, whatever their generic parameters are called."""
     scope, parameters = function.scope, headers.signature(function).parameters
-    if any(slot.type is ERROR for slot in parameters) or function.has(
-        "__target_intrinsic", "__prefix", "__postfix", "require"
+    if (
+        calls.is_variadic(function)
+        or any(slot.type is ERROR for slot in parameters)
+        or function.has("__target_intrinsic", "__prefix", "__postfix", "require")
     ):
         return function
     kinds = [type(each) for each in function.own_generics]
@@ -211,6 +212,8 @@ def _check_type(source: Container) -> None:
     headers.self_type(source)
     if isinstance(source, Struct):
         headers.require_finite(source)
+    if source.has("__conjunction"):
+        return
     with source.scope.world.recovering():
         differentials.check_type(source)
     witnesses.check_conformances(source)
@@ -271,36 +274,36 @@ def _falls_through(node: tree.Stmt) -> bool:
 
 
 def _check_derivatives(function: Function, summaries: dict[Function, flow.Summary]) -> None:
-    world, scope, body = function.scope.world, function.scope, statements.body(function)
-    ref = FunctionRef(function, function.generics)
-    for node in tree.walk(body):
+    world, scope = function.scope.world, function.scope
+    for node in tree.walk(statements.body(function)):
         if isinstance(node, tree.Call):
             with world.recovering():
                 _check_call(function, node)
-    marked = Level.NONE if function.has("TreatAsDifferentiable") else derivatives.marked_level(function)
-    if substitute := derivatives.custom(scope, ref, derivatives.SUBSTITUTE):
-        if derivatives.level(scope, substitute) < marked:
-            span = world.customs[function, derivatives.SUBSTITUTE][0].span
-            message = f"`{substitute.function.name}` stands in for `{function.name}` in derivatives, so it must be as differentiable"
-            raise Fault(message, span, fix="mark it [Differentiable]")
-        marked = Level.NONE
-    automatic = [
-        mode
-        for mode, level in derivatives.LEVELS.items()
-        if level <= marked and not derivatives.custom(scope, ref, mode)
-    ]
-    summary = summaries[function] = flow.summarise(
-        function, derivatives.LEVELS[automatic[-1]] if automatic else Level.NONE, summaries
-    )
-    if automatic and derivatives.may_be_customised(scope, function):
+    ref, marked = FunctionRef(function, function.generics), _level_of_body(function)
+    customised = [mode for mode in derivatives.LEVELS if derivatives.custom(scope, ref, mode)]
+    automatic = [mode for mode, level in derivatives.LEVELS.items() if level <= marked and mode not in customised]
+    summary = flow.summarise(function, derivatives.LEVELS[automatic[-1]] if automatic else Level.NONE, summaries)
+    summaries[function] = summary
+    if automatic and customised:
         # Its faults wait until that mode is asked for, since a custom derivative often exists to get round them.
-        if len(automatic) == 1 and any(derivatives.custom(scope, ref, mode) for mode in derivatives.LEVELS):
-            message = f"the {automatic[0]} derivative of `{function.name}` comes from its body, not from its custom derivative"
-            world.warn(message, function.span, "the two may disagree", "give it a custom derivative for both modes")
-            summaries[function] = replace(summary, leaks={})
-            return
-    for diagnostic in summary.errors:
-        world.report(diagnostic)
+        message = f"the {automatic[0]} derivative of `{function.name}` comes from its body"
+        cause = f"its {customised[0]} derivative is custom, so the two may disagree"
+        world.warn(message, function.span, cause, "give it a custom derivative for both modes")
+        summary.leaks.clear()
+    else:
+        for diagnostic in summary.errors:
+            world.report(diagnostic)
+
+
+def _level_of_body(function: Function) -> Level:
+    """How far the body itself may be differentiated: not at all if something else stands in for it."""
+    scope, marked = function.scope, derivatives.marked_level(function)
+    substitute = derivatives.custom(scope, FunctionRef(function, function.generics), derivatives.SUBSTITUTE)
+    if substitute and derivatives.level(scope, substitute) < marked:
+        span = scope.world.customs[function, derivatives.SUBSTITUTE][0].span
+        message = f"`{substitute.function.name}` is less differentiable than `{function.name}`, which it stands in for"
+        raise Fault(message, span, fix="mark it [Differentiable]")
+    return Level.NONE if substitute or function.has("TreatAsDifferentiable") else marked
 
 
 def _check_call(caller: Function, call: tree.Call) -> None:

@@ -1,8 +1,9 @@
 """How a type meets each requirement of an interface.
 
-A requirement is met by whatever a call with the requirement's signature would resolve to. If that is a function with the
-very same signature it is the witness. Otherwise the call is kept as the body of an adapter, so that conversions, default
-arguments, fields in place of properties and static methods in place of instance ones need no rules of their own.
+A requirement is met by whatever a call with the requirement's signature would resolve to. If that is a function with
+the very same signature it is the witness. Otherwise the call is kept as the body of an adapter, so that conversions,
+default arguments, fields in place of properties and static methods in place of instance ones need no rules of their
+own.
 """
 
 from __future__ import annotations
@@ -22,13 +23,14 @@ from slangdiff.sema import (
     dynamic,
     generics,
     headers,
+    inference,
     lookup,
     names,
     statements,
     tree,
 )
 from slangdiff.sema.meanings import Found, Overloads
-from slangdiff.sema.scopes import Fact, Frame, Scope
+from slangdiff.sema.scopes import Frame, Scope
 from slangdiff.sema.symbols import (
     Adapter,
     Alias,
@@ -140,7 +142,9 @@ def associated_type(source: Container, requirement: Associated) -> Type:
 
 def _find_associated(source: Container, requirement: Associated) -> Type:
     scope = source.inner
-    found = _providers(scope, headers.self_type(source), requirement)
+    found = sorted(
+        _providers(scope, headers.self_type(source), requirement), key=lambda each: each.symbol.owner is not source
+    )
     if found := [each for each in found if isinstance(each.symbol, Alias | Nominal | Associated)]:
         return names.meant_as_type(scope, names.meaning_of(scope, found, None, source.span), found[0].symbol.span)
     if requirement.is_prelude and requirement.owner and requirement.owner.name == "IDifferentiable":
@@ -175,10 +179,12 @@ class _Search:
         self.this = headers.self_type(source)
         bindings = conformance.with_this(interface, self.this)
         facts = [
-            Fact(
-                *(generics.apply(source.inner, t, bindings) for t in (f.subject, f.bound)), f.is_equality, f.is_optional
+            replace(
+                fact,
+                subject=generics.apply(source.inner, fact.subject, bindings),
+                bound=generics.apply(source.inner, fact.bound, bindings),
             )
-            for f in headers.own_facts(requirement)
+            for fact in headers.own_facts(requirement)
         ]
         self.scope = source.inner.assuming(facts)
         self.scope.generics += calls.inferable(requirement)
@@ -295,7 +301,8 @@ class _Search:
             return
         mark, holder = _MARKS[wanted][0], self.requirement.holder
         assert holder
-        message = f"`{method.function.qualified_name}` is {_LEVEL_WORDS[have]}, but `{holder.name}` requires it to be [{mark}]"
+        name = method.function.qualified_name
+        message = f"`{name}` is {_LEVEL_WORDS[have]}, but `{holder.name}` requires it to be [{mark}]"
         fix = f"mark it [{mark}], give it a custom derivative, or mark it [TreatAsDifferentiable] for a zero derivative"
         self.scope.world.record(
             Fault(
@@ -339,26 +346,18 @@ def _check_requirement(source: Container, interface: InterfaceType, requirement:
     scope, this = source.inner, headers.self_type(source)
     bindings = conformance.with_this(interface, this)
     match requirement:
-        case Function() if not (
-            requirement.is_prelude
-            and requirement.name in differentials.SYNTHESISED
-            and not _providers(scope, this, requirement)
-        ):
-            witness(source, interface, requirement)
+        case Function():
+            is_synthesised = requirement.is_prelude and requirement.name in differentials.SYNTHESISED
+            if not is_synthesised or _providers(scope, this, requirement):
+                witness(source, interface, requirement)
         case Property():
             for accessor in [group[0] for name, group in requirement.members.items() if name != "ref"]:
                 assert isinstance(accessor, Function)
                 witness(source, interface, accessor)
         case Associated():
-            given = associated_type(source, requirement)
-            for fact in headers.promises(requirement):
-                bound = generics.apply(scope, fact.bound, bindings)
-                if (
-                    isinstance(bound, InterfaceType)
-                    and not fact.is_equality
-                    and not conformance.conforms(scope, given, bound)
-                ):
-                    raise _missing(source, requirement, f"`{given}` does not conform to `{bound}`")
+            associated_type(source, requirement)
+            if reason := inference.unmet(scope, requirement, bindings):
+                raise _missing(source, requirement, reason)
         case Global() if requirement.syntax.value is None:
             found = _providers(scope, this, requirement)
             if not found or not isinstance(variable := found[0].symbol, Global):

@@ -5,8 +5,8 @@ worked out when first asked, remembered, and refused if it depends on itself. So
 the prelude costs only what is used of it.
 
 A mistake raises `Fault`, which is caught at the enclosing statement or query and reported once. Whatever depends on the
-failed thing then fails silently, so there are no cascades. `Lacking` travels the same way but reports nothing: it leaves
-an `Unsupported` node, which is an error only for functions that reach it.
+failed thing then fails silently, so there are no cascades. `Lacking` travels the same way but reports nothing: it
+leaves an `Unsupported` node, which is an error only for functions that reach it.
 """
 
 from __future__ import annotations

@@ -260,7 +260,7 @@ class Using(Declaration):
 class Import(Declaration):
     """A statement that names a module. `name` is a path with slashes."""
 
-    kind: Literal["module", "implementing", "import", "__include"]
+    kind: str  # "module", "implementing", "import" or "__include"
 
 
 @dataclass(eq=False, repr=False)

@@ -225,7 +225,7 @@ class ExpressionParser(Cursor):
         if self.peek().text != "(" and starts_parameters and self.attempt(self._lambda):
             return ast.Unsupported(self.since(start), "a lambda")
         opener = self.advance()
-        is_pointer = self.peek().text == "*" and self.peek(2).text in (")", "*")
+        is_pointer = self.at_name() and self.peek().text == "*" and self.peek(2).text in (")", "*")
         inner = self.type() if is_pointer or self.at("const", "unsigned") else self.expression()
         self.close(opener)
         if self._is_cast(inner):

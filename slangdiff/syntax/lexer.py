@@ -11,7 +11,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from pycparser.c_lexer import CLexer
+from pycparser.c_lexer import CLexer  # type: ignore[import-untyped]
 
 from slangdiff.diagnostics import Source, Span
 

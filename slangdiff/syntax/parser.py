@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from slangdiff.diagnostics import Span
+from slangdiff.diagnostics import Span, error
 from slangdiff.errors import CompileError
 from slangdiff.syntax import ast
+from slangdiff.syntax.cursor import ParseError
 from slangdiff.syntax.lexer import Token
 from slangdiff.syntax.statements import StatementParser
 
-_MODIFIERS = frozenset(
-    """in out inout const static uniform extern export inline public private internal override no_diff dyn some
-    __constref __ref __exported __prefix __postfix constexpr groupshared shared precise volatile globallycoherent
-    coherent row_major column_major unorm snorm nointerpolation noperspective linear centroid sample dynamic_uniform
-    point line triangle lineadj triangleadj vertices indices primitives payload __global __extern_cpp""".split()  # noqa: SIM905
+_MODIFIERS = {
+    *("in", "out", "inout", "__constref", "__ref", "no_diff", "const", "constexpr", "static", "uniform", "groupshared"),
+    *("public", "private", "internal", "extern", "export", "__exported", "override", "__prefix", "__postfix"),
+    # These mean nothing to us.
+    *("inline", "dyn", "some", "shared", "precise", "volatile", "globallycoherent", "coherent", "dynamic_uniform"),
+    *("row_major", "column_major", "unorm", "snorm", "nointerpolation", "noperspective", "linear", "centroid"),
+    *("sample", "point", "line", "triangle", "lineadj", "triangleadj", "vertices", "indices", "primitives", "payload"),
+    *("__global", "__extern_cpp"),
+}
+_BRACKETED_MODIFIERS = (
+    "layout",
+    "__implicit_conversion",
+    "__target_intrinsic",
+    "__glsl_extension",
+    "__glsl_version",
+    "__intrinsic_type",
 )
-_BRACKETED_MODIFIERS = ("layout", "__implicit_conversion", "__target_intrinsic", "__glsl_extension", "__glsl_version")
+_DERIVATIVE_OF = {"fwd_diff": "ForwardDerivativeOf", "bwd_diff": "BackwardDerivativeOf"}
 _TYPE_KEYWORDS = ("struct", "class", "interface", "enum")
 _LOCAL_KEYWORDS = (*_TYPE_KEYWORDS, "typedef", "typealias", "using", "var", "let", "__generic")
 
@@ -111,7 +123,13 @@ class Parser(StatementParser):
             case "typedef":
                 return self._typedef(header)
             case "typealias" | "associatedtype":
-                return [self._alias(header)]
+                return self._alias(header)
+            case "__func_extension":
+                return [self._function_extension(header)]
+            case "type_param" | "__generic_value_param" if follows_name:
+                return [self._global_generic(header)]
+            case "__constraint" | "buffer" if follows_name and (self.at("__constraint") or self.peek(2).text == "{"):
+                raise ParseError([error(f"a `{self.token.text}` declaration is not supported", self.token.span)])
             case "var" | "let" if follows_name:
                 return self._modern_variables(header)
             case "func" if follows_name:
@@ -272,7 +290,7 @@ class Parser(StatementParser):
         return declared if declared and declared[0].name == name.text else [*declared, _with_generics(alias, header)]
 
     # alias = "typealias" name generics? where "=" type ";" | "associatedtype" name (":" types)? where ";"
-    def _alias(self, header: ast.Declaration) -> ast.Declaration:
+    def _alias(self, header: ast.Declaration) -> list[ast.Declaration]:
         is_associated = self.advance().text == "associatedtype"
         header = self._named(header)
         self._generics(header)
@@ -280,14 +298,42 @@ class Parser(StatementParser):
             subject = ast.Name(header.span, header.name)
             header.constraints += [ast.Constraint(bound.span, subject, bound) for bound in self._bounds(",", "&")]
         self._where(header)
-        type_ = None
+        types = []
         if not is_associated:
             self.expect("=")
-            type_ = self.type()
-            if self.accept("&"):
-                type_ = ast.Unsupported(self._bounds("&")[-1].span, "a conjunction of interfaces as a type")
+            types = self._bounds("&")
         self.expect(";")
-        return _with_generics(ast.Alias(header.span, header.name, header.modifiers, type_), header)
+        if len(types) > 1:
+            return _conjunction(header, types)
+        return [
+            _with_generics(ast.Alias(header.span, header.name, header.modifiers, types[0] if types else None), header)
+        ]
+
+    # function_extension = "__func_extension" generics? ("fwd_diff" | "bwd_diff") "(" type ")" function
+    def _function_extension(self, header: ast.Declaration) -> ast.Declaration:
+        self.advance()
+        self._generics(header)
+        operator = self.expect_name()
+        attribute = _DERIVATIVE_OF.get(operator.text.removeprefix("__"))
+        if attribute is None:
+            raise ParseError([error(f"a `__func_extension` of `{operator.text}` is not supported", operator.span)])
+        primal = self.bracketed("(", self.type)
+        header.modifiers.items += [
+            ast.Attribute(operator.span, attribute, primal),
+            ast.Attribute(operator.span, "static"),
+        ]
+        header.span = self.since(operator.span)
+        header.name = header.span.text
+        return self._function(header, None)
+
+    def _global_generic(self, header: ast.Declaration) -> ast.Declaration:
+        self.advance()
+        name = self.expect_name()
+        while not self.accept(";", ""):
+            self.skip()
+        return ast.Alias(
+            name.span, name.text, header.modifiers, ast.Unsupported(name.span, "a global generic parameter")
+        )
 
     # module_statement = ("import" | "module" | ...) (string | name ("." name)*) ";" | "using" "namespace"? type ";"
     def _module_statement(self, header: ast.Declaration) -> ast.Declaration:
@@ -303,9 +349,7 @@ class Parser(StatementParser):
             )
             while self.accept("."):
                 path += "/" + self.expect_name().text
-            result = ast.Import(self.since(start), path, header.modifiers, "import")
-            if keyword.text in ("module", "implementing", "__include"):
-                result.kind = keyword.text
+            result = ast.Import(self.since(start), path, header.modifiers, keyword.text.replace("__import", "import"))
         self.expect(";")
         return result
 
@@ -449,6 +493,18 @@ class Parser(StatementParser):
                 parameter.name, parameter.type = parameter.type.name, None
         body = self._function_body(indices + parameters)
         return [ast.Function(keyword.span, keyword.text, modifiers, parameters, None, body)]
+
+
+def _conjunction(header: ast.Declaration, bounds: list[ast.Expr]) -> list[ast.Declaration]:
+    """`typealias I = A & B;` means an interface `I : A, B` that every type which conforms to both conforms to."""
+    span, subject = header.span, ast.Name(header.span, "Conforming")
+    if header.generics:
+        return [ast.Alias(span, header.name, header.modifiers, ast.Unsupported(span, "a generic conjunction"))]
+    marks = ast.Modifiers([ast.Attribute(span, "__conjunction")])
+    extension = ast.Aggregate(span, subject.name, marks, "extension", [ast.Name(span, header.name)], [], subject)
+    extension.generics = [ast.GenericParameter(span, subject.name, None, None, False)]
+    extension.constraints = [ast.Constraint(bound.span, subject, bound) for bound in bounds]
+    return [ast.Aggregate(span, header.name, header.modifiers, "interface", bounds, []), extension]
 
 
 def _with_generics(declaration: ast.Declaration, header: ast.Declaration) -> ast.Declaration:

@@ -58,9 +58,9 @@ class StatementParser(ExpressionParser, ABC):
             braces += (text == "{") - (text == "}")
             brackets += (text == "(") - (text == ")")
             in_header &= not (text == "{" or (text == ")" and not brackets))
-            if self.position > failed_at and braces <= 0 and text in (";", "}") and not in_header:
-                if not self.at("else", ",", ")"):
-                    return
+            is_end = self.position > failed_at and braces <= 0 and text in (";", "}") and not in_header
+            if is_end and not self.at("else", ",", ")"):
+                return
 
     # block = "{" statement* "}"
     def block(self) -> ast.Block:
@@ -117,6 +117,12 @@ class StatementParser(ExpressionParser, ABC):
                 return ast.Switch(token.span, self._condition(), self._cases())
             case "__target_switch":
                 return self._target_switch()
+            case "__stage_switch" | "$for":
+                self.advance()
+                self.skip()
+                if token.text == "$for":
+                    self._body()
+                return ast.Evaluate(token.span, ast.Unsupported(token.span, f"`{token.text}`"))
             case "break" | "continue" | "return" | "discard" | "throw" | "__intrinsic_asm":
                 return self._exit()
             case "defer" if "defer" not in self.variable_names:
