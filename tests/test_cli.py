@@ -1,6 +1,7 @@
 """The commands: what they print, where, and with which exit status."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -48,7 +49,7 @@ def slangdiff(tmp_path, monkeypatch, capsys):
 
 def defined(source):
     names = [f"{name}{suffix}" for name in ("scale", "height", "plain", "twice") for suffix in ("", "_fwd", "_bwd")]
-    return [name for name in names if f" {name}(" in source]
+    return [name for name in names if re.search(rf"^\w+ {name}\(", source, re.M)]
 
 
 def test_translate_emits_every_differentiable_function_in_every_mode_it_has(slangdiff):

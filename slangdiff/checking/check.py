@@ -124,7 +124,7 @@ class _Check:
             message = f"{endless} sampled inputs ran for over {_MOST_STEPS:,} steps: give arguments or ranges"
             self.report.add(Finding("skipped", None, message))
         for trial, row in outside[:1]:
-            message = f"the result is not finite on {len(outside)} {'sampled' if is_sampled else 'of the'} inputs"
+            message = f"the result is not finite on {len(outside)} of the {'sampled' if is_sampled else 'given'} inputs"
             kind = "skipped" if is_sampled else "not finite"
             self.report.add(Finding(kind, None, message, trial.origin(None), None if is_sampled else self._input(row)))
 
@@ -133,8 +133,9 @@ class _Check:
         noun = "input" if count == 1 else "inputs"
         if set(sampled) >= set(self.runner.binder.parameters):
             return f"{count} sampled {noun} (seed {seed})"
-        text = f"{count} of {self.inputs.batch} given inputs" if count < self.inputs.batch else f"{count} given {noun}"
-        return f"{text}, with {', '.join(sampled)} sampled (seed {seed})" if sampled else text
+        if sampled:
+            return f"{count} {noun} with {', '.join(sampled)} sampled (seed {seed})"
+        return f"{count} of {self.inputs.batch} given inputs" if count < self.inputs.batch else f"{count} given {noun}"
 
     def _note_probe(self, trial: Trial, probe: Probe) -> None:
         name, report = probe.group, self.report

@@ -52,6 +52,12 @@ class Differences:
         """A first estimate."""
         return _slopes(self.values(_STEPS[0]), _STEPS[0])[0]
 
+    def resolution(self) -> Vector:
+        """The smallest difference in each slope that the first estimate can show."""
+        values = self.values(_STEPS[0])
+        sizes: Vector = np.abs(values).max(axis=0)
+        return _constant_error(values) + _ROUNDING * sizes / _STEPS[0]
+
     def judge(self, claim: Vector, floor: Vector, weights: Vector | None = None) -> Verdict:
         """Whether `claim` is the derivative of the outputs, or of their weighted sum, to within `floor` at least."""
 
@@ -60,10 +66,7 @@ class Differences:
             sizes = np.abs(values).max(axis=0)
             return (values, sizes) if weights is None else (values @ weights[:, None], sizes @ np.abs(weights)[:, None])
 
-        # Near a stationary point, a constant's last digit moves the slope by far more than its own size.
-        _, before, centre, after, _ = seen(_STEPS[0])[0]
-        floor = floor + np.nan_to_num(_CONSTANT_ERROR * np.abs(before - 2 * centre + after) / _STEPS[0] ** 2, posinf=0)
-
+        floor = floor + _constant_error(seen(_STEPS[0])[0])
         agreed, gaps = np.zeros(len(claim), bool), np.zeros(len(claim))  # a gap is kept where it is certain
         errors, slopes = np.zeros(len(claim)), np.zeros(len(claim))
         for level, step in enumerate(_STEPS):
@@ -83,6 +86,13 @@ class Differences:
             return Verdict("wrong", float(errors[worst]), worst, float(slopes[worst]))
         wide, narrow = (np.abs(values[3] - values[1]) for values, _ in map(seen, _STEPS[1:]))
         return Verdict("jump" if (~agreed & (narrow > wide / 2)).any() else "kink")
+
+
+def _constant_error(values: Vector) -> Vector:
+    """Near a stationary point, a constant's last digit moves the slope by far more than its own share of it."""
+    _, before, centre, after, _ = values
+    curvature: Vector = np.abs(before - 2 * centre + after) / _STEPS[0] ** 2
+    return np.nan_to_num(_CONSTANT_ERROR * curvature, posinf=0)
 
 
 def _slopes(values: Vector, step: float) -> tuple[Vector, Vector]:

@@ -20,7 +20,7 @@ from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.memory import HOST, Array, is_resident
-from slangdiff.runtime.values import STORED, describe, nest, unknown_name
+from slangdiff.runtime.values import STORED, describe, dotted_prefixes, nest, unknown_name
 
 # Samples take turns between a range inside nearly every function's domain, and one that reaches most branches.
 _FLOAT_RANGES = ((0.1, 1.0), (-2.0, 2.0))
@@ -87,7 +87,7 @@ def _on_host(value: Any) -> Any:
 
 def range_names(binder: Binder) -> set[str]:
     paths = [*(port.field.path for port in binder.inputs), *binder.uniforms, *binder.buffers]
-    return {".".join(path[:end]) for path in paths for end in range(1, len(path) + 1)}
+    return {name for path in paths for name in dotted_prefixes(path)}
 
 
 def check_ranges(ranges: Any, known: set[str]) -> None:
@@ -110,8 +110,7 @@ class _Sampler:
         self._rng = rng
 
     def draw(self, part: Field, count: int) -> Array:
-        names = (".".join(part.path[:end]) for end in range(len(part.path), 0, -1))
-        asked = next((self._ranges[name] for name in names if name in self._ranges), None)
+        asked = next((self._ranges[name] for name in dotted_prefixes(part.path) if name in self._ranges), None)
         shape, scalar = (count, *part.shape), part.scalar
         if scalar.is_float:
             bounds = np.resize([asked] if asked is not None else _FLOAT_RANGES, (count, 2))

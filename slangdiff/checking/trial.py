@@ -56,8 +56,10 @@ class Trial:
         largest = np.nan_to_num(np.abs(slopes), posinf=0).max(axis=0)
         # Every output counts about equally in the weighted sum, however small its derivatives.
         self.weights = _random_units(rng, len(self.y))
-        if top := largest.max(initial=0):
-            self.weights *= top / np.maximum(largest, top * _NEGLIGIBLE)
+        resolutions = np.nan_to_num([probe.differences.resolution() for probe in self.probes], posinf=0)
+        scales = largest + resolutions.max(axis=0) / TOLERANCE
+        if top := scales.max():
+            self.weights *= top / np.maximum(scales, top * _NEGLIGIBLE)
 
         floor = _NEGLIGIBLE * largest
         for mode in self.subject.derivatives:

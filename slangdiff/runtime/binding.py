@@ -17,6 +17,7 @@ from slangdiff.runtime.values import (
     STORED,
     as_array,
     describe,
+    dotted_prefixes,
     listing,
     members,
     nest,
@@ -33,7 +34,7 @@ class Arguments:
 
     arrays: dict[Key, Array] = field(default_factory=dict)  # inputs, uniforms, tangents and cotangents
     buffers: dict[Path, Any] = field(default_factory=dict)
-    out: dict[Path, Array] = field(default_factory=dict)  # where gradients go
+    out: dict[Key, Array] = field(default_factory=dict)  # where gradients go
     # What a pullback saved of the buffers, and which of them the primal went on to write.
     snapshots: dict[Path, Buffer] = field(default_factory=dict)
     overwritten: frozenset[Path] = frozenset()
@@ -61,6 +62,10 @@ class Binder:
         self._names = dict.fromkeys([*self.parameters, *(x.path[0] for x in export.globals), *other_globals])
         self._written_only = {p.name for p in export.parameters if p.direction == "out"}
         self._all = frozenset(self.differentiable)
+        self._selections: dict[str, list[Path]] = {}  # by what `wrt` may name
+        for path in self.differentiable:
+            for name in dotted_prefixes(path):
+                self._selections.setdefault(name, []).append(path)
 
     def by_name(self, positional: Collection[Any], named: Mapping[str, Any], what: str = "argument") -> dict[str, Any]:
         if len(positional) > len(self.parameters):
@@ -136,13 +141,13 @@ class Binder:
         if not isinstance(out, Mapping):
             raise ArgumentError(f"`out` must be a dict of arrays by name, but got {describe(out)}")
         for name, given in out.items():
-            if not any(path[0] == name for path in wrt):
+            if (name,) not in wrt and not any(path[0] == name for path in wrt):
                 wanted = dict.fromkeys(path[0] for path in self.differentiable if path in wrt)
                 raise unknown_name(name, wanted, "`out` does not match this call, which has no gradient", "gradients")
             for path, _, array in split(given, self.parameters[name].type, (name,), "out", partial=True):
                 if path in wrt:
                     _check_out(array, bound.arrays["input", path].shape, path)
-                    bound.out[path] = array
+                    bound.out["gradient", path] = array
 
     def select(self, wrt: Any) -> frozenset[Path]:
         """The fields that `wrt` names: parameters, or members such as "ray.origin"."""
@@ -152,11 +157,9 @@ class Binder:
             raise ArgumentError(f"`wrt` must be a name or several, but got {describe(wrt)}")
         chosen: set[Path] = set()
         for name in [wrt] if isinstance(wrt, str) else wrt:
-            prefix = tuple(str(name).split("."))
-            found = [path for path in self.differentiable if path[: len(prefix)] == prefix]
-            if not found:
-                raise self._not_differentiable(prefix)
-            chosen.update(found)
+            if str(name) not in self._selections:
+                raise self._not_differentiable(tuple(str(name).split(".")))
+            chosen.update(self._selections[name])
         return frozenset(chosen)
 
     def pack(self, values: Mapping[Path, Any]) -> Any:

@@ -24,6 +24,12 @@ def summed_axes(source: Shape, target: Shape) -> tuple[int, ...]:
     return tuple(axis for axis, length in enumerate(source) if padded[axis] != length)
 
 
+def _owner(array: Array) -> int | None:
+    """The identity of the NumPy array that allocated its memory, if one did."""
+    owner = array if getattr(array, "base", None) is None else array.base
+    return id(owner) if owner.__class__ is np.ndarray and owner.flags.owndata else None
+
+
 class Memory:
     def empty(self, shape: Shape, dtype: DType) -> Array:
         return np.empty(shape, dtype)
@@ -61,6 +67,17 @@ class Memory:
 
     def overlap(self, first: Array, second: Array) -> bool:
         return bool(np.may_share_memory(first, second) and np.shares_memory(first, second))
+
+    def apart(self, arrays: list[Array], others: list[Array]) -> list[bool]:
+        """For each of `arrays`, whether it overlaps none of the rest and none of `others`."""
+        everything = arrays + others
+        owners = [_owner(array) for array in everything]
+        if None not in owners and all(owners.count(owner) == 1 for owner in owners[: len(arrays)]):
+            return [True] * len(arrays)
+        return [
+            not any(j != k and self.overlap(array, other) for j, other in enumerate(everything))
+            for k, array in enumerate(arrays)
+        ]
 
     def result(self, array: Array) -> Any:
         """As a gufunc does, gives a scalar for an array with no axes."""

@@ -5,21 +5,34 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
-from slangdiff.codegen.abi import Kernel, Key, Request, Task
+from slangdiff.codegen.abi import Argument, Kernel, Key, Request, Task
 from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.signature import Path
 from slangdiff.ir.types import I32
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.device import Device, Layout, written_arguments
-from slangdiff.runtime.memory import Shape
-from slangdiff.runtime.values import title
+from slangdiff.runtime.memory import DType, Shape
+from slangdiff.runtime.values import STORED, title
 
 _MOST_ROUNDS = 256  # terms that a thread adds up in single precision
 _PARTIAL_BYTES = 16 << 20
 _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the last group runs past the end
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """How a call comes by one of the kernel's arguments."""
+
+    source: Literal["read", "written", "summed", "number", "buffer", "length", "status"]
+    key: Key
+    dtype: DType
+    shape: Shape = ()  # as the kernel has it
+    final: Shape | None = None  # of a result: if this differs, the kernel's array is summed down to it
+    number: int = 0
 
 
 @dataclass(frozen=True)
@@ -27,9 +40,8 @@ class Plan:
     kernel: Kernel
     batch: Shape
     groups: int
-    numbers: Mapping[str, int]  # the kernel's int arguments, by role
-    shapes: Mapping[Key, Shape]  # of the arrays that the kernel reads, once broadcast
-    buffers: Mapping[Path, bool]  # those that it uses, and whether it writes each
+    steps: list[Step]
+    buffers: Mapping[Path, bool]  # those that the kernel uses, and whether it writes each
 
 
 def batch_shapes(binder: Binder, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
@@ -106,17 +118,35 @@ def make_plan(kernel: Kernel, device: Device, batch: Shape, shapes: Mapping[Key,
     if count * widest > _MOST_SCALARS:
         raise ArgumentError(f"a batch of {count:,} is too large for one call: the most is {_MOST_SCALARS // widest:,}")
     rounds = _rounds(kernel, device, count)
+    groups = _ceiling(count, rounds * kernel.group_size)
     *_, height, width = (1, 1, *batch)
-    expanded = {}
-    for argument in kernel.arguments:
-        shape = shapes.get((argument.role, argument.path))
-        if shape is not None:
-            is_whole = argument.shared or math.prod(shape) == count * math.prod(argument.shape)
-            expanded[argument.role, argument.path] = shape if is_whole else batch + argument.shape
     numbers = {"count": count, "rounds": rounds, "width": width, "height": height}
+    steps = [_step(argument, batch, groups, shapes, numbers) for argument in kernel.arguments]
     written = written_arguments(kernel)
-    buffers = {x.path: x in written for x in kernel.arguments if x.role == "buffer"}
-    return Plan(kernel, batch, _ceiling(count, rounds * kernel.group_size), numbers, expanded, buffers)
+    return Plan(kernel, batch, groups, steps, {x.path: x in written for x in kernel.arguments if x.role == "buffer"})
+
+
+def _step(argument: Argument, batch: Shape, groups: int, shapes: Mapping[Key, Shape], numbers: dict[str, int]) -> Step:
+    role, key, dtype = argument.role, (argument.role, argument.path), STORED[argument.scalar]
+    whole = batch + argument.shape
+
+    def expanded(shape: Shape) -> Shape:
+        return shape if argument.shared or math.prod(shape) == math.prod(whole) else whole
+
+    match role:
+        case "input" | "tangent" | "cotangent":
+            return Step("read", key, dtype, expanded(shapes[key]))
+        case "gradient" | "output" | "output_tangent":
+            final = (
+                shapes["input", argument.path] if role == "gradient" else argument.shape if argument.shared else whole
+            )
+            if argument.shared:
+                return Step("summed", key, dtype, (1 if argument.atomic else groups, *final), final)
+            return Step("written", key, dtype, expanded(final), final)
+        case "buffer" | "length" | "status":
+            return Step(role, key, dtype, argument.shape)
+        case _:
+            return Step("number", key, dtype, number=numbers[role])
 
 
 def _rounds(kernel: Kernel, device: Device, count: int) -> int:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from slangdiff import diagnostics
-from slangdiff.codegen.abi import Argument, Kernel, Key, Request, Task
+from slangdiff.codegen.abi import Kernel, Key, Request, Task
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, DeviceError, Error
 from slangdiff.ir.nodes import Trap
@@ -72,18 +72,14 @@ class Runner:
     def run(self, task: Task, bound: Arguments, wrt: frozenset[Path] = frozenset(), grid: Shape = ()) -> Results:
         device, memory = self.place(bound)
         plan = self._plan(task, bound, wrt, grid, device)
-        kernel = plan.kernel
         buffers = self._stage(plan, bound, memory) if plan.buffers else {}
-        values = [self._value(argument, plan, bound, buffers, memory) for argument in kernel.arguments]
+        values = _values(plan, bound, buffers, memory)
         if plan.groups:
-            self._launcher(device, kernel)(values, plan.groups)
+            self._launcher(device, plan.kernel)(values, plan.groups)
         for buffer in buffers.values():
             for commit in buffer.commits:
                 commit()
-        for argument, value in zip(kernel.arguments, values, strict=True):
-            if argument.role == "status" and value[0]:
-                raise _trapped(kernel.traps[value[0] - 1])
-        return Results(self._collect(kernel, values, bound, memory), plan.batch, memory)
+        return Results(_collect(plan, values, bound, memory), plan.batch, memory)
 
     def snapshot(self, bound: Arguments) -> Arguments:
         """Copies of all that the primal reads, to be taken before it runs."""
@@ -151,58 +147,55 @@ class Runner:
         _separate(buffers, memory)
         return buffers
 
-    def _value(
-        self, argument: Argument, plan: Plan, bound: Arguments, buffers: dict[Path, Buffer], memory: Memory
-    ) -> Any:
-        role, path, dtype = argument.role, argument.path, STORED[argument.scalar]
-        match role:
-            case "input" | "tangent" | "cotangent":
-                array = bound.arrays[role, path]
-                if buffers and any(x.is_written and memory.overlap(array, x.data) for x in buffers.values()):
-                    return memory.copy(array, plan.shapes[role, path], dtype)
-                return memory.dense(array, plan.shapes[role, path], dtype)
-            case "gradient" | "output" | "output_tangent":
-                return self._destination(argument, plan, bound, buffers, memory)
+
+def _values(plan: Plan, bound: Arguments, buffers: dict[Path, Buffer], memory: Memory) -> list[Any]:
+    """One for each of the kernel's arguments."""
+    targets = _direct_targets(bound, buffers, memory) if bound.out else {}
+    written = [buffer.data for buffer in buffers.values() if buffer.is_written]
+    values = []
+    for step in plan.steps:
+        match step.source:
+            case "read":
+                value = memory.dense(bound.arrays[step.key], step.shape, step.dtype)
+                if written and any(memory.overlap(value, data) for data in written):
+                    value = memory.copy(value, step.shape, step.dtype)
+            case "number":
+                value = step.number
+            case "written":
+                value = targets.get(step.key)
+                if value is None or value.shape != step.shape or not memory.can_hold(value, step.dtype):
+                    value = memory.empty(step.shape, step.dtype)
+            case "summed":
+                value = memory.zeros(step.shape, step.dtype)
             case "buffer":
-                return buffers[path].data
+                value = buffers[step.key[1]].data
             case "length":
-                return buffers[path].length
+                value = buffers[step.key[1]].length
             case "status":
-                return np.zeros(1, dtype)
-            case _:
-                return plan.numbers[role]
+                value = np.zeros(step.shape, step.dtype)
+        values.append(value)
+    return values
 
-    def _destination(
-        self, argument: Argument, plan: Plan, bound: Arguments, buffers: dict[Path, Buffer], memory: Memory
-    ) -> Array:
-        dtype, whole = STORED[argument.scalar], plan.batch + argument.shape
-        shape = bound.arrays["input", argument.path].shape if argument.role == "gradient" else None
-        if argument.shared:
-            return memory.zeros((1 if argument.atomic else plan.groups, *(shape or argument.shape)), dtype)
-        if shape is None or math.prod(shape) != math.prod(whole):
-            return memory.empty(whole, dtype)
-        out = bound.out.get(argument.path)
-        if out is not None and memory.can_hold(out, dtype):
-            others = [*bound.arrays.values(), *[buffer.data for buffer in buffers.values()]]
-            others += [array for path, array in bound.out.items() if path != argument.path]
-            if not any(memory.overlap(out, other) for other in others):
-                return out
-        return memory.empty(shape, dtype)
 
-    def _collect(self, kernel: Kernel, values: list[Array], bound: Arguments, memory: Memory) -> dict[Key, Array]:
-        arrays: dict[Key, Array] = {}
-        for argument, array in zip(kernel.arguments, values, strict=True):
-            role, path = argument.role, argument.path
-            if role == "gradient":
-                shape, out = bound.arrays["input", path].shape, bound.out.get(path)
-                if array.shape != shape:
-                    array = memory.total(array, shape)
-                if out is not None and out is not array:
-                    memory.assign(out, array)
-                arrays[role, path] = array if out is None else out
-            elif role in ("output", "output_tangent"):
-                arrays[role, path] = memory.total(array, argument.shape) if argument.shared else array
-        return arrays
+def _direct_targets(bound: Arguments, buffers: dict[Path, Buffer], memory: Memory) -> dict[Key, Array]:
+    """The `out` arrays that a kernel can write without disturbing anything else."""
+    others = [*bound.arrays.values(), *[buffer.data for buffer in buffers.values()]]
+    apart = memory.apart(list(bound.out.values()), others)
+    return dict(itertools.compress(bound.out.items(), apart))
+
+
+def _collect(plan: Plan, values: list[Any], bound: Arguments, memory: Memory) -> dict[Key, Array]:
+    arrays = {}
+    for step, array in zip(plan.steps, values, strict=True):
+        if step.final is not None:
+            if step.final != step.shape:
+                array = memory.total(array, step.final)
+            out = arrays[step.key] = bound.out.get(step.key, array)
+            if out is not array:
+                memory.assign(out, array)
+        elif step.source == "status" and array[0]:
+            raise _trapped(plan.kernel.traps[array[0] - 1])
+    return arrays
 
 
 def _separate(buffers: dict[Path, Buffer], memory: Memory) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,11 @@ def title(path: Path, role: str = "input") -> str:
     """How a message names a value: "`ray.origin`", "the cotangent of the result"."""
     name = "the result" if path == (RESULT,) else "`" + ".".join(path).replace(f"{RESULT}.", "result.", 1) + "`"
     return {"input": name, "out": f"`out` for {name}"}.get(role, f"the {role} of {name}")
+
+
+def dotted_prefixes(path: Path) -> list[str]:
+    """The names that cover a field, the narrowest first: "ray.origin", "ray"."""
+    return [".".join(path[:end]) for end in range(len(path), 0, -1)]
 
 
 def listing(names: Iterable[str]) -> str:
@@ -69,14 +74,13 @@ def members(value: Any) -> Mapping[str, Any] | None:
 
 def split(
     value: Any, type: DataType, path: Path, role: str = "input", partial: bool = False
-) -> Iterator[tuple[Path, DataType, Any]]:
+) -> list[tuple[Path, DataType, Any]]:
     """The value and the type of each field. If `partial`, what is left out or None is skipped."""
     struct = innermost(type)
     if isinstance(struct, BufferType) or (partial and value is None):
-        return
+        return []
     if not isinstance(struct, StructType):
-        yield path, type, value
-        return
+        return [(path, type, value)]
     types, given = dict(struct.members), members(value)
     if given is None:
         raise ArgumentError(
@@ -86,11 +90,13 @@ def split(
     for name in given:
         if name not in types:
             raise unknown_name(name, types, f"{title(path, role)} has type {type}, which has no member", "members")
+    parts = []
     for name, member in types.items():
         if name in given:
-            yield from split(given[name], member, (*path, name), role, partial)
+            parts += split(given[name], member, (*path, name), role, partial)
         elif not partial and fields(member):
             raise ArgumentError(f"{title(path, role)} has type {type}, but its member `{name}` ({member}) is missing")
+    return parts
 
 
 def as_array(value: Any, scalar: Scalar, path: Path, type: DataType, role: str = "input") -> Array:
