@@ -1,0 +1,131 @@
+"""An interpreter that computes in float64, and bounds how far from each value a correct float32 run can be.
+
+Errors start in the inputs and in each rounding, and spread to first order. A decision (a comparison, `floor`, `min`)
+that those errors could turn makes the run `fragile`. So tolerances come from the program itself, and where a run is
+not fragile, the function is smooth wherever its inputs stay within their errors.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from slangdiff.ir.interpreter import Interpreter
+from slangdiff.ir.nodes import Access, Apply, Block, Load, Store
+from slangdiff.ir.types import F32, Number
+
+EPSILON = 2.0**-23
+MARGIN = 4  # for code that sums in another order or rewrites an operation, and for second-order terms
+_FUNCTION_ULPS = 4
+_HUGE = 1e12  # products of larger values may overflow a float32
+_MOST_STEPS = 400_000
+
+
+class TooLong(Exception):
+    pass
+
+
+class Near(float):
+    """A number that is known to within `error`. A plain float is exact."""
+
+    __slots__ = ("error",)
+    error: float
+
+
+def near(value: float, error: float) -> Near:
+    result = Near(value)
+    result.error = error if error == error else math.inf
+    return result
+
+
+def error_of(value: Number) -> float:
+    return value.error if isinstance(value, Near) else 0.0
+
+
+def _is_close(x: float, y: float) -> bool:
+    """Equal values with equal errors were computed alike, and will be equal on any device."""
+    ex, ey = error_of(x), error_of(y)
+    return abs(x - y) <= MARGIN * (ex + ey) and ex + ey > 0 and (x, ex) != (y, ey)
+
+
+def _steps(function: Callable[[float], Number], x: float) -> bool:
+    reach = MARGIN * error_of(x)
+    return function(x - reach) != function(x + reach)
+
+
+class Limited(Interpreter):
+    """Gives up on a program that runs for too long."""
+
+    steps = 0
+
+    def block(self, block: Block, args: Sequence[Any], frame: Any) -> list[Any]:
+        self.steps += len(block.nodes) + 1
+        if self.steps > _MOST_STEPS:
+            raise TooLong
+        return super().block(block, args, frame)
+
+
+class Bounded(Limited):
+    def __init__(self) -> None:
+        super().__init__(wide=True)
+        self.fragile = False
+
+    def apply(self, node: Apply, args: list[Any]) -> Number:
+        name = node.op.name
+        if not node.args[-1].type.is_float:
+            result = super().apply(node, args)
+            return near(result, EPSILON * abs(result)) if isinstance(result, float) and abs(result) > 2**24 else result
+        if name == "select":
+            return args[1] if args[0] else args[2]  # type: ignore[no-any-return]
+        if name == "guard":
+            return args[1] if args[0] else 0.0  # type: ignore[no-any-return]
+        result = super().apply(node, args)
+        if node.op.compares:
+            # Derivatives compare with zero only to keep NaNs out, which changes no finite result.
+            self.fragile |= _is_close(*args) and (name, args[1]) != ("ne", 0.0)
+            return result
+        if not isinstance(result, float) or (not node.op.partials and name != "detach"):
+            self.fragile |= _steps(lambda x: Interpreter.apply(self, node, [x]), args[0])
+            return result
+        if name in ("min", "max", "clamp"):
+            self.fragile |= any(_is_close(args[0], other) for other in args[1:])
+            return next((x for x in args if x == result), result)  # type: ignore[no-any-return]
+        self.fragile |= _HUGE < abs(result) < math.inf or (name == "abs" and _is_close(args[0], 0.0))
+        if name == "rem":
+            quotient = near(
+                args[0] / args[1], (error_of(args[0]) + abs(args[0] / args[1]) * error_of(args[1])) / abs(args[1])
+            )
+            self.fragile |= _steps(math.trunc, quotient) if math.isfinite(quotient + quotient.error) else True
+        return self.rounded(node, args, result)
+
+    def rounded(self, node: Apply, args: list[Any], result: float) -> float:
+        name, spread = node.op.name, 0.0
+        if name in ("neg", "abs", "detach"):
+            return near(result, error_of(args[0]))
+        if name in ("add", "sub"):
+            spread = error_of(args[0]) + error_of(args[1])
+        elif name in ("mul", "scale"):
+            x, y = args[-2:]
+            spread = (abs(x) + error_of(x)) * error_of(y) + abs(y) * error_of(x)
+        else:
+            for k, x in enumerate(args):
+                if error := error_of(x):
+                    moved = (node.op.fold(*args[:k], x + step, *args[k + 1 :]) for step in (-error, error))
+                    spread += sum(abs(y - result) for y in moved) / 2
+        if not spread and name in ("add", "sub", "mul", "scale", "cast") and F32.convert(result) == result:
+            return result
+        return near(result, spread + abs(result) * EPSILON * (1 if node.op.exact else _FUNCTION_ULPS))
+
+    def access(self, node: Access, args: list[Any]) -> Sequence[Any]:
+        memory = args[0]
+        position = memory.locate(args[1 : 1 + len(memory.shape)])
+        if position is None or not node.slot.type.is_float:
+            return super().access(node, args)
+        if isinstance(node, Load):
+            return [memory.cells[position]]
+        old, new = memory.cells[position], args[-1]
+        if isinstance(node, Store) and node.accumulates:
+            new = near(old + new, error_of(old) + error_of(new) + EPSILON * abs(old + new))
+        memory.cells[position] = new
+        return ()

@@ -1,0 +1,174 @@
+"""Random expressions of a given type. None has a side effect, so they can be repeated and evaluated in any order."""
+
+from __future__ import annotations
+
+import re
+
+from fuzz.code import Code, Part, fixed, listed
+from fuzz.forms import FORMS, LITERALS, OUR_FORMS
+from fuzz.model import BUILT_IN, FLOAT, INT, Function, Type, Variable, World
+
+_HOLE = re.compile(r"\{(\w+(?::\w)?)\}")
+BUDGET = 1500  # operations in one call of a function, past which it gains no more loops or calls
+
+
+def simplest(type: Type) -> str | None:
+    if type.name in LITERALS:
+        return LITERALS[type.name][1]
+    return f"{type}({simplest(type.base)})" if type.kind in ("vector", "matrix") else None
+
+
+class Expressions:
+    def __init__(self, world: World, function: Function) -> None:
+        self.world = world
+        self.rng = world.rng
+        self.function = function
+        self.scope = [*world.constants, *function.parameters]
+        if function.owner:
+            self.scope += [Variable(name, type, function.mutating) for name, type in function.owner.members]
+        self.repeats = 1  # how often the loops around this place run it
+
+    def affords(self, cost: float) -> bool:
+        return self.function.cost + self.repeats * cost <= BUDGET
+
+    def expression(self, type: Type, depth: int) -> Code:
+        self.function.cost += self.repeats * type.size
+        return Code([self._expression(type, depth)], type.name, simplest(type))
+
+    def _expression(self, type: Type, depth: int) -> Part:
+        chance = self.world.chance
+        if depth > 0 and chance(0.25) and (call := self.pure_call(type, depth - 1)):
+            return call
+        if depth > 0 and self.world.stops and type.is_real and type.kind != "array" and chance(0.06):
+            return fixed("detach(", self.expression(type, depth - 1), ")")
+        if depth > 0 and type.name in FORMS and chance(0.85):
+            ours = [] if self.world.portable else OUR_FORMS.get(type.name, [])
+            return self.fill(self.rng.choice(FORMS[type.name] + ours), type, depth - 1)
+        if chance(0.88 if type.kind == "scalar" else 0.7) and (place := self.place(type, self.scope)):
+            return place
+        return self.construct(type, depth - 1)
+
+    def fill(self, form: str, type: Type = FLOAT, depth: int = 1) -> Code:
+        parts: list[Part] = []
+        named: dict[str, Code] = {}
+        for k, piece in enumerate(_HOLE.split(form)):
+            if k % 2 and (":" not in piece or piece not in named):
+                named[piece] = self.expression(BUILT_IN.get(piece.partition(":")[0], type), depth)
+            parts.append(named[piece] if k % 2 else piece)
+        return Code(parts)
+
+    def construct(self, type: Type, depth: int) -> Part:
+        if type.kind == "interface":
+            return self.expression(self.rng.choice(self.world.structs), depth)
+        if type.kind == "scalar":
+            if type == INT or depth < -1 or self.world.chance(0.6):
+                return self.rng.choice(LITERALS[type.name])
+            return self.fill("({float} > 0.1)" if type.name == "bool" else f"{type}(abs({{float}}))", type, -1)
+        parts = [type.element] * type.length if type.element else [member for _, member in type.members]
+        items = listed(self.expression(part, depth) for part in parts)
+        if type.kind == "array":
+            return fixed("{ ", items, " }")
+        return fixed(f"{type}(", items, ")")
+
+    def place(self, type: Type, variables: list[Variable], written: bool = False) -> Code | None:
+        """Some part of one of `variables`. Later ones are likelier, so that values build on each other."""
+        found = [x for x in variables if x.type.contains(type)]
+        if not found:
+            return None
+        (variable,) = self.rng.choices(found, range(2, len(found) + 2))
+        return fixed(variable.name, *self.path(variable.type, type, written))
+
+    def path(self, whole: Type, type: Type, written: bool) -> list[Part]:
+        rng = self.rng
+        if whole.kind == type.kind == "vector" and (whole != type or self.world.chance(0.25)):
+            letters = "xyzw"[: whole.length]
+            if written and type.length > whole.length:
+                raise NoPlace
+            return [".", *(rng.sample(letters, type.length) if written else rng.choices(letters, k=type.length))]
+        if whole == type:
+            return []
+        if whole.kind == "vector" and self.world.chance(0.8):
+            return [".", rng.choice("xyzw"[: whole.length])]
+        if whole.element:
+            return ["[", self.index(whole), "]", *self.path(whole.element, type, written)]
+        name, member = rng.choice([(name, member) for name, member in whole.members if member.contains(type)])
+        return [f".{name}", *self.path(member, type, written)]
+
+    def index(self, whole: Type) -> Code:
+        world, length = self.world, whole.length or "N"
+        counters = [x for x in self.scope if x.below is not None]
+        counters = [x for x in counters if not world.portable or 0 < (x.below or 0) <= whole.length]
+        if counters and world.chance(0.6):
+            offset = "" if world.portable else self.rng.choice(["", "", "", " - 1", " + 1"])
+            code = fixed(self.rng.choice(counters).name + offset)
+        elif world.chance(0.45 if whole.kind == "array" else 0.7) or self.function.cost > 2 * BUDGET:
+            code = fixed(str(self.rng.randrange(whole.length or 1)))
+        elif world.portable or world.chance(0.6):
+            code = self.fill(f"uint({{int}}) % {length}", depth=self.rng.choice([0, 0, 0, 1]))
+        else:
+            code = self.fill("{int}", depth=self.rng.choice([0, 0, 0, 1]))
+        return Code([code], "index", "0")
+
+    def pure_call(self, type: Type, depth: int) -> Code | None:
+        choices = [x for x in self.world.functions if x.is_pure and x.result == type and self.affords(x.cost)]
+        return self.call(self.rng.choice(choices), depth) if choices else None
+
+    def call(self, callee: Function, depth: int) -> Code | None:
+        """None if there is no variable for something that the callee writes."""
+        free = [x for x in self.scope if x.writable]
+        try:
+            receiver = fixed(self.receiver(callee.owner, callee.mutating, free), ".") if callee.owner else ""
+            args = [self.argument(x, free, depth) for x in callee.parameters]
+        except NoPlace:
+            return None
+        self.account(callee, 1, 0)
+        stopped = self.world.stops and callee.is_pure and self.world.chance(0.15)
+        return fixed("(no_diff " * stopped, receiver, f"{callee.name}(", listed(args), ")", ")" * stopped)
+
+    def account(self, callee: Function, factor: int, order: int) -> None:
+        self.function.cost += self.repeats * factor * callee.cost
+        self.function.draws |= callee.draws
+        self.function.order = max(self.function.order, callee.order + order)
+
+    def receiver(self, owner: Type, mutating: bool, free: list[Variable]) -> Part:
+        if mutating:
+            return self.target(owner, free)
+        if owner.kind == "interface":
+            return self.one_of([x for x in self.scope if x.type.kind == "interface"]).name
+        return self.expression(owner, 0)
+
+    def argument(self, parameter: Variable, free: list[Variable], depth: int) -> Part:
+        type = parameter.type
+        if type.kind == "array" and not type.length:
+            return self.one_of([x for x in self.scope if x.type.kind == "array" and x.type.element == FLOAT]).name
+        if parameter.direction != "in":
+            return self.target(type, free)
+        return self.expression(self.world.interface or type if type.kind == "interface" else type, depth)
+
+    def target(self, type: Type, free: list[Variable]) -> Code:
+        """A place to write, in a variable that then leaves `free`."""
+        variable = self.one_of([x for x in free if x.type.contains(type)])
+        free.remove(variable)
+        return fixed(variable.name, *self.path(variable.type, type, written=True))
+
+    def one_of(self, variables: list[Variable]) -> Variable:
+        if not variables:
+            raise NoPlace
+        return self.rng.choice(variables)
+
+    def digest(self, variable: Variable) -> Code | None:
+        """A `float` that depends on all of a variable, or on much of a large one."""
+        type, rng = variable.type, self.rng
+        if type.kind == "interface":
+            return fixed(f"{variable.name}.eval(0.4)")
+        leaves = [(text, leaf) for text, _, leaf in type.leaves(variable.name, ())]
+        terms = [
+            f"{rng.choice(LITERALS['float'][4:])} * "
+            + (text if leaf == FLOAT else f"float({text} % 5)" if "int" in leaf.name else f"float({text})")
+            for text, leaf in rng.sample(leaves, min(len(leaves), 5))
+        ]
+        return fixed(terms[0], *(Code([f" + {term}"], simplest="") for term in terms[1:])) if terms else None
+
+
+class NoPlace(Exception):
+    """No variable in scope suits."""

@@ -1,0 +1,144 @@
+"""What the generator knows of a program: its types, variables and functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from random import Random
+from typing import Literal
+
+Kind = Literal["scalar", "vector", "matrix", "array", "struct", "interface"]
+Direction = Literal["in", "out", "inout"]
+
+
+@dataclass(frozen=True)
+class Type:
+    name: str
+    kind: Kind = "scalar"
+    element: Type | None = None  # what an index gives
+    length: int = 0  # 0 in an array whose length is the generic argument `N`
+    members: tuple[tuple[str, Type], ...] = ()
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def base(self) -> Type:
+        return self.element.base if self.element else self
+
+    @property
+    def differentiable(self) -> bool:
+        return self.base not in (INT, UINT, BOOL)
+
+    @property
+    def is_real(self) -> bool:
+        """Whether it is its own `Differential`."""
+        return self.base in (FLOAT, DOUBLE)
+
+    @property
+    def differential(self) -> str:
+        if self.is_real:
+            return self.name
+        return f"Array<{self.element.differential}, {self.length}>" if self.element else f"{self}.Differential"
+
+    @property
+    def size(self) -> int:
+        if self.element:
+            return self.element.size * (self.length or 4)
+        return sum(member.size for _, member in self.members) or 1
+
+    def declare(self, name: str) -> str:
+        if self.kind == "array" and self.element:
+            return self.element.declare(f"{name}[{self.length or 'N'}]")
+        return f"{self} {name}"
+
+    def contains(self, other: Type) -> bool:
+        if self == other or (self.kind == other.kind == "vector" and self.element == other.element):
+            return True
+        return any(part.contains(other) for part in ([self.element] if self.element else dict(self.members).values()))
+
+    def leaves(self, text: str, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...], Type]]:
+        """Each scalar of the value `text`: how it is spelled, the struct members on the way to it, and its type."""
+        if self.element:
+            for k in range(self.length):
+                yield from self.element.leaves(f"{text}[{k}]", path)
+        elif self.members:
+            for name, member in self.members:
+                yield from member.leaves(f"{text}.{name}", (*path, name))
+        else:
+            yield text, path, self
+
+
+def vector(element: Type, length: int) -> Type:
+    return Type(f"{element}{length}", "vector", element, length)
+
+
+def matrix(rows: int, columns: int) -> Type:
+    return Type(f"float{rows}x{columns}", "matrix", vector(FLOAT, columns), rows)
+
+
+def array(element: Type, length: int) -> Type:
+    name = f"Array<{element}, {length}>" if element.kind == "array" else f"{element}[{length or 'N'}]"
+    return Type(name, "array", element, length)
+
+
+FLOAT, DOUBLE, INT, UINT, BOOL = map(Type, ("float", "double", "int", "uint", "bool"))
+VECTORS = [vector(FLOAT, n) for n in (2, 3, 4)]
+MATRICES = [matrix(2, 2), matrix(2, 3), matrix(3, 2)]
+BUILT_IN = {x.name: x for x in (FLOAT, DOUBLE, INT, UINT, BOOL, vector(INT, 2), *VECTORS, *MATRICES)}
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    type: Type
+    writable: bool = True
+    direction: Direction = "in"  # of a parameter
+    below: int | None = None  # set for a loop counter: it is in range(below), or anywhere if this is 0
+
+    def declaration(self) -> str:
+        return f"{self.direction} {self.type.declare(self.name)}".removeprefix("in ")
+
+
+@dataclass
+class Function:
+    name: str
+    parameters: list[Variable]
+    result: Type | None
+    owner: Type | None = None  # of a method
+    mutating: bool = False
+    generics: str = ""
+    draws: bool = False  # it moves the random number generator on
+    order: int = 0  # of the derivatives that it takes itself
+    cost: float = 0  # roughly, operations per call
+
+    @property
+    def is_pure(self) -> bool:
+        return not (self.draws or self.mutating) and all(x.direction == "in" for x in self.parameters)
+
+
+@dataclass
+class World:
+    """The declarations so far. Every name at the top level starts with `prefix`, so that programs can share a file."""
+
+    rng: Random
+    prefix: str
+    portable: bool  # it does nothing that Slang leaves undefined or cannot differentiate
+    stops: bool = False  # it may stop derivatives on purpose
+    has_generator: bool = False
+    types: list[Type] = field(default_factory=list)  # those that variables have
+    structs: list[Type] = field(default_factory=list)
+    interface: Type | None = None
+    constants: list[Variable] = field(default_factory=list)
+    functions: list[Function] = field(default_factory=list)
+    serial: int = 0
+
+    def chance(self, probability: float) -> bool:
+        return self.rng.random() < probability
+
+    def name(self, stem: str) -> str:
+        self.serial += 1
+        return f"{stem}{self.serial}"
+
+    def global_name(self, stem: str) -> str:
+        return self.name(self.prefix + stem)

@@ -1,0 +1,223 @@
+"""A whole random program from a seed: types, tables, helper functions, and one function that is differentiated."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from random import Random
+
+from fuzz.code import Code, fixed, indented, optional, statement
+from fuzz.forms import CLOSED_FORMS, LITERALS
+from fuzz.model import (
+    BOOL,
+    BUILT_IN,
+    DOUBLE,
+    FLOAT,
+    INT,
+    MATRICES,
+    UINT,
+    VECTORS,
+    Direction,
+    Function,
+    Type,
+    Variable,
+    World,
+    array,
+)
+from fuzz.statements import Statements
+
+_DIRECTIONS: list[Direction] = ["in", "in", "in", "in", "inout", "inout", "out"]
+
+_GENERATOR = """static uint @state = 12345u;
+float @random() {
+@state = @state * 1664525u + 1013904223u;
+return float(@state >> 20) / 4096.0;
+}"""
+
+_WRITTEN_OUT = """[Differentiable]
+DifferentialPair<float> @_fwd(DifferentialPair<float> a, DifferentialPair<float> b) {{
+float x = a.p, y = b.p;
+return diffPair({0}, ({1}) * a.d + ({2}) * b.d);
+}}
+[Differentiable]
+void @_bwd(inout DifferentialPair<float> a, inout DifferentialPair<float> b, float d) {{
+float x = a.p, y = b.p;
+a = diffPair(x, ({1}) * d);
+b = diffPair(y, ({2}) * d);
+}}
+[ForwardDerivative(@_fwd)] [BackwardDerivative(@_bwd)]
+float @(float x, float y) {{ return {0}; }}"""
+
+_ANY_FLOAT = """[Differentiable]
+T @<T : __BuiltinFloatingPointType>(T x, T y) { return x * sin(y) + T(0.5) * y; }"""
+
+
+@dataclass(frozen=True)
+class Program:
+    seed: int
+    code: Code
+    entry: Function
+    stops: bool  # it may stop derivatives on purpose
+
+    @property
+    def source(self) -> str:
+        return indented(self.code)
+
+
+def generate(seed: int, portable: bool = False) -> Program:
+    """With `portable`, the program means the same to the reference compiler."""
+    author = _Author(World(Random(seed), f"p{seed}_", portable))
+    entry = author.write()
+    return Program(seed, fixed(*author.parts), entry, author.world.stops)
+
+
+class _Author:
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.rng = world.rng
+        self.parts: list[Code] = []
+
+    def write(self) -> Function:
+        world, rng = self.world, self.rng
+        world.stops = not world.portable and world.chance(0.15)
+        world.types = [FLOAT] * 3 + [INT] + [self.new_type() for _ in range(rng.randint(0, 3))]
+        if world.chance(0.2):
+            world.has_generator = True
+            self.parts.append(statement(_GENERATOR.replace("@", world.prefix)))
+        if world.chance(0.2):
+            self.table()
+        if world.chance(0.15):
+            self.ready_made()
+        if world.chance(0.12):
+            self.interface()
+        elif world.chance(0.25):
+            self.struct()
+        for _ in range(rng.choice([0, 0, 1, 1, 1, 2, 3])):
+            self.helper()
+        parameters = [Variable("x", FLOAT), *self.parameters(rng.randint(1, 3), concrete=True)]
+        result = rng.choice([FLOAT, rng.choice([x for x in world.types if x.contains(FLOAT)])])
+        entry = Function(f"{world.prefix}main", parameters, result)
+        self.parts.append(self.definition(entry, rng.choice([2, 4, 5, 6, 8, 10, 14])))
+        return entry
+
+    def new_type(self) -> Type:
+        rng = self.rng
+        if self.world.chance(0.5):
+            return rng.choice([*VECTORS, *VECTORS[:2], *MATRICES, DOUBLE, UINT, BOOL, BUILT_IN["int2"]])
+        element = rng.choice([FLOAT] * 6 + [VECTORS[0], INT, array(FLOAT, 2), array(FLOAT, 3)])
+        return array(element, rng.randint(2, 5 if element.kind == "scalar" else 3))
+
+    def parameters(self, count: int, concrete: bool = False) -> list[Variable]:
+        types = [x for x in self.world.types if not (concrete and x.kind == "interface")]
+        chosen = [self.rng.choice(types) for _ in range(count)]
+        return [
+            Variable(self.world.name("a"), x, direction="in" if x.kind == "interface" else self.rng.choice(_DIRECTIONS))
+            for x in chosen
+        ]
+
+    def table(self) -> None:
+        element = self.rng.choice([FLOAT, FLOAT, INT])
+        table = Variable(self.world.global_name("table"), array(element, self.rng.randint(2, 6)), writable=False)
+        values = ", ".join(self.rng.choices(LITERALS[element.name], k=table.type.length))
+        self.parts.append(statement(f"static const {table.type.declare(table.name)} = {{ {values} }};"))
+        self.world.constants.append(table)
+
+    def ready_made(self) -> None:
+        name = self.world.global_name("known")
+        text = _WRITTEN_OUT.format(*self.rng.choice(CLOSED_FORMS)) if self.world.chance(0.7) else _ANY_FLOAT
+        self.parts.append(statement(text.replace("@", name)))
+        self.world.functions.append(Function(name, [Variable("x", FLOAT), Variable("y", FLOAT)], FLOAT, cost=8))
+
+    def interface(self) -> None:
+        world = self.world
+        type = Type(world.global_name("Shape"), "interface")
+        self.parts.append(
+            statement(f"interface {type} : IDifferentiable {{\n[Differentiable] float eval(float t);\n}}")
+        )
+        self.struct(type)
+        self.struct(type)
+        cost = max(x.cost for x in world.functions)
+        order = max(x.order for x in world.functions)
+        draws = any(x.draws for x in world.functions)
+        world.functions += [Function("eval", [Variable("t", FLOAT)], FLOAT, type, False, "", draws, order, cost)] * 2
+        world.interface = type
+        world.types += [type] * 2
+
+    def struct(self, interface: Type | None = None) -> None:
+        world, rng = self.world, self.rng
+        types = [FLOAT, *(rng.choice(world.types) for _ in range(rng.randint(0, 2)))]
+        members = tuple((world.name("m"), x) for x in types)
+        type = Type(world.global_name("Record"), "struct", members=members)
+        lines = [
+            f"{'no_diff ' * (k > 0 and world.stops and world.chance(0.3))}{x.declare(name)};\n"
+            for k, (name, x) in enumerate(members)
+        ]
+        methods = [Function("eval", [Variable("t", FLOAT)], FLOAT, type)] if interface else []
+        if world.chance(0.4):
+            methods.append(Function(world.name("method"), self.parameters(1), FLOAT, type, world.chance(0.6)))
+        has_generator, world.has_generator = world.has_generator, world.has_generator and not interface
+        bodies = [optional(self.definition(x, rng.randint(0, 3))) for x in methods]
+        world.has_generator = has_generator
+        self.parts.append(statement(f"struct {type} : {interface or 'IDifferentiable'} {{\n", *lines, *bodies, "};"))
+        world.functions += methods
+        world.structs.append(type)
+        world.types += [type] + [array(type, 2)] * world.chance(0.3)
+
+    def helper(self) -> None:
+        world, rng = self.world, self.rng
+        parameters = [Variable(world.name("a"), FLOAT), *self.parameters(rng.randint(0, 2))]
+        result = rng.choice([FLOAT, FLOAT, rng.choice([x for x in world.types if x.kind != "interface"])])
+        function = Function(world.global_name("helper"), parameters, result)
+        if not function.is_pure and world.chance(0.4):
+            function.result = None
+        if world.interface and world.chance(0.5):
+            function.generics = f"<T : {world.interface}>"
+            parameters.append(Variable("shape", Type("T", "interface"), writable=False))
+        elif array(FLOAT, 3) in world.types or world.chance(0.05):
+            function.generics = "<let N : int>"
+            parameters.append(Variable("row", array(FLOAT, 0), writable=False))
+        self.parts.append(statement(self.definition(function, rng.choice([0, 1, 2, 3, 4, 6]))))
+        is_plain = not (function.draws or function.generics or any(x.type.kind == "interface" for x in parameters))
+        if is_plain and not world.portable and world.chance(0.2):
+            function = self.with_custom_derivatives(function)
+        world.functions.append(function)
+
+    def definition(self, function: Function, size: int) -> Code:
+        world = self.world
+        preference = self.rng.choice(["", "", "", "", "[PreferCheckpoint] ", "[PreferRecompute] "])
+        is_constant = world.stops and function.name.count("helper") and world.chance(0.15)
+        level = "[TreatAsDifferentiable]" if is_constant else "[Differentiable]"
+        parameters = ", ".join(x.declaration() for x in function.parameters)
+        header = f"{function.result or 'void'} {function.name}{function.generics}({parameters}) {{\n"
+        body = Statements(world, function, size).body()
+        return fixed(optional(preference), "[mutating] " * function.mutating, level, "\n", header, body, "}\n")
+
+    def with_custom_derivatives(self, inner: Function) -> Function:
+        """A function that calls `inner`, with custom derivatives that call those of `inner`."""
+        name, result = self.world.global_name("custom"), inner.result
+        forward, backward = [], []
+        for x in inner.parameters:
+            pair = Type(f"DifferentialPair<{x.type}>")
+            forward.append(replace(x, type=pair) if x.type.differentiable else x)
+            if x.direction != "out":
+                backward.append(
+                    Variable(x.name, pair, direction="inout") if x.type.differentiable else Variable(x.name, x.type)
+                )
+            elif x.type.differentiable:
+                backward.append(Variable(x.name, Type(x.type.differential)))
+        paired = result
+        if result and result.differentiable:
+            backward.append(Variable("d_result", Type(result.differential)))
+            paired = Type(f"DifferentialPair<{result}>")
+        self.parts += [
+            _forwarder("[Differentiable]", paired, f"{name}_fwd", forward, f"fwd_diff({inner.name})"),
+            _forwarder("[Differentiable]", None, f"{name}_bwd", backward, f"bwd_diff({inner.name})"),
+        ]
+        attributes = f"[ForwardDerivative({name}_fwd)] [BackwardDerivative({name}_bwd)]"
+        self.parts.append(_forwarder(attributes, result, name, inner.parameters, inner.name))
+        return replace(inner, name=name)
+
+
+def _forwarder(attributes: str, result: Type | None, name: str, parameters: list[Variable], callee: str) -> Code:
+    declared, passed = ", ".join(x.declaration() for x in parameters), ", ".join(x.name for x in parameters)
+    call = f"{'return ' * bool(result)}{callee}({passed});"
+    return statement(f"{attributes}\n{result or 'void'} {name}({declared}) {{\n{call}\n}}")

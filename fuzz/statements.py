@@ -1,0 +1,295 @@
+"""Random statements. Every loop has a counter that its body cannot set back, so every program ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from fuzz.code import Code, Part, fixed, listed, optional, statement
+from fuzz.expressions import Expressions, NoPlace
+from fuzz.forms import TAMERS
+from fuzz.model import BOOL, FLOAT, INT, UINT, Function, Type, Variable, World
+
+
+@dataclass(frozen=True)
+class Header:
+    """A form of loop. `@` is its counter, `#` about how often it runs, and `%%` a number from 0 to # made at run time."""
+
+    opening: str
+    closing: str = "}"
+    before: str = ""
+    counter: Type = INT
+    in_range: bool = False  # the counter stays in range(#)
+    constant: bool = False  # it can be unrolled
+
+
+_HEADERS = [
+    *[Header("for (int @ = 0; @ < #; @++) {", in_range=True, constant=True)] * 4,
+    *[Header("for (int @ = 0; @ < @_end; ++@) {", before="int @_end = %%;", in_range=True)] * 3,
+    Header("for (int @ = # - 1; @ >= 0; @--) {", in_range=True, constant=True),
+    Header("for (int @ = 1; @ <= 2 * #; @ += 2) {", constant=True),
+    Header("for (uint @ = 0u; @ != #u; @++) {", counter=UINT, in_range=True, constant=True),
+    Header("for (uint @ = uint(%%); @ > 0u; @--) {", counter=UINT),
+    Header("for (int @ = 0; @ < %%; @++) {", in_range=True),
+    Header("for (int @ = -%%; @ < 2; @++) {"),
+    Header("for (int @ = %%; @ <= 2 * #; @ += 3) {"),
+    Header("for (int @ = #; @ > @_end; @ -= 2) {", before="int @_end = 2 - %%;"),
+    Header("for (int @ = 1; @ < 2 * #; @ *= 2) {", constant=True),
+    Header("for (int @ = 0; @ < # && {bool}; @++) {", in_range=True),
+    Header("for (int @ = 0; @ < #; @++) {\nif ({bool}) @++;"),
+    Header("for (int @ = 0, @_end = #; @ < @_end; @++, @_end -= int({bool})) {", in_range=True),
+    Header("for (float @ = 0.0; @ < 0.25 * #; @ += 0.25) {", counter=FLOAT),
+    Header("for (; @ < #; @++) {", before="int @ = 0;", in_range=True),
+    Header("for (;;) {\nif (++@ > %%) break;", before="int @ = 0;"),
+    Header("while (@++ < # && ({bool} || {bool})) {", before="int @ = 0;"),
+    Header("while (@ > 0) {\n@--;", before="int @ = %%;", in_range=True),
+    Header("while (@ < 1.0) {\n@ += 1.0 / # + 0.1 * sin({float:a}) * sin({float:a});", "}", "float @ = 0.03;", FLOAT),
+    Header("do {", "} while (++@ < # && {bool});", "int @ = 0;", in_range=True),
+    Header("do {", "} while (++@ < %%);", "int @ = 0;", in_range=True),
+    Header("do {", "} while (false);", "int @ = 0;"),
+]
+
+
+@dataclass
+class _Breakable:
+    label: str
+    is_loop: bool
+    is_named: bool = False
+
+
+class Statements(Expressions):
+    def __init__(self, world: World, function: Function, size: int) -> None:
+        super().__init__(world, function)
+        self.left = size  # statements
+        self.around: list[_Breakable] = []
+        self.depth = 0
+        # Each program has its own mixture, since faults hide behind features that are always present.
+        makers: list[tuple[Callable[[], Code | None], float]] = [
+            (self.declaration, 3),
+            (self.assignment, 7),
+            (self.branch, 2),
+            (self.loop, 3),
+            (self.switch, 0.6),
+            (self.guarded_exit, 2.5),
+            (self.call_statement, 3),
+            (self.side_effect, 0.7),
+            (self.derivative, 0 if world.portable else 0.8),
+        ]
+        self.makers = [maker for maker, _ in makers]
+        self.weights = [weight * self.rng.choice([0.2, 1, 1, 2]) for _, weight in makers]
+
+    def body(self) -> Code:
+        outputs = [x for x in self.function.parameters if x.direction == "out"]
+        self.scope = [x for x in self.scope if x not in outputs]
+        parts = [self.initialised(x, f"{x.name} = ") for x in outputs]
+        parts += [self.declaration() for _ in range(min(2, self.left // 3))]
+        while self.left > 0:
+            parts.append(self.statement())
+        return fixed(*parts, self.return_statement(), "\n")
+
+    def initialised(self, variable: Variable, start: str) -> Code:
+        code = fixed(start, self.expression(variable.type, self.rng.choice([1, 1, 2])), ";\n")
+        self.scope.append(variable)
+        return code
+
+    def statement(self) -> Code:
+        self.left -= 1
+        while True:
+            with suppress(NoPlace):
+                if code := self.rng.choices(self.makers, self.weights)[0]():
+                    return code
+
+    def block(self, most: int, exits: float = 0.0) -> Code:
+        scope, self.depth = list(self.scope), self.depth + 1
+        parts = [self.statement() for k in range(self.rng.randint(1, most)) if k == 0 or self.left > 0]
+        parts += [statement(self.exit())] if self.world.chance(exits) else []
+        self.scope, self.depth = scope, self.depth - 1
+        return Code([*parts], "statement", "")
+
+    def declaration(self) -> Code:
+        variable = Variable(self.world.name("v"), self.rng.choice(self.world.types))
+        return statement(self.initialised(variable, f"{variable.type.declare(variable.name)} = "))
+
+    def assignment(self) -> Code:
+        rng = self.rng
+        variable = self.one_of([x for x in self.scope if x.writable])
+        type = variable.type
+        while (type.element or type.members) and self.world.chance(0.5 if type.kind == "vector" else 0.85):
+            type = type.element or rng.choice(type.members)[1]
+        if type.kind == "vector" and type.is_real and self.world.chance(0.3):
+            type = Type("float2", "vector", FLOAT, 2)
+        target, value = self.target(type, [variable]), self.expression(type, rng.choice([1, 1, 2, 2, 3]))
+        if type.kind in ("array", "struct", "interface") or type == BOOL:
+            return statement(target, " = ", value, ";")
+        if not type.is_real:
+            return statement(target, rng.choice([" = ", " += ", " -= ", " ^= "]), value, ";")
+        operator = rng.choice([" = ", " = ", " += ", " += ", " -= ", " *= "])
+        if operator == " = " and self.world.chance(0.6):
+            value = Code(["(0.6 * ", target, " + ", value, ")"], type.name)
+        if type.base == FLOAT and self.world.chance(0.9 if self.repeats > 3 else 0.2):
+            opening, closing = rng.choice(TAMERS).split("{}")
+            value = Code([opening, value, closing], type.name)
+        return statement(target, operator, value, ";")
+
+    def condition(self) -> Code:
+        return self.expression(BOOL, self.rng.choice([1, 1, 2]))
+
+    def branch(self) -> Code | None:
+        if self.depth > 3:
+            return None
+        parts: list[Part] = ["if (", self.condition(), ") {\n", self.block(3, 0.2), "}"]
+        while self.world.chance(0.2):
+            parts.append(optional(" else if (", self.condition(), ") {\n", self.block(2, 0.2), "}"))
+        if self.world.chance(0.45):
+            parts.append(optional(" else {\n", self.block(2, 0.15), "}"))
+        return statement(*parts)
+
+    @contextmanager
+    def breakable(self, is_loop: bool, trips: int = 1) -> Iterator[_Breakable]:
+        self.around.append(_Breakable(self.world.name("exit"), is_loop))
+        self.repeats *= trips
+        yield self.around[-1]
+        self.repeats //= trips
+        self.around.pop()
+
+    def loop(self) -> Code | None:
+        rng, header, name = self.rng, self.rng.choice(_HEADERS), self.world.name("i")
+        trips = rng.choice([1, 2, 3, 3, 4, 4, 5, 6, 9] + [17, 40] * (self.repeats == 1))
+        if self.depth > 3 or not self.affords(12 * trips):
+            return None
+
+        def spelled(text: str) -> Code:
+            text = text.replace("%%", "int(uint({int} + # - 1) % (#u + 1u))")
+            return self.fill(text.replace("@", name).replace("#", str(trips)))
+
+        before, opening, closing = map(spelled, (header.before, header.opening, header.closing))
+        hints = ["", "", "[MaxIters(1)] ", "[MaxIters(2)] ", "[MaxIters(3)] ", f"[MaxIters({2 * trips + 2})] "]
+        hint = rng.choice(hints + ["[ForceUnroll] "] * 2 * (header.constant and trips <= 4))
+        below = None if header.counter == FLOAT else trips * header.in_range
+        counter = Variable(name, header.counter, writable=False, below=below)
+        self.scope.append(counter)
+        with self.breakable(True, trips) as this:
+            body = self.block(4 if trips < 10 else 2, 0.04)
+        self.scope.remove(counter)
+        if f" {name} = " in str(before):
+            self.scope.append(Variable(name, header.counter, writable=False))
+        label = optional(f"{this.label}: " * this.is_named)
+        return statement(before, "\n", label, optional(hint), opening, "\n", body, closing)
+
+    def switch(self) -> Code | None:
+        if self.depth > 2:
+            return None
+        rng, selector = self.rng, self.fill("({int} & 3)" if self.world.chance(0.7) else "{int}")
+        labels = [f"case {k}:" for k in rng.sample(range(-1, 5), rng.randint(1, 4))]
+        if self.world.chance(0.7):
+            labels.insert(rng.randint(0, len(labels)), "default:")
+        arms = []
+        with self.breakable(False):
+            for label in labels:
+                is_empty = label != labels[-1] and self.world.chance(0.2)
+                ending = statement("break;") if self.world.chance(0.55) else ""
+                arms.append(optional(label, "\n" if is_empty else fixed(" {\n", self.block(2, 0.1), ending, "}\n")))
+        return statement("switch (", selector, ") {\n", *arms, "}")
+
+    def guarded_exit(self) -> Code | None:
+        if not self.around and self.world.chance(0.8):
+            return None
+        return statement("if (", self.condition(), ") ", self.exit())
+
+    def exit(self) -> Code:
+        loops = [x for x in self.around if x.is_loop]
+        choices = ["return", *["break"] * 2 * bool(self.around), *["continue", "continue", "label"] * bool(loops)]
+        choice = self.rng.choice(choices + ["label"] * (len(loops) > 1))
+        if choice == "label":
+            loop = self.rng.choice(loops)
+            loop.is_named = True
+            return fixed(f"break {loop.label};")
+        return self.return_statement() if choice == "return" else fixed(f"{choice};")
+
+    def return_statement(self) -> Code:
+        """The result depends on most of what is in scope, or faults would go unseen."""
+        type = self.function.result
+        if type is None:
+            return fixed("return;")
+        value = self.expression(type, 1)
+        if not type.contains(FLOAT):
+            return fixed("return ", value, ";")
+        seen = [x for x in self.scope if x.writable and self.world.chance(0.4 if self.depth else 0.85)]
+        terms = [optional(" + ", digest) for digest in map(self.digest, seen) if digest]
+        if type.is_real and type.kind != "array":
+            return fixed("return ", value, " + (0.1", *terms, ");")
+        result = Variable(self.world.name("result"), type)
+        added = statement(self.target(FLOAT, [result]), " += 0.1", *terms, ";")
+        return fixed(f"{{\n{type.declare(result.name)} = ", value, ";\n", added, f"return {result.name};\n}}")
+
+    def call_statement(self) -> Code | None:
+        choices = [x for x in self.world.functions if self.affords(x.cost)]
+        if not choices or not (call := self.call(callee := self.rng.choice(choices[-3:] + choices), 1)):
+            return None
+        if callee.result is None:
+            return statement(call, ";")
+        variable = Variable(self.world.name("v"), callee.result)
+        if callee.result == FLOAT and self.world.chance(0.2):
+            operator = self.rng.choice([" && ", " || "])
+            return statement("if (", self.condition(), operator, call, " > 0.2) {\n", self.block(1, 0.2), "}")
+        self.scope.append(variable)
+        return statement(f"{variable.type.declare(variable.name)} = ", call, ";")
+
+    def side_effect(self) -> Code:
+        free = [x for x in self.scope if x.writable]
+        target = self.target(FLOAT, free)
+        if self.world.has_generator and self.world.chance(0.8):
+            self.function.draws = True
+            draw = f"{self.world.prefix}random()"
+            if self.world.chance(0.3):
+                return statement(f"if ({draw} < 0.4) ", self.exit())
+            return statement(target, f" += {draw} * sin(", self.expression(FLOAT, 1), ");")
+        other = self.target(FLOAT, free)
+        form = self.rng.choice(["(# *= 0.5)", "sin(#++)", "cos(--#)", "(# = 0.3)"]).split("#")
+        return statement(target, " += ", form[0], other, form[1], ";")
+
+    def derivative(self) -> Code | None:
+        """`fwd_diff` or `bwd_diff` of an earlier function. What it gives goes into new variables."""
+        choices = [
+            x
+            for x in self.world.functions
+            if not (x.draws or x.owner or x.generics) and x.order < 2 and self.affords(5 * x.cost)
+            if all(y.type.kind != "interface" for y in x.parameters) and (x.result is None or x.result.is_real)
+            if all(y.direction == "in" or y.type.is_real for y in x.parameters)
+        ]
+        if not choices:
+            return None
+        callee, is_forward = self.rng.choice(choices), self.world.chance(0.5)
+        lines: list[Part] = []
+        args: list[Part] = []
+        pairs: list[tuple[str, Type]] = []
+        for parameter in callee.parameters:
+            type = parameter.type
+            if not type.differentiable or (parameter.direction == "out" and not is_forward):
+                args.append(self.expression(type, 1))
+                continue
+            name, halves = self.world.name("pair"), [self.expression(type, 1)]
+            halves += [self.expression(type, 0)] if type.is_real and (is_forward or parameter.direction != "in") else []
+            lines += [fixed(type.declare(f"{name}_{k}"), " = ", half, ";\n") for k, half in enumerate(halves)]
+            lines += [f"var {name} = diffPair(", listed(f"{name}_{k}" for k in range(len(halves))), ");\n"]
+            args.append(name)
+            pairs += [(name, type)] if not is_forward or parameter.direction != "in" else []
+        if callee.result and is_forward:
+            pairs.append((self.world.name("pair"), callee.result))
+            lines.append(f"let {pairs[-1][0]} = ")
+        elif callee.result:
+            args.append(self.expression(callee.result, 1))
+        lines += [f"{'fwd' if is_forward else 'bwd'}_diff({callee.name})(", listed(args), ");\n"]
+        self.account(callee, 5, 1)
+        return statement(*lines, *(self.unpacked(name, type, is_forward) for name, type in pairs))
+
+    def unpacked(self, pair: str, type: Type, with_primal: bool) -> Code:
+        sources = [(f"{pair}.d", type), *[(f"{pair}.p", type)] * with_primal]
+        if not type.is_real:
+            sources = [(f"{pair}.d.{name}", member) for name, member in type.members[:1]]
+        lines = []
+        for text, part in sources:
+            self.scope.append(Variable(self.world.name("d"), part))
+            lines.append(statement(f"{part.declare(self.scope[-1].name)} = {text};"))
+        return fixed(*lines)
