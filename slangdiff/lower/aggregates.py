@@ -125,6 +125,8 @@ def pack(cx: Context, value: Leaves, source: Type, target: Type) -> Leaves:
     """A value as the dynamic type `target`."""
     if source == target:
         return value
+    if cx.differentiable and cx.program.differentiability(target) is None:
+        value = cx.detached(value)
     if not is_dynamic(source):
         variant = variant_of(cx, target, source)
         return {(TAG,): const(I32, variant.id), **holding(variant), **under(value, variant_step(variant))}

@@ -8,7 +8,6 @@ from typing import Any
 
 from slangdiff.ir.nodes import FALSE, TRUE, Const, Space, Value, const
 from slangdiff.ir.ops import OPS
-from slangdiff.ir.types import BOOL
 from slangdiff.lower import aggregates, bytewise, derivatives, places
 from slangdiff.lower.context import Context
 from slangdiff.lower.frame import Action, Arm, Cell
@@ -101,6 +100,14 @@ def _operands(cx: Context, nodes: Sequence[tree.Expr]) -> list[Leaves]:
 
 def _number(cx: Context, node: tree.Expr, number: bool | int | float) -> Leaves:
     return {(): const(cx.layout.scalar(cx.type(node.type), node.span), number)}
+
+
+def _generic_value(cx: Context, node: tree.GenericValue) -> Leaves:
+    return _number(cx, node, cx.program.value(node.value, cx.bindings))
+
+
+def _type_test(cx: Context, node: tree.TypeTest) -> Leaves:
+    return _number(cx, node, cx.program.holds(node, cx.bindings))
 
 
 def _local(cx: Context, node: tree.Local) -> Leaves:
@@ -268,8 +275,8 @@ _RULES: dict[type[tree.Expr], Callable[[Context, Any], Leaves]] = {
     **dict.fromkeys(_PLACES, lambda cx, node: places.read(cx, locate(cx, node))),
     tree.Local: _local,
     tree.Literal: lambda cx, node: _number(cx, node, node.value),
-    tree.GenericValue: lambda cx, node: _number(cx, node, cx.program.value(node.value, cx.bindings)),
-    tree.TypeTest: lambda cx, node: {(): const(BOOL, cx.program.holds(node, cx.bindings))},
+    tree.GenericValue: _generic_value,
+    tree.TypeTest: _type_test,
     tree.Zero: lambda cx, node: cx.zero(cx.type(node.type)),
     tree.Construct: lambda cx, node: aggregates.construct(cx, cx.type(node.type), _operands(cx, node.parts)),
     tree.Repeat: lambda cx, node: aggregates.repeat(cx, cx.type(node.type), evaluate(cx, node.element)),

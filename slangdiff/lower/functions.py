@@ -15,9 +15,13 @@ from slangdiff.lower.ports import Port, Routine
 from slangdiff.sema import tree
 from slangdiff.sema.symbols import FunctionRef, Mode, Slot
 
+_SIGNS = {"+": "plus", "-": "minus", "*": "times", "/": "over", "=": "equals", "<": "less", ">": "greater"}
+
 
 def identifier(name: str) -> str:
-    """Such as `Layer_4_eval` for `Layer<4>.eval`."""
+    """Such as `Layer_4_eval` for `Layer<4>.eval`, and `operator_plus` for `operator+`."""
+    if operator := re.search(r"\boperator(\W+)", name):
+        name = name.replace(operator[0], "_".join(["operator", *(_SIGNS.get(sign, "") for sign in operator[1]), ""]))
     return re.sub(r"[\W_]+", "_", name).strip("_") or "function"
 
 

@@ -101,7 +101,7 @@ class Globals:
         storage = Storage({})
         for path, names, buffer in self._layout.buffers(type_, self._layout.full(type_, span), span):
             data_type = self._layout.data_type(buffer, span)
-            shape = with_axes(self._layout.empty(buffer.element, span), (DYNAMIC,))
+            shape = with_axes(self._layout.stored(buffer.element, span), (DYNAMIC,))
             leaves = _slots(name_at(identifier(name), path), shape, Space.BUFFER)
             slots = tuple(view.slot for view in views(leaves))
             storage.leaves[path] = Buffer(leaves)

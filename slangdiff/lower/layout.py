@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
-from slangdiff.diagnostics import Span
+from slangdiff.diagnostics import Span, error
+from slangdiff.errors import CompileError
 from slangdiff.ir import signature as outside
-from slangdiff.ir.types import I32, Scalar
+from slangdiff.ir.types import I32, U32, Scalar
 from slangdiff.lower.leaves import (
     NOTHING,
     TAG,
@@ -31,6 +33,34 @@ if TYPE_CHECKING:
     from slangdiff.sema.program import Program
 
 _SCALARS = {scalar.name.lower(): scalar for scalar in Scalar}
+
+# How a buffer stores an interface value.
+HEADER: Step = (0, "header")
+PAYLOAD: Step = (1, "payload")
+WORD, HEADER_WORDS, ID_WORD = 4, 4, 2
+
+
+@dataclass(frozen=True)
+class Member:
+    """A field, as bytes."""
+
+    step: Step
+    type: Type
+    offset: int
+    by_column: bool
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The bytes of a type, in the layout that `bytewise` describes."""
+
+    size: int
+    alignment: int
+    members: tuple[Member, ...] = ()
+
+    @property
+    def stride(self) -> int:
+        return self.size + -self.size % self.alignment
 
 
 def size(value: types.Value) -> int:
@@ -75,6 +105,8 @@ class Layout:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._empty: dict[Type, Shape] = {}
+        self._payloads: dict[Type, int] = {}
+        self._measuring: set[Type] = set()
 
     def scalar(self, type_: Type, span: Span) -> Scalar:
         """The IR's type for a scalar or an enum, or for the elements of a vector or a matrix."""
@@ -98,6 +130,59 @@ class Layout:
     def full(self, type_: Type, span: Span) -> Shape:
         """The shape with room for any value. No variant is inside itself, or there would be no end."""
         return self._shape(type_, span, ())
+
+    def stored(self, type_: Type, span: Span) -> Shape:
+        """The shape of an element of a buffer, in which an interface value is plain words."""
+        if isinstance(type_, ArrayType):
+            return with_axes(self.stored(type_.element, span), (size(type_.count),))
+        if isinstance(type_, StructType):
+            parts = [under(self.stored(member, span), step) for step, member in self.members(type_)]
+            return {path: kind for each in parts for path, kind in each.items()}
+        if types.is_dynamic(type_):
+            return {(step,): Kind(U32, (count,)) for step, count in self._words(type_, span)}
+        return self.empty(type_, span)
+
+    def _words(self, dynamic: Type, span: Span) -> list[tuple[Step, int]]:
+        counts = (HEADER, HEADER_WORDS), (PAYLOAD, self.payload_words(dynamic, span))
+        return [(step, count) for step, count in counts if count]
+
+    def payload_words(self, dynamic: Type, span: Span) -> int:
+        """What `[anyValueSize]` says, or else enough for every variant."""
+        if dynamic in self._measuring:
+            raise self.program.unsupported(f"the bytes of a `{dynamic}` that may hold another", span)
+        if dynamic not in self._payloads:
+            self._measuring.add(dynamic)
+            try:
+                sizes = {x.type: self.extent(x.type, span).size for x in self.program.variants(dynamic)}
+            finally:
+                self._measuring.remove(dynamic)
+            room = self.program.payload_size(dynamic)
+            room = max(sizes.values(), default=0) if room is None else room
+            for type_, needed in sizes.items():
+                if needed > room:
+                    message = f"`{type_}` takes {needed} bytes, but `{dynamic}` has room for {room}"
+                    raise CompileError([error(message, span, fix=f"mark `{dynamic}` [anyValueSize({needed})]")])
+            self._payloads[dynamic] = -(-room // WORD)
+        return self._payloads[dynamic]
+
+    def extent(self, type_: Type, span: Span) -> Extent:
+        if isinstance(type_, ArrayType):
+            element, count = self.extent(type_.element, span), size(type_.count)
+            return Extent(count and (count - 1) * element.stride + element.size, element.alignment)
+        if isinstance(type_, StructType):
+            end, alignment, members = 0, 1, []
+            for field, member in self.program.fields(type_):
+                extent = self.extent(member, span)
+                end += -end % extent.alignment
+                members.append(Member(field_step(field), member, end, field.has("column_major")))
+                end, alignment = end + extent.size, max(alignment, extent.alignment)
+            return Extent(end, alignment, tuple(members))
+        if types.is_dynamic(type_):
+            return Extent((HEADER_WORDS + self.payload_words(type_, span)) * WORD, WORD)
+        if isinstance(type_, BufferType):
+            raise self.program.unsupported("a buffer as bytes", span)
+        width = self.scalar(type_, span).size
+        return Extent(width * len(components(type_)), width)
 
     def _shape(self, type_: Type, span: Span, enclosing: tuple[Type, ...] | None) -> Shape:
         shape: Shape = {}
@@ -125,7 +210,7 @@ class Layout:
     def data_type(
         self, type_: Type, span: Span, packed: bool = False, enclosing: tuple[Type, ...] = ()
     ) -> outside.DataType:
-        """The type whose leaves are those of `full`. If it is `packed`, its bytes must lie as they do in Slang."""
+        """The type whose leaves are those of `full`, or if it is `packed` in a buffer, those of `stored`."""
         match type_:
             case VectorType():
                 return outside.VectorType(self.scalar(type_, span), size(type_.count))
@@ -141,8 +226,11 @@ class Layout:
                 return outside.StructType(str(type_), tuple(converted))
             case types.SpecialType():
                 return outside.VOID
-            case _ if isinstance(type_, BufferType) or (packed and types.is_dynamic(type_)):
-                raise self.program.unsupported(f"`{type_}` in a buffer or as bytes", span)
+            case BufferType():
+                raise self.program.unsupported("a buffer inside a buffer", span)
+            case _ if packed and types.is_dynamic(type_):
+                words = [(name, outside.ArrayType(U32, count)) for (_, name), count in self._words(type_, span)]
+                return outside.StructType(str(type_), tuple(words))
             case _ if types.is_dynamic(type_):
                 variants = self._variants(type_, enclosing)
                 payloads = [(str(x.type), self.data_type(x.type, span, packed, inner)) for x, inner in variants]

@@ -12,6 +12,7 @@ from functools import partial
 from slangdiff.ir.builder import named
 from slangdiff.ir.nodes import FALSE, TRUE, Const, Space, Value, const
 from slangdiff.ir.types import I32, Scalar
+from slangdiff.lower import bytewise
 from slangdiff.lower.context import Context
 from slangdiff.lower.frame import Cell
 from slangdiff.lower.layout import components, grid, size
@@ -50,9 +51,10 @@ class Place:
     axes: tuple[int, ...] = ()  # those that `indices` go along
     options: tuple[Option, ...] | None = None  # set once it is inside a vector or a matrix
     no_diff: bool = False
+    in_buffer: bool = False
 
     def member(self, step: Step, type_: Type, no_diff: bool = False) -> Place:
-        return Place(self.root, type_, (*self.path, step), self.indices, self.axes, None, self.no_diff or no_diff)
+        return replace(self, type=type_, path=(*self.path, step), no_diff=self.no_diff or no_diff)
 
     def swizzle(self, picks: tuple[int, ...], type_: Type) -> Place:
         options = tuple((condition, tuple(paths[k] for k in picks)) for condition, paths in self.all_options)
@@ -70,7 +72,7 @@ def whole(cell: Cell, type_: Type) -> Place:
 def index(cx: Context, base: Place, position: Value, type_: Type) -> Place:
     position = _as_index(cx, position)
     if isinstance(base.type, BufferType):
-        return Place(buffer_of(cx, read(cx, base)).leaves, type_, indices=(position,))
+        return Place(buffer_of(cx, read(cx, base)).leaves, type_, indices=(position,), in_buffer=True)
     if isinstance(base.type, ArrayType):
         return replace(base, type=type_, indices=(*base.indices, position), axes=(*base.axes, size(base.type.count)))
     rows, columns = grid(base.type)
@@ -118,7 +120,8 @@ def peek(cx: Context, place: Place) -> Leaves:
 def read(cx: Context, place: Place) -> Leaves:
     value = peek(cx, place)
     if place.options is None:
-        return {path: cx.fetch(leaf) if isinstance(leaf, View) else leaf for path, leaf in value.items()}
+        value = {path: cx.fetch(leaf) if isinstance(leaf, View) else leaf for path, leaf in value.items()}
+        return bytewise.from_buffer(cx, value, place.type) if place.in_buffer else value
     leaves = data(value)
     found: Leaves = {}
     for k, path in enumerate(components(place.type)):
@@ -141,7 +144,7 @@ def write(cx: Context, place: Place, value: Leaves) -> None:
     elif isinstance(place.root, Cell):
         _write_variable(cx, place.root, place, _apart(cx, value, peek(cx, place)))
     else:
-        _write_global(cx, peek(cx, place), value)
+        _write_global(cx, peek(cx, place), bytewise.to_buffer(cx, value, place.type) if place.in_buffer else value)
 
 
 def _write_components(cx: Context, place: Place, values: list[Value]) -> None:

@@ -51,7 +51,7 @@ class Adapters:
             self.activity.outputs,
             self._rule("forward", substitute is not None),
             self._rule("backward", substitute is not None),
-            substitute and self._lazy(self._substitute, substitute, self.routine.ports),
+            self._lazy(self._substitute, substitute, self.routine.ports) if substitute else None,
         )
 
     def _rule(self, mode: Mode, has_substitute: bool) -> Rule | None:

@@ -151,3 +151,22 @@ def test_each_material_passes_gradcheck(kind):
     module = sd.load(Path(__file__).parents[2] / "shaders" / "materials.slang", device="interpreter")
 
     assert sd.gradcheck(module.shade, (kind, [0.8, 0.5, 0.3], 0.4, [0.1, 0.2, 1.1], [0.3, -0.4, 0.8], [-0.2, 0.5, 0.9]))
+
+
+def test_a_buffer_stores_an_interface_value_as_a_header_and_a_payload(interpret):
+    source = """
+        [anyValueSize(12)] interface IShape { int area(); }
+        struct Square : IShape { int side; int area() { return side * side; } }
+        struct Box : IShape { int2 sides; int area() { return sides.x * sides.y; } }
+        struct Item { int count; IShape shape; }
+        RWStructuredBuffer<Item> items;
+        [numthreads(1, 1, 1)] void main() {
+            Square square = { items[0].shape.area() };
+            items[1].shape = square;
+        }
+    """
+    module = interpret(source, conformances=[("IShape", "Square", 4), ("IShape", "Box", 7)])
+    words = np.array([[1, 0, 0, 7, 0, 2, 3, 0], [2, 9, 9, 9, 9, 9, 9, 9]], np.uint32)
+
+    module.main.dispatch((1, 1, 1), items=words.reshape(-1).view(np.uint8))
+    assert words[1].tolist() == [2, 0, 0, 4, 0, 6, 0, 0]

@@ -132,7 +132,7 @@ def test_buffers_pass_through_structs_calls_and_results(interpret):
     assert [a.tolist(), b.tolist(), c.tolist()] == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
 
 
-def test_bytes_are_reinterpreted_in_the_c_layout(interpret):
+def test_bytes_are_reinterpreted_in_the_natural_layout(interpret):
     module = interpret("""
         struct Mixed { uint8_t a; uint16_t b; float c; }
         uint2 pack(Mixed m) { return reinterpret<uint2>(m); }
