@@ -14,6 +14,7 @@ from slangdiff.ir.printer import show
 from slangdiff.opt import optimise
 from slangdiff.opt.folding import FoldingBuilder
 from slangdiff.opt.simplify import Stage
+from slangdiff.opt.sink import sink_work
 from slangdiff.syntax.limits import deep_recursion
 
 
@@ -46,7 +47,8 @@ class Pipeline:
             for each in reachable(function):
                 if each not in self._finished:
                     plain = replace(each, rules=None)
-                    self._finished[each] = optimise(plain, Stage(False, exact=True), self._finished.__getitem__)
+                    optimised = optimise(plain, Stage(False, exact=True), self._finished.__getitem__)
+                    self._finished[each] = sink_work(optimised)
         return self._finished[function]
 
     def stages(self, function: Function) -> dict[str, str]:

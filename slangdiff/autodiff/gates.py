@@ -18,7 +18,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count
 
-from slangdiff.ir.builder import Builder, Formula
+from slangdiff.ir.builder import Builder, Formula, named
 from slangdiff.ir.nodes import TRUE, Const, Value, const
 from slangdiff.ir.ops import Gated, Only, Partial
 from slangdiff.ir.types import Scalar
@@ -62,7 +62,7 @@ class Signals:
 
     def watch(self, value: Value) -> Signal:
         """A signal that may have been discarded for reasons unknown."""
-        return Signal(value, self.gate(self.b.apply("ne", value, 0.0)))
+        return Signal(value, self.gate(named(self.b.apply("ne", value, 0.0), value.name and f"has_{value.name}")))
 
     def settle(self, signal: Signal | None, type: Scalar) -> Value:
         """The true value."""

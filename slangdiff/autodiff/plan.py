@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 from slangdiff.diagnostics import error
 from slangdiff.errors import CompileError
 from slangdiff.ir import effects
-from slangdiff.ir.nodes import UNBOUNDED, Call, Const, Function, Loop, Node, Slot, Space, Value
+from slangdiff.ir.nodes import UNBOUNDED, Apply, Call, Const, Function, Loop, Node, Slot, Space, Value
+from slangdiff.ir.ops import TWINS
 
 if TYPE_CHECKING:
     from slangdiff.autodiff.derivatives import Differentiator
@@ -78,9 +79,15 @@ class Plan:
 
     def choose_kept(self, survey: Survey, alive: set[Value]) -> None:
         """Save a costly result that both sweeps compute, if that leaves the whole loop on its tape."""
+        computed = {
+            (region, (node.op.name, node.args))
+            for (region, node), results in survey.computed.items()
+            if isinstance(node, Apply) and results[0] in alive
+        }
         for (region, node), replayed in survey.recomputed.items():
             insists = isinstance(node, Call) and node.callee.prefer == "checkpoint"
-            if not alive.intersection(replayed) or not (insists or alive.intersection(survey.computed[region, node])):
+            is_at_hand = alive.intersection(survey.computed[region, node]) or (region, _twin(node)) in computed
+            if not alive.intersection(replayed) or not (insists or is_at_hand):
                 continue
             if isinstance(region, Loop):
                 row = self.row_bytes.get(region, 0) + sum(result.type.size for result in node.results)
@@ -101,6 +108,10 @@ class Plan:
             raise CompileError(
                 [error("this loop needs a bound to be differentiated in reverse", loop.span, cause, fix)]
             )
+
+
+def _twin(node: Node) -> tuple[str, tuple[Value, ...]] | None:
+    return (TWINS[node.op.name], node.args) if isinstance(node, Apply) and node.op.name in TWINS else None
 
 
 def bound(loop: Loop) -> int | None:

@@ -49,7 +49,10 @@ if TYPE_CHECKING:
 def transcribe_backward(differentiator: Differentiator, derivative: Derivative) -> Function:
     _refuse_messages_between_threads(derivative)
     plan = Plan(differentiator, derivative.of)
-    reversible = Reversible(lambda call: effects.of(call).syncs or bool(effects.of(call).slots & plan.changing))
+    reversible = Reversible(
+        differentiator.new_builder(),
+        lambda call: effects.of(call).syncs or bool(effects.of(call).slots & plan.changing),
+    )
     derivative = replace(derivative, of=reversible.function(derivative.of))
     while True:
         attempt = _Reverse(differentiator, derivative, plan)
@@ -82,7 +85,7 @@ class _Reverse(Transcriber):
         given = [Slot(x.type, derived_name(x), x.shape) for x in inputs if isinstance(x, Slot)]
         self.shadows.update(zip([x for x in inputs if isinstance(x, Slot)], given, strict=True))
         outputs = [function.results[k] for k in self.derivative.outputs]
-        cotangents = [Var(x.type, "d_result") for x in outputs]
+        cotangents = [Var(x.type, derived_name(x) or "d_result") for x in outputs]
         with b.inside(Block((*sweep.renew(function.params), *given, *cotangents))) as body:
             b.span = None
             self.add_shadows([x for x in function.params if x not in self.shadows])
@@ -182,9 +185,12 @@ class _Reverse(Transcriber):
         signal = self.signals.pop(result)
         named(signal.value, derived_name(result))
         values = self.sweep.values((result, *node.args))
+        parts: dict[Value, Signal] = {}  # so that `x * x` makes one contribution
         for arg, partial in zip(node.args, node.op.partials, strict=True):
             if partial and arg in self.active:
-                self.contribute(arg, self.algebra.chain(signal, partial, values, arg.type))
+                parts[arg] = self.algebra.add(parts.get(arg), self.algebra.chain(signal, partial, values, arg.type))
+        for arg, part in parts.items():
+            self.contribute(arg, part)
 
     def store(self, node: Store) -> None:
         shadow, indices = self.shadows[node.slot], self.sweep.values(node.indices)

@@ -91,7 +91,10 @@ class Sweep(Rewriter):
     def node(self, node: Node) -> Values:
         now = self.now
         if record := now.recalling.get(node) or (not now.is_real and self.journal.get(node)):
-            return self.recall(record)
+            results = self.recall(record)
+            if isinstance(node, Apply):  # a partial may ask for it
+                self.b.remember(node.op, self.values(node.args), results[0])
+            return results
         if (isinstance(node, Store) and node.slot in now.muted) or (
             isinstance(node, Trap | Barrier) and not now.is_real
         ):

@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Values
-from slangdiff.ir.nodes import Barrier, Block, Call, Function, Loop, Node, Slot, Store, Trap, Value, as_slot
+from slangdiff.ir.nodes import Apply, Barrier, Block, Call, Function, Loop, Node, Slot, Store, Trap, Value, as_slot
+from slangdiff.ir.ops import TWINS
 from slangdiff.ir.rewriter import Rewriter
 
 
@@ -54,10 +55,11 @@ class Reversible(Rewriter):
     """Makes every loop count upwards, and inlines the differentiated calls that `cannot_rerun`.
 
     The backward derivative of a call runs the callee again, which must neither repeat a side effect nor see one.
+    Each `sin` also gets its `cos` beside it, and the other way round, so that a tape can hold the two.
     """
 
-    def __init__(self, cannot_rerun: Callable[[Call], bool]) -> None:
-        super().__init__(Builder())
+    def __init__(self, builder: Builder, cannot_rerun: Callable[[Call], bool]) -> None:
+        super().__init__(builder)
         self.cannot_rerun = cannot_rerun
 
     def node(self, node: Node) -> Values:
@@ -73,6 +75,8 @@ class Reversible(Rewriter):
                     self.env[node.body.params[0]] = self.b.apply("sub", last, body.params[0])
                     body.yields = self.splice(node.body)
                 return self.b.loop(count, initial, body, max_iters=node.max_iters)
+            case Apply(op=op) if op.name in TWINS:
+                self.b.apply(TWINS[op.name], self[node.args[0]])
         return super().node(node)
 
     def detached(self, value: Value) -> Slot:

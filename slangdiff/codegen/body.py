@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -18,11 +19,11 @@ from slangdiff.codegen.expressions import Expr, variable
 from slangdiff.codegen.names import Namer
 from slangdiff.codegen.ranges import Ranges
 from slangdiff.codegen.storage import Root, Storage
-from slangdiff.codegen.targets import SUM
+from slangdiff.codegen.targets import PRODUCT, SUM
 from slangdiff.codegen.uniformity import varying_values
 from slangdiff.diagnostics import Span
 from slangdiff.ir.nodes import TRUE, UNBOUNDED, AdjointSpan, Apply, Block, Const, Function, If, Loop, Node, Slot, Value
-from slangdiff.ir.types import BOOL, I32, Scalar
+from slangdiff.ir.types import BOOL, I32
 from slangdiff.opt.folding import operands
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 _LONGEST_INLINE = 44  # characters of an operand that is written in place, so that lines stay of ordinary width
 _LONGEST_QUOTE = 72
+_UPDATES = {"add": "+", "sub": "-", "mul": "*"}
 
 
 class BodyEmitter:
@@ -116,10 +118,8 @@ class BodyEmitter:
     def assign(self, target: str, expr: Expr) -> None:
         if expr.text == target:
             return
-        # `x = x + a` is `x += a` if the rest is one operand. A bracket or a call hides nothing from this test.
-        update = re.fullmatch(rf"{re.escape(target)} ([-+]) (.*)", expr.text)
-        if update and expr.precedence == SUM and not re.search(" [-+] ", update[2]):
-            self.add(s.Assign(target, update[2], f"{update[1]}="))
+        if expr.update and expr.update[0] == target:
+            self.add(s.Assign(target, expr.update[2], f"{expr.update[1]}="))
         else:
             self.add(s.Assign(target, expr.text))
 
@@ -139,7 +139,7 @@ class BodyEmitter:
         outer, self.out, span, quoted = self.out, [], self.span, self.quoted
         with self.namer.scope():
             yield self.out
-        self.out, self.span, self.quoted = outer, span, quoted
+        self.out, self.span, self.quoted = outer, span, quoted if self.quoted == quoted else ()
 
     def block(self, block: Block) -> None:
         for node in block.nodes:
@@ -163,6 +163,10 @@ class BodyEmitter:
         if node.op.conditional and node.args[0] in self.varying and operand.bits != 32:
             args[0] = speller.resized_mask(args[0], operand.bits)
         expr = speller.op(node.op.name, args, operand, result.type, varies, self.fits(node))
+        if expr.precedence in (SUM, PRODUCT) and expr.text.startswith(
+            left := f"{args[0]} {_UPDATES.get(node.op.name)} "
+        ):
+            return replace(expr, update=(args[0].text, left[-2], args[1].text))
         return speller.resized_mask(expr, 32) if varies and node.op.compares and operand.bits != 32 else expr
 
     def fits(self, node: Apply) -> bool:
@@ -200,7 +204,6 @@ class BodyEmitter:
                 self.assign_together(self.moves(node.results, arm.yields))
             bodies.append(body)
         statement.then, statement.otherwise = bodies[0], bodies[1] if len(bodies) > 1 else []
-        self.quoted = ()
 
     def negated(self, value: Value, expr: Expr) -> Expr:
         if operands(value, "not") and expr.text.startswith("!"):
@@ -231,7 +234,6 @@ class BodyEmitter:
             self.assign_together(moves)
             if stay is not TRUE:
                 self.add(s.Leave(leave.text))
-        self.quoted = ()
 
     def last_index(self, count: Value, expr: Expr) -> str:
         if isinstance(count, Const):
@@ -239,9 +241,6 @@ class BodyEmitter:
         if self.ranges.of(count)[0] == I32.lowest:
             expr = self.speller.op("max", [expr, Expr("0")], I32, I32)
         return f"{expr.within(SUM)} - 1"
-
-    def convert(self, expr: Expr, source: Scalar, target: Scalar) -> Expr:
-        return self.speller.op("cast", [expr], source, target)
 
 
 def printable(text: str) -> str:

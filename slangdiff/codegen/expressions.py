@@ -15,6 +15,7 @@ class Expr:
     text: str
     precedence: int = PRIMARY
     reads: frozenset[str] = frozenset()  # the variables in it that may be assigned again
+    update: tuple[str, str, str] | None = None  # its operands and operator, if `x = x + y` can be written `x += y`
 
     def __str__(self) -> str:
         return self.text

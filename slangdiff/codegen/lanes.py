@@ -6,6 +6,7 @@ while any lane is in it, with one counter for all lanes: a reverse loop counts d
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -31,6 +32,7 @@ from slangdiff.ir.nodes import (
     Var,
     const,
 )
+from slangdiff.ir.ops import TWINS
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.types import BOOL, F32, I32
 from slangdiff.opt.dead import remove_dead_code
@@ -58,11 +60,12 @@ class _Masker(Rewriter):
         nodes = list(function.body.walk())
         self.used = {*function.results, *(x for node in nodes for x in node.args)}
         self.used.update(x for node in nodes for block in node.blocks for x in block.yields)
-        waves = [{x.args[0] for x in nodes if isinstance(x, Apply) and x.op.name == name} for name in ("sin", "cos")]
+        waves = [{x.args[0] for x in nodes if isinstance(x, Apply) and x.op.name == name} for name in TWINS]
         self.angles = {x for x in waves[0] & waves[1] if x.type is F32}
         self.sincos: dict[Value, Values] = {}
         self.mask: Value = TRUE
         self.masks: dict[Value, Value] = {}  # under which each slot was allocated
+        self.sole_writes = set(_sole_writes(function.body))
 
     def run(self, is_masked: bool) -> Function:
         masks = (Var(BOOL, "mask"),) * is_masked
@@ -110,7 +113,7 @@ class _Masker(Rewriter):
 
     def fussy(self, node: Apply) -> Values:
         args = [self.masked(self[x], 1) if x in self.varying else self[x] for x in node.args]
-        if node.op.name not in ("sin", "cos") or node.args[0] not in self.angles:
+        if node.op.name not in TWINS or node.args[0] not in self.angles:
             return (self.b.apply(node.op.name, *args),)
         if args[0] not in self.sincos:
             self.sincos[args[0]] = intrinsic(self.b, "sincos", args, [F32, F32])
@@ -130,6 +133,7 @@ class _Masker(Rewriter):
         b, slot, indices, value = self.b, self.slot(node.slot), self.values(node.indices), self[node.args[-1]]
         is_local = slot.space is Space.LOCAL
         needs_mask = self.mask is not self.masks.get(node.slot, TRUE) and (node.slot in self.varying or not is_local)
+        needs_mask &= node not in self.sole_writes or not self.varying.isdisjoint(node.indices)
         if not self.varying.isdisjoint(node.indices) or (
             not is_local and not node.accumulates and node.args[-1] in self.varying
         ):
@@ -209,6 +213,30 @@ class _Masker(Rewriter):
             else:
                 body.yields = (TRUE, *after)
         return b.loop(longest, (*[self.mask] * can_leave, *initial), body, reverse=node.reverse)[can_leave:]
+
+
+def _sole_writes(body: Block) -> Iterator[Node]:
+    """The stores that are the only ones to reach their element of an uninitialised slot, as on a tape.
+
+    A lane that skips such a store never reads the element, so it does no harm to write it.
+    """
+    writers = Counter(slot for node in body.walk() if not node.blocks for slot in effects.of(node).writes)
+    depths: dict[Value, int] = {}
+
+    def visit(block: Block, counters: Values) -> Iterator[Node]:
+        for node in block.nodes:
+            if isinstance(node, Alloc) and not node.zeroed and writers[node.slot] == 1:
+                depths[node.slot] = len(counters)
+            elif (
+                isinstance(node, Store)
+                and node.slot in depths
+                and set(counters[depths[node.slot] :]) <= set(node.indices)
+            ):
+                yield node
+            for inner in node.blocks:
+                yield from visit(inner, counters + inner.params[:1])
+
+    return visit(body, ())
 
 
 def _is_cheap(block: Block) -> bool:

@@ -41,7 +41,8 @@ class Namer:
     @contextmanager
     def scope(self) -> Iterator[None]:
         """The names claimed inside are free again afterwards."""
-        count = len(self.taken)
+        count, serials = len(self.taken), dict(self.serials)
         yield
+        self.serials = serials | {"": self.serials.get("", 0)}  # temporaries go on counting, for easier searching
         while len(self.taken) > count:
             self.taken.popitem()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from slangdiff.ir.nodes import Access, Apply, Block, Const, If, Intrinsic, Length, Loop, Node, Value
+from slangdiff.ir.types import I32
 
 Range = tuple[int, int]
 
@@ -59,8 +60,10 @@ class Ranges:
                 return self.hull(*(arm.yields[position] for arm in node.blocks))
             case Loop():
                 return self.hull(node.args[position + 1], node.body.yields[position + 1])
-            case Length() | Intrinsic(name="group"):
-                return 0, node.results[0].type.highest
+            case Length():
+                return 0, I32.highest
+            case Intrinsic(name="group"):
+                return 0, (I32.highest - _MOST_THREADS) // self.of(node.args[0])[1]
             case Intrinsic(name="lane"):
                 return 0, _MOST_THREADS - 1
             case Intrinsic(name="most"):

@@ -2,7 +2,7 @@
 
 Kernels use these intrinsics:
 
-    group()                     the index of this group
+    group(size)                 the index of this group, of which there are no more than the batch needs
     lane()                      the index of this thread within it
     sum(x)                      x summed over the group, in its first thread; all must reach this together
     any(c), most(n)             lanes only: whether c holds in any lane; the largest n
@@ -34,7 +34,7 @@ class Items:
         self.b = builder
         self.size = size
         self.count = count
-        self.group = named(intrinsic(builder, "group", (), [I32])[0], "group")
+        self.group = named(intrinsic(builder, "group", [const(I32, size)], [I32])[0], "group")
         self.lane = named(intrinsic(builder, "lane", (), [I32])[0], "lane")
 
     def for_each_element(self, rounds: Value | None, visit: Callable[[], None]) -> None:

@@ -70,6 +70,9 @@ class Builder:
             return value
         return self.emit_apply(op, args, type)
 
+    def remember(self, op: Op, args: Values, result: Value) -> None:
+        """A hint that `result` is what `op` gives for `args`."""
+
     def emit_apply(self, op: Op, args: Values, type: Scalar) -> Var:
         result = Var(type)
         result.origin = Apply(args, (result,), self.span, op)

@@ -164,7 +164,7 @@ _TABLE = (
     Op("ceil", 1, FLOATS, integral(math.ceil)),
     Op("trunc", 1, FLOATS, integral(math.trunc)),
     Op("round", 1, FLOATS, integral(round)),  # ties go to even
-    _analytic("sqrt", total(math.sqrt), lambda r, x: 0.5 / x.eq(0.0).select(_SQRT_FLOOR, r)),
+    _analytic("sqrt", total(math.sqrt), lambda r, x: 0.5 / r.eq(0.0).select(_SQRT_FLOOR, r)),
     _analytic("rsqrt", total(lambda x: arithmetic.divide(1.0, math.sqrt(x))), lambda r, x: -0.5 * r * (r * r)),
     _analytic("exp", total(math.exp), lambda r, x: r),
     _analytic("exp2", total(math.exp2), lambda r, x: r * _LN2),
@@ -196,3 +196,4 @@ _TABLE = (
 )
 
 OPS = {op.name: op for op in _TABLE}
+TWINS = {"sin": "cos", "cos": "sin"}  # one costs little more with the other than alone

@@ -49,6 +49,9 @@ class FoldingBuilder(Builder):
             self.computed[op, args, type] = found
         return found
 
+    def remember(self, op: Op, args: Values, result: Value) -> None:
+        self.computed.setdefault((op, args, result.type), result)
+
     def cheaper(self, name: str, args: Values, type: Scalar) -> Value | None:
         match name, args:
             case (("add" | "sub" | "mul" | "div" | "neg"), _):
@@ -83,6 +86,8 @@ class FoldingBuilder(Builder):
                 return minus_x[0]
             case "add" if _is(x, -0.0) or _is(y, -0.0):
                 return y if _is(x, -0.0) else x
+            case "add" if x is y and x.type.is_float:
+                return self.apply("mul", 2.0, x)
             case "add" if minus_x or minus_y:
                 return self.apply("sub", x, *minus_y) if minus_y else self.apply("sub", y, *minus_x)
             case "sub" if _is(y, 0):

@@ -25,6 +25,7 @@ from slangdiff.ir.nodes import (
     Space,
     Trap,
     Value,
+    Var,
     const,
 )
 from slangdiff.ir.rewriter import Rewriter
@@ -182,9 +183,14 @@ class _Simplifier(Rewriter):
             args = tuple(x if isinstance(x, Slot) else self.b.apply("detach", x) for x in args)
         self.reshaped |= any(inner.blocks for inner in callee.body.nodes)
         self.env.update(zip(callee.params, args, strict=True))
+        if not _in_prelude(callee.span):
+            self.bind(callee.params, args)
         self.inlining = node
         results = self.splice(callee.body)
         self.inlining = None
+        for result, inner, outer in zip(results, callee.results, node.results, strict=True):
+            if outer.name and isinstance(result, Var) and result.name == inner.name and result not in args:
+                result.name = outer.name  # the caller's word for it says more than "result"
         return results
 
     def should_inline(self, node: Call, callee: Function) -> bool:

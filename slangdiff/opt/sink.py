@@ -1,0 +1,104 @@
+"""Moves work under the condition on which it matters, so that it is skipped where a derivative was discarded.
+
+Adding `guard(live, x)` to a slot does nothing unless `live` holds, so such additions become a branch. Then whatever
+only one arm of a branch uses is computed in that arm. A guard differentiates as the identity, and a branch does not:
+this is for functions that will not be differentiated again.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from slangdiff.ir import effects
+from slangdiff.ir.nodes import Apply, Block, Function, If, Load, Node, Store, Value
+from slangdiff.opt.dead import remove_dead_code
+from slangdiff.opt.folding import operands
+
+_WORTH_A_BRANCH = 3  # additions under one condition
+
+
+def sink_work(function: Function) -> Function:
+    function = remove_dead_code(replace(function, body=_branch_on_guards(function.body)))
+    return replace(function, body=_Sinker(function).block(function.body))
+
+
+def _with_blocks(node: Node, blocks: tuple[Block, ...]) -> Node:
+    return replace(node, blocks=blocks) if blocks else node
+
+
+def _branch_on_guards(block: Block) -> Block:
+    """An addition may wait for later ones, as long as nothing but arithmetic and other additions comes between."""
+    nodes: list[Node] = []
+    waiting: dict[Value, list[Store]] = {}
+
+    def flush() -> None:
+        for live, stores in waiting.items():
+            if len(stores) < _WORTH_A_BRANCH:
+                nodes.extend(stores)
+                continue
+            plain: list[Node] = [replace(x, args=(*x.args[:-1], operands(x.args[-1], "guard")[1])) for x in stores]
+            nodes.append(If((live,), (), stores[0].span, blocks=(Block(nodes=plain), Block())))
+        waiting.clear()
+        pending.clear()
+
+    pending: set[Value] = set()  # the slots that the waiting additions go to
+    for node in block.nodes:
+        if isinstance(node, Store) and node.accumulates and (guard := operands(node.args[-1], "guard")):
+            waiting.setdefault(guard[0], []).append(node)
+            pending.add(node.slot)
+            continue
+        if not isinstance(node, Apply) and not (isinstance(node, Load) and node.slot not in pending):
+            flush()
+        nodes.append(_with_blocks(node, tuple(map(_branch_on_guards, node.blocks))))
+    flush()
+    return Block(block.params, nodes, block.yields)
+
+
+def _uses(block: Block) -> Counter[Value]:
+    found = Counter(block.yields)
+    for node in block.walk():
+        found.update(node.args)
+        for inner in node.blocks:
+            found.update(inner.yields)
+    return found
+
+
+class _Sinker:
+    def __init__(self, function: Function) -> None:
+        self.uses = _uses(function.body)
+        self.written = {x for node in function.body.walk() if not node.blocks for x in effects.of(node).writes}
+
+    def can_move(self, node: Node) -> bool:
+        if isinstance(node, Load):
+            return node.slot not in self.written and not node.slot.space.is_communal
+        return isinstance(node, Apply)
+
+    def block(self, block: Block) -> Block:
+        owners: dict[Value, tuple[Block, int]] = {}  # the first arm seen to use a value, and how often it does
+        sunk: dict[Block, list[Node]] = {}
+        kept: list[Node] = []
+
+        def claim(arm: Block, uses: Counter[Value]) -> None:
+            for value, count in uses.items():
+                owner, before = owners.get(value, (arm, 0))
+                owners[value] = (owner, before + count * (owner is arm))
+
+        for node in reversed(block.nodes):
+            owner, count = owners.get(node.results[0], (None, 0)) if self.can_move(node) else (None, 0)
+            if owner and count == self.uses[node.results[0]]:
+                sunk[owner].append(node)
+                claim(owner, Counter(node.args))
+                continue
+            kept.append(node)
+            for arm in node.blocks if isinstance(node, If) else ():
+                if arm.nodes:  # an empty arm costs nothing, which is worth more than what it could skip
+                    sunk[arm] = []
+                    claim(arm, _uses(arm))
+
+        def filled(inner: Block) -> Block:
+            return self.block(Block(inner.params, [*reversed(sunk.get(inner, ())), *inner.nodes], inner.yields))
+
+        return Block(
+            block.params, [_with_blocks(x, tuple(map(filled, x.blocks))) for x in reversed(kept)], block.yields
+        )
