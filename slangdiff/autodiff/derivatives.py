@@ -9,6 +9,8 @@ from slangdiff.autodiff.activity import Activity
 from slangdiff.autodiff.forward import Forward
 from slangdiff.autodiff.reverse import transcribe_backward
 from slangdiff.autodiff.views import Retarget
+from slangdiff.diagnostics import error
+from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Call, Derivative, Function, Mode, Rules, Slot, Value, fresh
@@ -29,6 +31,7 @@ class Differentiator:
         self.activities: dict[tuple[tuple[Slot, Slot], ...], Activity] = {}
         self.derivatives: dict[Derivative, Function] = {}
         self.views: dict[tuple[Function, Mode], Function] = {}
+        self.substituting: set[Function] = set()
 
     def derive(self, derivative: Derivative) -> Function:
         function = self.view(derivative.of, derivative.mode)
@@ -68,7 +71,7 @@ class Differentiator:
     def make_view(self, function: Function, mode: Mode) -> Function:
         rules = function.rules
         if rules and rules.substitute:
-            return self.view(self.prepare(rules.substitute()), mode)
+            return self.substitute(function, self.prepare(rules.substitute()), mode)
         if _rule(rules, mode) or function.opaque or not (rules or effects.of_function(function).has_rules):
             return function
 
@@ -76,6 +79,18 @@ class Differentiator:
             return call.callee if call.no_diff else self.view(call.callee, mode)
 
         return replace(Retarget(target).function(function), rules=None)
+
+    def substitute(self, function: Function, substitute: Function, mode: Mode) -> Function:
+        if function in self.substituting:
+            assert substitute.span is not None
+            cause = f"it calls `{function.name}`, which it replaces in every derivative"
+            fix = "write `no_diff` before that call, or move the code that they share to a third function"
+            raise CompileError([error(f"`{substitute.name}` stands in for itself", substitute.span, cause, fix)])
+        self.substituting.add(function)
+        try:
+            return self.view(substitute, mode)
+        finally:
+            self.substituting.remove(function)
 
 
 def _rule(rules: Rules | None, mode: Mode) -> Callable[[], Function] | None:

@@ -124,8 +124,7 @@ class Forward(Transcriber, Rewriter):
         if node.callee.rules and is_pure(callee) and not any(isinstance(x, Slot) for x in inputs):
             # Given only zeros, a custom derivative must not make a NaN of them.
             live = self.algebra.live(self.algebra.either(self.signals[x].gate for x in inputs if x in self.signals))
-            keep = [self.b.apply("or", live, self.b.apply("eq", x, x)) for x in derived]
-            derived = tuple(self.b.apply("select", ok, x, 0.0) for ok, x in zip(keep, derived, strict=True))
+            derived = tuple(self.algebra.without_nan(live, x) for x in derived)
         self.clear_written(node, sparing=inputs)
         self.receive([node.results[k] for k in shape.outputs], derived)
         return primal

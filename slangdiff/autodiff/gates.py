@@ -72,6 +72,10 @@ class Signals:
             return signal.value
         return self.b.apply("guard", self.live(signal.gate), signal.value)
 
+    def without_nan(self, live: Value, value: Value) -> Value:
+        """`value`, but zero to every order where it is NaN and not `live`. For code that knows nothing of gates."""
+        return self.b.apply("select", self.b.apply("or", live, self.b.apply("eq", value, value)), value, 0.0)
+
     def either(self, gates: Iterable[Gate]) -> Gate:
         gates = list(gates)
         if not all(gates):

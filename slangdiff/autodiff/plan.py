@@ -65,7 +65,7 @@ class Plan:
             return True
         alive = {result for node in function.body.walk() for result in node.results}
         before = (len(self.restored), len(self.journaled), len(self.row_bytes), len(self.kept))
-        self.restored = sorted(self.statics & writes | set(self.restored), key=lambda slot: slot.name)
+        self.restored = effects.ordered(self.statics & writes | set(self.restored))
         for loop, slots in survey.journals.items():
             if alive.intersection(slots):
                 self.require_bound(loop)

@@ -262,12 +262,15 @@ class _Reverse(Transcriber):
         cotangents = [self.take(node.results[k]) for k in shape.outputs]
         gradients = self.b.call(callee, (*self.sweep.values(node.args), *shadows.values(), *cotangents))
         if live:
-            gradients = tuple(self.b.apply("guard", live, x) for x in gradients)
+            gradients = tuple(self.guarded(live, x) for x in gradients)
             for k, slot in wanted.items():
                 self.add_guarded(self.shadows[slot], shadows[k], live)
         self.clear_written(node, sparing=list(slots.values()))
         self.receive([node.args[k] for k in shape.inputs if k not in slots], gradients)
 
+    def guarded(self, live: Value, gradient: Value) -> Value:
+        return self.b.apply("guard", live, self.algebra.without_nan(live, gradient))
+
     def add_guarded(self, total: Slot, part: Slot, live: Value) -> None:
         b = self.b
-        b.each(total.shape, lambda k: b.accumulate(total, k, b.apply("guard", live, b.load(part, k))))
+        b.each(total.shape, lambda k: b.accumulate(total, k, self.guarded(live, b.load(part, k))))

@@ -18,6 +18,7 @@ from slangdiff.autodiff.plan import Plan, Survey, bound, is_counted
 from slangdiff.autodiff.views import Quiet
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Values
+from slangdiff.ir.effects import ordered
 from slangdiff.ir.nodes import (
     Apply,
     Atomic,
@@ -200,11 +201,6 @@ class Sweep(Rewriter):
                 )
                 self.b.emit(Trap((beyond,), (), loop.span, message))
                 self.b.store(self.overflowed, (), self.b.apply("or", self.b.load(self.overflowed), beyond))
-
-
-def ordered(slots: Collection[Slot]) -> list[Slot]:
-    """Sets iterate in a different order from run to run, which generated code must not show."""
-    return sorted(slots, key=lambda slot: (slot.name, slot.shape))
 
 
 def _slots_read(node: Node) -> list[Slot]:

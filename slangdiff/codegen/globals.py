@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from slangdiff.autodiff.sweep import ordered
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Values
 from slangdiff.ir.nodes import Block, Call, Function, Node, Slot, Space, Value, fresh, reachable
@@ -12,7 +11,7 @@ from slangdiff.ir.rewriter import Rewriter
 
 
 def _statics(function: Function) -> list[Slot]:
-    return ordered([slot for slot in effects.of_function(function).slots if slot.space is Space.STATIC])
+    return effects.ordered([slot for slot in effects.of_function(function).slots if slot.space is Space.STATIC])
 
 
 def localise_statics(function: Function) -> Function:

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from slangdiff.autodiff.sweep import ordered
 from slangdiff.codegen.abi import Argument, Kernel, Key, Placement
 from slangdiff.codegen.expressions import Expr, Speller, linear
 from slangdiff.codegen.functions import FunctionEmitter
@@ -143,6 +142,6 @@ class ModuleEmitter:
 
     def roots_of(self, function: Function) -> list[Root]:
         """What a function must be passed besides its parameters, to reach the globals that it uses."""
-        slots = [self.storage_of(x) for x in ordered(effects.of_function(function).slots) if x.space is not Space.LOCAL]
+        slots = [self.storage_of(x) for x in effects.ordered(effects.of_function(function).slots) if x.space is not Space.LOCAL]
         roots = {root for storage in slots for root in (storage.root, storage.length) if root and root.declare}
         return sorted(roots, key=lambda root: root.hint)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from slangdiff.ir.nodes import (
     Alloc,
@@ -49,7 +49,9 @@ def of(node: Node) -> Effects:
 def of_function(function: Function) -> Effects:
     """The effects on its own parameters and on globals."""
     if function.effects is None:
-        function.effects = of_nodes(function.body.nodes)
+        function.effects = found = of_nodes(function.body.nodes)
+        if function.rules and (slots := _slots(function.params[k] for k in function.rules.writes) - found.writes):
+            function.effects = replace(found, reads=found.reads | slots, writes=found.writes | slots)
     return function.effects
 
 
@@ -71,6 +73,11 @@ def of_nodes(nodes: Iterable[Node]) -> Effects:
             syncs |= effects.syncs
             has_rules |= effects.has_rules
     return Effects(frozenset(reads - own), frozenset(writes - own), frozenset(measures), traps, syncs, has_rules)
+
+
+def ordered(slots: Iterable[Slot]) -> list[Slot]:
+    """Sets iterate in a different order from run to run, which generated code must not show."""
+    return sorted(slots, key=lambda slot: (slot.name, slot.shape))
 
 
 def _slots(values: Iterable[Value]) -> frozenset[Slot]:

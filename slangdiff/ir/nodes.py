@@ -269,6 +269,7 @@ class Rules:
     fwd: Callable[[], Function] | None = None
     bwd: Callable[[], Function] | None = None
     substitute: Callable[[], Function] | None = None
+    writes: tuple[int, ...] = ()  # positions of slots whose derivative the rules may change, even if the body does not
 
 
 @dataclass(eq=False)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import os
 import threading
 import warnings
 from collections.abc import Sequence
@@ -109,8 +108,8 @@ class OpenCLDevice(Device):
         return lanes + items[-1:]
 
     def _lanes(self) -> int:
-        forced = os.environ.get("SLANGDIFF_LANES", "")
-        return max(int(forced) if forced.isdecimal() else self._device.native_vector_width_float, _LANE_WIDTHS[-1])
+        """Two registers' worth: one alone leaves the processor waiting on each step of a chain."""
+        return max(2 * int(self._device.native_vector_width_float), _LANE_WIDTHS[-1])
 
     def launcher(self, kernel: Kernel) -> Launcher:
         from slangdiff.codegen.render import render_kernel

@@ -19,7 +19,24 @@ from slangdiff.opt.folding import FoldingBuilder
 from slangdiff.pipeline import Pipeline
 from slangdiff.runtime import selection
 
-FLOAT_EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 1e-30, -7.25, 300.5, 3e9, -1e19, 3e38, math.inf, -math.inf, math.nan]
+FLOAT_EDGES = [
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    0.5,
+    -2.5,
+    3.0,
+    1e-30,
+    -7.25,
+    300.5,
+    3e9,
+    -1e19,
+    3e38,
+    math.inf,
+    -math.inf,
+    math.nan,
+]
 ULPS = 16  # the loosest bound that OpenCL sets, that of `pow`
 
 
@@ -57,7 +74,9 @@ def run_on(device, schedule, function, columns):
     arrays = {(x.name,): np.array(column, x.type.code) for x, column in zip(inputs, columns, strict=True)}
     arrays |= {(x.name,): np.empty(count, x.type.code) for x in outputs}
     numbers = {"count": count, "rounds": 1}
-    device.launcher(kernel)([arrays[x.path] if x.is_array else numbers[x.role] for x in kernel.arguments], -(-count // 8))
+    device.launcher(kernel)(
+        [arrays[x.path] if x.is_array else numbers[x.role] for x in kernel.arguments], -(-count // 8)
+    )
     return [arrays[(x.name,)] for x in outputs]
 
 

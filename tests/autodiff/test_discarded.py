@@ -1,0 +1,75 @@
+"""A value that does not reach the result puts no NaN into a derivative."""
+
+import pytest
+from pytest import approx
+
+HELPERS = """
+    [Differentiable] [PreferRecompute] float inverse(float x) { return 1.0 / x; }
+
+    [ForwardDerivative(root_fwd)] [BackwardDerivative(root_bwd)]
+    float root(float x) { return sqrt(x); }
+    [Differentiable]
+    DifferentialPair<float> root_fwd(DifferentialPair<float> x) { return diffPair(sqrt(x.p), 0.5 * x.d / sqrt(x.p)); }
+    [Differentiable]
+    void root_bwd(inout DifferentialPair<float> x, float d) { x = diffPair(x.p, 0.5 * d / sqrt(x.p)); }
+"""
+
+# At x = 0 and n = 0 each of these is 3x + x² and a constant.
+BODIES = {
+    "conditional": "float r = log(x); return x > 1.0 ? r : y;",
+    "branch": "float r = x / (x * x); if (n > 0) y += r; return y;",
+    "min": "return y + min(1.0 / (x * x), 8.0);",
+    "max": "return y + max(log(x * x), -8.0);",
+    "clamped operand": "return y + acos(clamp(x + 2.0, -1.0, 1.0));",
+    "floored operand": "return y + pow(max(x - 1.0, 0.0), 0.5);",
+    "infinite second derivative": "float r = pow(x, 1.5); return select(n > 0, r, y);",
+    "loop that does not run": "float r = rsqrt(x); for (int i = 0; i < n; i++) y *= r; return y;",
+    "last carried value": "float r = y; for (int i = 0; i < n + 1; i++) { y = r; r = 1.0 / r; } return y;",
+    "array element": "float a[2] = { y, log(x) }; return a[n];",
+    "overwritten element": "float a[2]; a[n] = log(x); a[n] = y; return a[0];",
+    "call": "float r = inverse(x); return n > 0 ? r : y;",
+    "custom derivative": "float r = root(x); return n > 0 ? r : y;",
+}
+
+
+def load(interpret, body, **options):
+    function = f"[Differentiable] float f(float x, int n) {{ float y = 3.0 * x + x * x; {body} }}"
+    slope = "[Differentiable] float slope(float x, int n) { var p = diffPair(x); bwd_diff(f)(p, n, 1.0); return p.d; }"
+    return interpret(HELPERS + function + slope, **options)
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
+def test_first_derivatives_ignore_what_was_discarded(interpret, body, optimize):
+    f = load(interpret, body, optimize=optimize).f
+    assert f.jvp((0.0, 0), {"x": 1.0})[1] == 3.0
+    assert f.vjp((0.0, 0), 1.0)["x"] == 3.0
+
+
+@pytest.mark.parametrize("body", BODIES.values(), ids=BODIES)
+def test_second_derivatives_do_too(interpret, body):
+    slope = load(interpret, body).slope
+    assert slope.jvp((0.0, 0), {"x": 1.0})[1] == 2.0
+    assert slope.vjp((0.0, 0), 1.0)["x"] == 2.0
+
+
+def test_an_adjoint_that_happens_to_be_zero_keeps_its_own_derivative(interpret):
+    module = interpret("""
+        [Differentiable]
+        float f(float x, int n) {
+            float y = sin(x);
+            for (int i = 0; i < n; i++) y = y * y;
+            return y;
+        }
+    """)
+    assert module.f.hvp((0.0, 1), {"x": 1.0})["x"] == approx(2.0)  # of sin²
+
+
+def test_a_zero_cotangent_discards_its_result(anywhere):
+    module = anywhere("[Differentiable] float2 f(float x) { return float2(3.0 * x, x * log(x)); }")
+    assert module.f.vjp(([0.0, 1.0],), [[1.0, 0.0], [1.0, 1.0]])["x"] == approx([3.0, 4.0])
+
+
+def test_a_singularity_that_reaches_the_result_is_not_hidden(interpret):
+    module = interpret("[Differentiable] float f(float x, int n) { return n > 0 ? log(x) : x; }")
+    assert module.f.vjp((0.0, 1), 1.0)["x"] == float("inf")

@@ -1,0 +1,36 @@
+"""The IR of a shader's derivative, for tests of what is computed and saved."""
+
+from slangdiff.codegen.abi import Request
+from slangdiff.codegen.tasks import plan_task
+from slangdiff.ir.nodes import Alloc, Apply, reachable
+from slangdiff.ir.verifier import verify
+from slangdiff.lower import Lowering
+from slangdiff.pipeline import Pipeline
+from slangdiff.sema.program import check_text
+
+
+def export_of(source, name="f"):
+    program = check_text(source)
+    return Lowering(program).export(program.find(name))
+
+
+def finished(source, name="f", wrt=None, optimize=True):
+    """The function itself, or with `wrt` its backward derivative by those parameters."""
+    export = export_of(source, name)
+    request = Request("primal")
+    if wrt is not None:
+        outputs = frozenset(port.field.path for port in export.ports if port.is_output)
+        request = Request("bwd", cotangents=outputs, wrt=frozenset((x,) for x in wrt))
+    return verify(Pipeline(optimize).finish(plan_task(export, request).function))
+
+
+def nodes(function, kind=object):
+    return [node for each in reachable(function) for node in each.body.walk() if isinstance(node, kind)]
+
+
+def ops(function):
+    return [node.op.name for node in nodes(function, Apply)]
+
+
+def arrays(function):
+    return {node.slot.name: node.slot.shape for node in nodes(function, Alloc)}

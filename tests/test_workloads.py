@@ -1,0 +1,63 @@
+"""The benchmark's shaders against finite differences of the unoptimised interpreter in double precision."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+import pytest
+from inspection import export_of
+from pytest import approx
+
+import slangdiff as sd
+from benchmarks.inputs import NAMES, inputs
+from slangdiff.ir.interpreter import interpret
+
+SHADERS = Path(__file__).parent.parent / "shaders"
+ELEMENTS = 21  # more than a vector of lanes, and not a whole number of them
+STEP = 1e-7  # small enough to change no branch
+
+
+def evaluate(export, args):
+    """The results for one element."""
+    leaves = []
+    for port in export.ports:
+        if port.params:
+            columns = np.reshape(args[port.parameter.name], (-1, len(port.params))).T.tolist()
+            leaves += columns if port.field.axes else [column[0] for column in columns]
+    return np.array(interpret(export.function, leaves, wide=True))
+
+
+@functools.cache
+def case(name):
+    """A sample of the inputs, a direction for each of them, and the derivatives of every element along each."""
+    given, rng = inputs(name, shrink=64), np.random.default_rng(0)
+    chosen = rng.choice(given.count, ELEMENTS, replace=False)
+    args = {key: value if key in given.shared else value[chosen] for key, value in given.args.items()}
+    directions = {key: rng.uniform(-1, 1, args[key].shape).astype(np.float32) for key in given.wrt}
+    export = export_of((SHADERS / f"{name}.slang").read_text(), name)
+
+    def moved(key, step):
+        at = args | {key: args[key].astype(float) + step * directions[key].astype(float)}
+        rows = [{k: x if k in given.shared else x[i] for k, x in at.items()} for i in range(ELEMENTS)]
+        return np.array([evaluate(export, row) for row in rows]).reshape(given.cotangent[chosen].shape)
+
+    slopes = {key: (moved(key, STEP) - moved(key, -STEP)) / (2 * STEP) for key in given.wrt}
+    return given, args, given.cotangent[chosen], directions, slopes
+
+
+@pytest.mark.parametrize("schedule", ["items", "lanes"])
+@pytest.mark.parametrize("name", NAMES)
+def test_both_modes_agree_with_finite_differences(opencl, name, schedule):
+    given, args, cotangent, directions, slopes = case(name)
+    f = sd.load(SHADERS / f"{name}.slang", device=opencl, schedule=schedule)[name]
+
+    gradients = f.vjp(args, cotangent, wrt=given.wrt)
+    for key, slope in slopes.items():
+        nothing = {other: np.zeros_like(direction) for other, direction in directions.items()}
+        _, tangent = f.jvp(args, nothing | {key: directions[key]})
+        assert np.linalg.norm(tangent - slope) <= 1e-3 * np.linalg.norm(slope), key
+
+        groups = 1 if key in given.shared else ELEMENTS
+        want = (cotangent * slope).reshape(groups, -1).sum(axis=1)
+        got = (gradients[key] * directions[key]).reshape(groups, -1).sum(axis=1)
+        assert got == approx(want, rel=1e-3, abs=1e-6 * np.abs(want).max()), key
