@@ -85,6 +85,7 @@ class _Check:
     def run(self, samples: int, seed: int) -> FunctionReport:
         if not self.groups or not self.layout.targets:
             lack = "result" if self.groups else "parameter"
+            self.report.errors.clear()
             self.report.add(Finding("vacuous", None, f"it has no differentiable {lack}, so there is nothing to check"))
             return self.report
         self.subject.differentiate(list(_METHODS)[: self.runner.export.level])

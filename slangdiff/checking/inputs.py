@@ -52,7 +52,8 @@ def gather(binder: Binder, args: Any, ranges: Ranges, count: int, rng: np.random
     missing = [] if isinstance(args, tuple | list) else [name for name in binder.parameters if name not in given]
     sampled = [port.field for port in binder.inputs if port.parameter.name in missing]
     placeholders = nest((part.path, np.zeros(part.shape, STORED[part.scalar])) for part in sampled)
-    bound = binder.bind({name: {} for name in missing} | placeholders | given)
+    empty = {name: None if (name,) in binder.buffers else dict[str, Any]() for name in missing}
+    bound = binder.bind(empty | placeholders | given)
     batch = plans.broadcast(binder, "primal", plans.batch_shapes(binder, {k: x.shape for k, x in bound.arrays.items()}))
 
     total = math.prod(batch)

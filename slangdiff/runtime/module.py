@@ -117,7 +117,9 @@ def load(
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"`load` wants the path of a file, but got {describe(path)}")
     settings = _settings(target, device, schedule)
-    program = check_file(path, include_dirs=_folders(include_dirs), defines=defines, conformances=conformances or ())
+    program = check_file(
+        path, include_dirs=_folders(include_dirs), defines=_macros(defines), conformances=conformances or ()
+    )
     return Module(Library(Compilation(program, optimize, _warn), settings))
 
 
@@ -136,7 +138,9 @@ def loads(
     if not isinstance(text, str):
         raise ArgumentError(f"`loads` wants source text, but got {describe(text)}")
     settings = _settings(target, device, schedule)
-    program = check_text(text, include_dirs=_folders(include_dirs), defines=defines, conformances=conformances or ())
+    program = check_text(
+        text, include_dirs=_folders(include_dirs), defines=_macros(defines), conformances=conformances or ()
+    )
     return Module(Library(Compilation(program, optimize, _warn), settings))
 
 
@@ -148,8 +152,20 @@ def _settings(target: str, device: object, schedule: Preference) -> Settings:
     return Settings(device, schedule)
 
 
-def _folders(folders: Iterable[FilePath] | FilePath | None) -> list[FilePath]:
-    return [folders] if isinstance(folders, str | os.PathLike) else list(folders or ())
+def _folders(folders: Any) -> list[FilePath]:
+    if folders is None:
+        return []
+    found = list(folders) if isinstance(folders, Iterable) and not isinstance(folders, str) else [folders]
+    for folder in found:
+        if not isinstance(folder, str | os.PathLike):
+            raise ArgumentError(f"`include_dirs` must be paths, but got {describe(folder)}")
+    return found
+
+
+def _macros(defines: Mapping[str, object] | None) -> Mapping[str, object] | None:
+    if defines is not None and not isinstance(defines, Mapping):
+        raise ArgumentError(f"`defines` must be a dict of values by name, but got {describe(defines)}")
+    return defines
 
 
 def _warn(diagnostic: Diagnostic) -> None:

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff import diagnostics
 from slangdiff.codegen.abi import Kernel, Key, Request, Task
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, DeviceError, Error
+from slangdiff.ir import effects
 from slangdiff.ir.nodes import Trap
 from slangdiff.ir.signature import Export, Path
 from slangdiff.runtime import plans, selection
@@ -81,6 +81,10 @@ class Runner:
                 commit()
         return Results(_collect(plan, values, bound, memory), plan.batch, memory)
 
+    def plan(self, task: Task, bound: Arguments, wrt: frozenset[Path]) -> Plan:
+        """What `run` would do. Only the shapes of the arrays matter."""
+        return self._plan(task, bound, wrt, (), self.place(bound)[0])
+
     def snapshot(self, bound: Arguments) -> Arguments:
         """Copies of all that the primal reads, to be taken before it runs."""
         device, memory = self.place(bound)
@@ -132,17 +136,25 @@ class Runner:
     def _missing(self, kind: str, path: Path) -> ArgumentError:
         return ArgumentError(f"`{self.export.name}` uses the {kind} {title(path)}, which is missing: pass it by name")
 
+    def _saved(self, bound: Arguments, path: Path, written: bool, memory: Memory) -> Buffer | None:
+        """What a pullback's derivative uses in place of the user's buffer, if anything."""
+        if not written:
+            return bound.snapshots.get(path)
+        if path not in bound.overwritten:  # a custom derivative's, which may be adding up gradients there
+            return None
+        if effects.of_function(self.export.function).has_rules:
+            raise Error(
+                f"`{self.export.name}` writes to {title(path)}, and so may a custom derivative that it uses, "
+                "so a pullback cannot repeat the one without the other: use `vjp`"
+            )
+        return bound.snapshots[path].copy(memory)  # the primal's writes, done again only for their results
+
     def _stage(self, plan: Plan, bound: Arguments, memory: Memory) -> dict[Path, Buffer]:
         buffers = {}
         for path, written in plan.buffers.items():
             if path not in bound.buffers:
                 raise self._missing("buffer", path)
-            if written and path in bound.overwritten:
-                raise Error(
-                    f"both `{self.export.name}` and its backward derivative write to {title(path)}, "
-                    "so a pullback cannot repeat the derivative: use `vjp`"
-                )
-            saved = None if written else bound.snapshots.get(path)
+            saved = self._saved(bound, path, written, memory)
             buffers[path] = saved or stage(bound.buffers[path], self.binder.buffers[path], path, written, memory)
         _separate(buffers, memory)
         return buffers
@@ -212,4 +224,4 @@ def _separate(buffers: dict[Path, Buffer], memory: Memory) -> None:
 
 
 def _trapped(trap: Trap) -> DeviceError:
-    return DeviceError(str(diagnostics.error(trap.message, trap.span)) if trap.span else trap.message)
+    return DeviceError(f"{trap.message}\n{trap.span.excerpt()}" if trap.span else trap.message)

@@ -116,8 +116,8 @@ def test_structs_arrays_globals_and_several_results_are_checked(interpret):
     module = interpret("""
         struct Lamp : IDifferentiable { float2x3 frame; int kind; float power[2]; }
         uniform float3 tint;
-        StructuredBuffer<float2> table;
-        [Differentiable] float2 shine(Lamp lamp, inout float2 state[3], out double total, bool on) {
+        [Differentiable] float2 shine(Lamp lamp, inout float2 state[3], out double total, bool on,
+                                      StructuredBuffer<float2> table) {
             state[1] *= state[2].yx * table[lamp.kind];
             total = lamp.power[0] * lamp.power[1] * state[1].x;
             return mul(lamp.frame, tint) * (on ? state[0].x : state[0].y);

@@ -22,6 +22,13 @@ SOURCE = """
     [Differentiable] float weigh(float x, float w[3]) { return w[0] + x * w[1] + x * x * w[2]; }
     [Differentiable] float lookup(float x) { return x * table[0]; }
     [Differentiable] float advance(float x) { float s = state[0]; state[0] = s + 1; return x * s; }
+    [Differentiable] float compound(float x, int n) {
+        [MaxIters(2)] for (int i = 0; i < n; i++) { x *= x * state[0]; state[0] += 1; }
+        return x;
+    }
+    void scatter(int i, float d) { state[i] += d; }
+    [BackwardDerivative(scatter)] float gather(int i) { return table[i]; }
+    [Differentiable] float gathered(float x) { return x * gather(0); }
     [ForwardDifferentiable] float2 forward(float3 v) { return float2(v.x * v.y, 3 * v.z); }
     [Differentiable] float2 both(float3 v) { return float2(v.x * v.y, 3 * v.z); }
     float plain(float x) { return x; }
@@ -118,6 +125,23 @@ def test_a_pullback_sees_a_buffer_as_the_primal_found_it(m):
     state = np.array([5], np.float32)
     y, back = m.advance.pullback({"x": 2, "state": state})
     assert (y, back(1), back(1), state[0]) == (10, {"x": 5}, {"x": 5}, 6)
+
+
+def test_a_pullback_replays_writes_on_a_copy(m):
+    state = np.array([1], np.float32)
+    y, back = m.compound.pullback({"x": 3, "n": 2, "state": state})  # 2 * x**4
+    assert (y, back(1), back(1), state[0]) == (162, {"x": 216}, {"x": 216}, 3)
+
+
+def test_a_custom_derivative_adds_to_the_buffer_itself_on_every_call(m):
+    state = np.zeros(1, np.float32)
+    _, back = m.gathered.pullback({"x": 3, "table": [5], "state": state})
+    assert (back(1), back(1), state[0]) == ({"x": 5}, {"x": 5}, 6)
+
+
+def test_a_failure_in_a_kernel_is_raised_with_its_place(anywhere):
+    with pytest.raises(sd.DeviceError, match=r"(?s)ran past its \[MaxIters\(2\)\].*<string>:\d+"):
+        anywhere(SOURCE).compound.vjp({"x": 1, "n": 5, "state": np.ones(1, np.float32)}, 1)
 
 
 def test_a_dropped_pullback_frees_its_copies_at_once(on_opencl):

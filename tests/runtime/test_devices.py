@@ -12,6 +12,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import slangdiff as sd
+from slangdiff.runtime import hosting
+from slangdiff.runtime import opencl as driver
 
 SOURCE = """
     struct Pair : IDifferentiable { float a; float2 b; }
@@ -110,6 +112,21 @@ def test_arrays_from_two_contexts_are_refused(m, opencl, queue):
         m.product(x, y)
 
 
+def test_a_device_with_memory_of_its_own_gets_copies_and_gives_results_back(opencl, monkeypatch):
+    monkeypatch.setattr(driver, "kind", lambda _: "GPU")
+    module, x, cells = sd.loads(SOURCE, device=cl.Context([opencl])), np.arange(1000), np.ones(3, np.float32)
+    loss, grads = module.product.value_and_grad((x, 2))
+    module.bump.dispatch(2, cells=cells)
+    assert (loss, grads["y"], grads["x"].tolist()) == (2 * x.sum(), x.sum(), [2] * 1000)
+    assert cells.tolist() == [2, 2, 1]
+
+
+def test_double_is_refused_on_a_device_that_lacks_it(opencl, monkeypatch):
+    monkeypatch.setattr(driver, "has_doubles", lambda _: False)
+    with pytest.raises(sd.DeviceError, match="uses `double`"):
+        sd.loads("double twice(double x) { return 2 * x; }", device=cl.Context([opencl])).twice(1)
+
+
 def test_threads_can_share_a_function(on_opencl):
     product, x = on_opencl(SOURCE).product, np.arange(1000)
     with ThreadPoolExecutor(4) as pool:
@@ -138,8 +155,6 @@ def test_use_after_a_fork_raises_where_it_would_hang(opencl):
 
 
 def test_a_missing_linker_is_an_error_where_pocl_would_abort(opencl, monkeypatch):
-    from slangdiff.runtime import hosting
-
     monkeypatch.setattr(hosting, "_has_usual_toolchain", lambda: False)
     monkeypatch.setattr(hosting, "_TRIAL", "raise SystemExit(134)")
     with pytest.raises(sd.DeviceError, match=r"needs a linker .* `apt install gcc libc6-dev`"):

@@ -76,7 +76,9 @@ def test_load_needs_no_device():
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
-@pytest.mark.parametrize("option", [{"target": "cuda"}, {"schedule": "fast"}, {"device": 1.5}])
+@pytest.mark.parametrize(
+    "option", [{"target": "cuda"}, {"schedule": "fast"}, {"device": 1.5}, {"defines": ["A"]}, {"include_dirs": [1]}]
+)
 def test_a_wrong_option_is_named(option):
     with pytest.raises(sd.ArgumentError, match=f"`{next(iter(option))}` must be"):
         sd.loads("", **option)
