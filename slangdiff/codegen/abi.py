@@ -23,7 +23,8 @@ Task = Literal[
     "fwd",  # inputs, tangents -> outputs, output tangents
     "bwd",  # inputs, cotangents -> gradients
     "value_and_grad",  # inputs -> the one scalar output summed over the batch, and its gradients
-    "hvp",  # inputs, tangents -> as gradients, the Hessian of the one scalar output times the tangents
+    "hvp",  # inputs, tangents -> as gradients, the Hessian of the one scalar output times the tangents;
+    # given cotangents too, that of the outputs weighted by them
     "dispatch",  # a compute entry point: its inputs are shared, and the elements are its threads
 ]
 

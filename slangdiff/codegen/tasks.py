@@ -70,7 +70,7 @@ def _forward(export: Export, request: Request, primal: Task) -> Task:
 
 def _backward(export: Export, request: Request, primal: Task) -> Task:
     ports = [port for port in export.ports if port.differentiable]
-    is_seeded = request.task != "bwd"  # the one scalar output has the cotangent 1
+    is_seeded = request.task != "bwd" and not request.cotangents  # the one scalar output has the cotangent 1
     seeded = [port for port in ports if port.is_output and (is_seeded or port.field.path in request.cotangents)]
     wanted = [port for port in ports if port.is_input and port.field.path in request.wrt]
     inputs = [port for port in ports if port in wanted or (port in seeded and port.field.axes)]

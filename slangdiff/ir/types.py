@@ -57,7 +57,7 @@ def _round_to_float32(x: Number) -> float:
     if not isinstance(x, float):
         # An exact number goes through a double. Rounding that to odd keeps the second rounding right.
         near = float(x)
-        is_even = near / math.ulp(near) % 2 == 0
+        is_even = near == 0 or near / math.ulp(near) % 2 == 0  # a host may flush the ulp of zero to zero
         x = math.nextafter(near, math.inf if x > near else -math.inf) if near != x and is_even else near
     try:
         return float(_FLOAT32.unpack(_FLOAT32.pack(x))[0])

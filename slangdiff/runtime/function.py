@@ -15,6 +15,7 @@ from slangdiff.errors import ArgumentError, Error
 from slangdiff.ir.signature import RESULT, Export, Level, Path
 from slangdiff.ir.types import BOOL
 from slangdiff.runtime.binding import Arguments
+from slangdiff.runtime.frameworks import has_torch_tensors
 from slangdiff.runtime.jacobians import jacobian_blocks
 from slangdiff.runtime.runner import Results, Runner, Settings
 from slangdiff.runtime.values import nest
@@ -43,7 +44,12 @@ class Function:
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         runner = self._runner
-        return self._outputs(runner.run("primal", runner.binder.bind(runner.binder.by_name(args, named))))
+        values = runner.binder.by_name(args, named)
+        if has_torch_tensors(values.values()):
+            from slangdiff.runtime.frameworks import autograd
+
+            return autograd.call(runner, values)
+        return self._outputs(runner.run("primal", runner.binder.bind(values)))
 
     def jvp(self, args: Any, tangents: Any) -> tuple[Any, Any]:
         """The results, and their derivatives along `tangents`. A tangent that is left out is zero."""
@@ -93,7 +99,13 @@ class Function:
     def dispatch(self, threads: int | Iterable[int], /, **named: Any) -> None:
         """Runs a compute entry point on `threads` threads in all, along up to three axes. Buffers change in place."""
         runner = self._dispatcher
-        runner.run("dispatch", runner.binder.bind(runner.binder.by_name((), named)), grid=_grid(threads))
+        values = runner.binder.by_name((), named)
+        if has_torch_tensors(values.values()):
+            from slangdiff.runtime.frameworks import autograd
+
+            autograd.outside_autograd(runner.binder, values, lambda arrays: self.dispatch(threads, **arrays))
+        else:
+            runner.run("dispatch", runner.binder.bind(values), grid=_grid(threads))
 
     @property
     def _export(self) -> Export:

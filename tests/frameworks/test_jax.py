@@ -1,0 +1,103 @@
+"""A wrapped function is a JAX function. The expected values are JAX's own for the same formula."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import slangdiff as sd
+
+SHADERS = Path(__file__).with_name("shaders.slang")
+RANDOM = np.random.default_rng(0)
+X, C = RANDOM.random(4, np.float32), RANDOM.random((2, 3), np.float32)
+
+
+@pytest.fixture(scope="module")
+def wrap(jax):
+    from slangdiff.jax import wrap
+
+    return wrap
+
+
+@pytest.fixture(scope="module")
+def m():
+    return sd.load(SHADERS, device="interpreter")
+
+
+def poly(x, c):
+    return c[..., 0] + x * (c[..., 1] + x * x * c[..., 2])
+
+
+def test_grad_under_jit_equals_vjp(jax, wrap, opencl):
+    shade, rng = sd.load(SHADERS, device=opencl).shade, np.random.default_rng(1)
+    albedo, light, weights = rng.random(3, np.float32), rng.random(200_000, np.float32), rng.random((200_000, 3), "f")
+    wrapped = wrap(shade)
+    gradients = jax.jit(jax.grad(lambda p: (wrapped(**p, gain=2.0) * weights).sum()))(
+        {"albedo": albedo, "light": light}
+    )
+    for name, gradient in shade.vjp((albedo, light, 2.0), weights).items():
+        assert_array_equal(gradients[name], gradient)
+    assert_allclose(gradients["light"], 2 * np.cos(light) * (weights @ albedo), rtol=1e-5)
+
+
+TRANSFORMS = {
+    "a plain call": lambda jax, f: f(X, C[0]),
+    "vmap of elements": lambda jax, f: jax.vmap(f, (0, None))(X, C[0]),
+    "vmap of an array that a batch shares": lambda jax, f: jax.vmap(f, (None, 1), 1)(X, C.T),
+    "nested vmap": lambda jax, f: jax.vmap(jax.vmap(f, (0, None)), (None, 0))(X, C),
+    "an empty vmap": lambda jax, f: jax.vmap(f, (None, 0))(X, C[:0]),
+    "vmap of grad": lambda jax, f: jax.vmap(jax.grad(f, (0, 1)), (0, None))(X, C[0]),
+    "grad of vmap": lambda jax, f: jax.grad(lambda *a: (jax.vmap(f, (None, 0))(*a) ** 2).sum(), (0, 1))(X, C),
+    "jacfwd": lambda jax, f: jax.jacfwd(f, (0, 1))(X, C[0]),
+    "jacrev": lambda jax, f: jax.jacrev(f, (0, 1))(X, C[0]),
+    "hessian": lambda jax, f: jax.hessian(lambda *a: f(*a) ** 2, (0, 1))(X, C[0]),
+    "grad of grad": lambda jax, f: jax.grad(jax.grad(lambda x: f(x, C[0]) ** 2))(0.5),
+    "grad of scan": lambda jax, f: jax.grad(lambda c: jax.lax.scan(lambda x, c: (f(x, c), x), X[0], c)[0])(C),
+}
+
+
+@pytest.mark.parametrize("name", TRANSFORMS)
+def test_transforms_compose(jax, wrap, m, name):
+    ours, theirs = (jax.jit(lambda f=f: TRANSFORMS[name](jax, f))() for f in (wrap(m.poly), poly))
+    jax.tree.map(lambda x, y: assert_allclose(x, y, rtol=1e-5, strict=True), ours, theirs)
+
+
+def test_vmap_over_elements_is_one_launch(jax, wrap, m, launches):
+    assert_allclose(jax.vmap(wrap(m.poly), (0, None))(X, C[0]), poly(X, C[0]), rtol=1e-6)
+    assert len(launches) == 1
+
+
+def test_structs_and_several_results_are_trees(jax, wrap, m):
+    def loss(origin):
+        ray, trail, _, is_fast = wrap(m.advance)({"origin": origin, "speed": 3.0, "bounces": 1}, [5.0, 7.0])
+        return ray["origin"].sum() + trail.sum(), (ray["bounces"], is_fast)
+
+    with pytest.raises(sd.Error, match="jax_enable_x64"):
+        loss(np.ones(2))
+    with jax.enable_x64():
+        gradient, (bounces, is_fast) = jax.jit(jax.grad(loss, has_aux=True))(np.ones(2))
+    assert (gradient.tolist(), bounces.tolist(), is_fast.tolist()) == ([3 + 5, 3 + 7], 2, True)
+
+
+def test_globals_and_buffers_can_be_traced_and_mapped(jax, wrap, m):
+    def slope(exposure, table):
+        return jax.grad(wrap(m.exposed))(1.0, 1, exposure=exposure, table=table)
+
+    assert jax.jit(jax.vmap(slope))(np.float32([2, 3]), np.float32([[0, 5], [0, 7]])).tolist() == [10, 21]
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda jax, f: f("poly")(X, X), r"`c` has type float\[3\], so it wants shape"),
+        (lambda jax, f: f("noting")(1.0, 0, cells=X), "writes to `cells`"),
+        (lambda jax, f: jax.grad(f("plain"))(1.0), "is not differentiable"),
+        (lambda jax, f: jax.grad(f("forward_only"))(1.0), "is only forward-differentiable"),
+        (lambda jax, f: jax.grad(lambda e: f("exposed")(1.0, 0, exposure=e, table=X))(1.0), "respect to `exposure`"),
+        (lambda jax, f: jax.jacfwd(jax.jacfwd(f("poly")))(X, C[0]), "at least one is in reverse mode"),
+    ],
+)
+def test_faults_are_raised_while_tracing(jax, wrap, m, use, message):
+    with pytest.raises(sd.Error, match=message):
+        jax.eval_shape(lambda: use(jax, lambda name: wrap(m[name])))
