@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from slangdiff.autodiff.derivatives import Differentiator
+from slangdiff.autodiff.tensors import check_buffers, with_inner_tensors_constant
 from slangdiff.autodiff.views import Retarget
 from slangdiff.diagnostics import error
 from slangdiff.errors import CompileError
@@ -30,13 +31,11 @@ class Pipeline:
     def prepare(self, function: Function) -> Function:
         """`function` with its derivatives filled in, and optimised so that it can still be differentiated."""
         with deep_recursion():
-            for each in reachable(function):
-                if each.external:
-                    self._prepared[each] = self._finished[each] = each
-                elif each not in self._prepared:
+            for each in reachable(function, skip=lambda x: x.external or x in self._prepared):
+                if each not in self._prepared:  # filling in a derivative may have prepared it since
                     prepared = self._derive(each) if each.derivative else self._prepare(each)
                     self._prepared[each] = self._prepared[prepared] = prepared
-        return self._prepared[function]
+        return self._prepared_form(function)
 
     def finish(self, function: Function) -> Function:
         """`function`, ready to run."""
@@ -44,12 +43,10 @@ class Pipeline:
         if not self.optimize:
             return function
         with deep_recursion():
-            for each in reachable(function):
-                if each not in self._finished:
-                    plain = replace(each, rules=None)
-                    optimised = optimise(plain, Stage(False, exact=True), self._finished.__getitem__)
-                    self._finished[each] = sink_work(optimised)
-        return self._finished[function]
+            for each in reachable(function, skip=lambda x: x.external or x in self._finished):
+                optimised = optimise(replace(each, rules=None), Stage(False, exact=True), self._finished_form)
+                self._finished[each] = sink_work(optimised)
+        return self._finished_form(function)
 
     def stages(self, function: Function) -> dict[str, str]:
         """The IR of `function` on its way through the compiler."""
@@ -61,12 +58,18 @@ class Pipeline:
             "final": show(self.finish(function)),
         }
 
+    def _prepared_form(self, function: Function) -> Function:
+        return function if function.external else self._prepared[function]
+
+    def _finished_form(self, function: Function) -> Function:
+        return function if function.external else self._finished[function]
+
     def _prepare(self, function: Function) -> Function:
         if not self.optimize:
-            return Retarget(lambda call: self._prepared[call.callee]).function(function)
-        callees = (self._prepared[node.callee] for node in function.body.walk() if isinstance(node, Call))
+            return Retarget(lambda call: self._prepared_form(call.callee)).function(function)
+        callees = (self._prepared_form(node.callee) for node in function.body.walk() if isinstance(node, Call))
         holds_derivative = not self._derived.isdisjoint(callees)
-        prepared = optimise(function, Stage(True, exact=holds_derivative), self._prepared.__getitem__)
+        prepared = optimise(function, Stage(True, exact=holds_derivative), self._prepared_form)
         if holds_derivative:
             self._derived.add(prepared)
         return prepared
@@ -81,7 +84,9 @@ class Pipeline:
             raise CompileError([error(f"the derivative of `{source.name}` depends on itself", source.span, cause, fix)])
         self._in_progress.add(declared)
         try:
-            return self.differentiator.derive(replace(declared.derivative, of=self.prepare(source)))
+            derivative = replace(declared.derivative, of=self.prepare(with_inner_tensors_constant(declared.derivative)))
+            check_buffers(derivative)
+            return self.differentiator.derive(derivative)
         finally:
             self._in_progress.remove(declared)
 
@@ -89,5 +94,5 @@ class Pipeline:
         if self.optimize:
             function = optimise(function, Stage(True, exact=True), lambda callee: callee)
         self._derived.add(function)
-        self._prepared[function] = function
+        self._prepared.update({each: each for each in reachable(function, skip=self._prepared.__contains__)})
         return function

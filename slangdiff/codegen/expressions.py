@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,7 +72,7 @@ class Speller:
             return self.op("neg", [special], type, type) if value < 0 else special
         if type.is_signed and value == type.lowest:  # its magnitude is not a literal of the type
             return Expr(f"({value + 1}{target.literals[type]} - 1)")
-        digits = _shortest(type, value) if type.is_float else str(value)
+        digits = "-" * (math.copysign(1, value) < 0) + _shortest(type, abs(value)) if type.is_float else str(value)
         return Expr(digits + target.literals[type], UNARY if digits[0] == "-" else PRIMARY)
 
     def op(
@@ -105,6 +106,7 @@ class Speller:
         return self.op("cast", [mask], type, type, varies=True)
 
 
+@functools.cache
 def _shortest(type: Scalar, value: Number) -> str:
     """The fewest digits that read back as `value`."""
     candidates = (float(f"{value:.{digits}g}") for digits in range(1, 18))

@@ -15,8 +15,8 @@ from slangdiff.ir.types import BOOL, I32
 def legalise(function: Function, kernel: Kernel | None = None) -> Function:
     """Traps are reported through the status of `kernel`, if it has one."""
     made: dict[Function, Function] = {}
-    for each in reachable(function):
-        made[each] = each if each.external and each is not function else _Legaliser(each, kernel, made).function(each)
+    for each in reachable(function, skip=lambda x: x.external):
+        made[each] = _Legaliser(each, kernel, made).function(each)
     return made[function]
 
 
@@ -34,7 +34,7 @@ class _Legaliser(Rewriter):
                 return (value,)
             case Access():
                 node = replace(node, checked=self.ranges.needs_check(node))
-            case Call():
+            case Call() if not node.callee.external:
                 node = replace(node, callee=self.made[node.callee])
             case Trap():
                 if kernel and (status := kernel.status):

@@ -163,6 +163,7 @@ class Store(Access):
     """Writes its last argument, or adds it. Additions to a buffer from different threads all count."""
 
     accumulates: bool = False
+    once: bool = False  # nothing else writes the element, so its adjoint need not be cleared
 
 
 AtomicOperation = Literal["add", "min", "max", "and", "or", "xor", "exchange", "compare_exchange"]
@@ -325,8 +326,8 @@ def declare(derivative: Derivative) -> Function:
     return Function(f"{function.name}_{derivative.mode}", body, function.span, derivative=derivative)
 
 
-def reachable(function: Function) -> list[Function]:
-    """`function` and all that it calls, callees first."""
+def reachable(function: Function, skip: Callable[[Function], bool] = lambda _: False) -> list[Function]:
+    """`function` and all that it calls, callees first, without going into those to `skip`."""
     order: list[Function] = []
     seen: set[Function] = set()
     pending = [(function, False)]
@@ -334,7 +335,7 @@ def reachable(function: Function) -> list[Function]:
         current, finished = pending.pop()
         if finished:
             order.append(current)
-        elif current not in seen:
+        elif current not in seen and not skip(current):
             seen.add(current)
             pending.append((current, True))
             pending += [(node.callee, False) for node in current.body.walk() if isinstance(node, Call)]

@@ -18,7 +18,7 @@ class Rewriter:
         return self.env.get(value, value)
 
     def values(self, values: Iterable[Value]) -> Values:
-        return tuple([self[x] for x in values])
+        return tuple(map(self.__getitem__, values))
 
     def slot(self, slot: Value) -> Slot:
         return as_slot(self[slot])

@@ -13,8 +13,9 @@ from enum import IntEnum
 from functools import cached_property
 from typing import Literal
 
+from slangdiff.diagnostics import Diagnostic
 from slangdiff.ir.nodes import Function, Slot
-from slangdiff.ir.types import Scalar
+from slangdiff.ir.types import U32, Scalar
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class ArrayType:
 class StructType:
     name: str  # as in Slang: "Ray", "Ray.Differential", "DifferentialPair<float3>"
     members: tuple[tuple[str, DataType], ...]
+    ids: tuple[int, ...] = ()  # an interface value is a tag and a member for each variant, and these are their ids
 
     def __str__(self) -> str:
         return self.name
@@ -66,10 +68,23 @@ class BufferType:
         return f"{'RW' * self.writable}StructuredBuffer<{self.element}>"
 
 
+@dataclass(frozen=True)
+class TensorType(BufferType):
+    """A buffer whose elements have several axes. They lie densely, by row."""
+
+    name: str  # as in Slang
+    rank: int | None  # None if it is left to the array
+
+    def __str__(self) -> str:
+        return self.name
+
+
 DataType = Scalar | VectorType | MatrixType | ArrayType | StructType | BufferType
 Path = tuple[str, ...]  # a parameter or a global, then struct members
 
 VOID = StructType("void", ())
+MOST_AXES = 8
+LAYOUT = ArrayType(U32, 2 * MOST_AXES + 1)  # of a tensor: sizes, padded with ones; strides, in elements; the rank
 RESULT = "return"  # the name of the return value: a keyword, so no parameter has it
 
 
@@ -170,6 +185,29 @@ class Global:
     slots: tuple[Slot, ...]
 
 
+@dataclass(frozen=True)
+class Tensor:
+    """The globals that one array is bound to. A buffer of derivatives that the host has no use for may be empty."""
+
+    values: Global
+    diff: Global | None
+    layout: Global
+    losses: tuple[Diagnostic, ...] = ()  # where the function drops its derivative, if its type allows that
+
+    @property
+    def path(self) -> Path:
+        return self.values.path
+
+    @property
+    def type(self) -> TensorType:
+        assert isinstance(self.values.type, TensorType)
+        return self.values.type
+
+    @property
+    def differentiable(self) -> bool:
+        return self.diff is not None and not self.losses and any(slot.type.is_float for slot in self.diff.slots)
+
+
 class Level(IntEnum):
     NONE = 0
     FORWARD = 1
@@ -213,6 +251,8 @@ class Export:
     level: Level = Level.NONE
     globals: tuple[Global, ...] = ()  # all that it or a custom derivative could reach, and perhaps more
     group_size: tuple[int, int, int] | None = None  # set for a compute entry point
+    tensors: tuple[Tensor, ...] = ()  # their parts are among `globals`
+    tracked: tuple[tuple[Slot, Slot], ...] = ()  # the buffers that a derivative can be about: see `Derivative.buffers`
 
     @cached_property
     def ports(self) -> tuple[Port, ...]:
