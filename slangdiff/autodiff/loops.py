@@ -18,14 +18,14 @@ from slangdiff.autodiff.regions import Region
 from slangdiff.autodiff.sweep import Record, Sweep
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Formula, Values, named
-from slangdiff.ir.nodes import TRUE, UNBOUNDED, Block, Const, Loop, Slot, Value, Var, const, fresh
+from slangdiff.ir.nodes import TRUE, UNBOUNDED, Block, Const, Loop, Slot, Value, Var, const, derived_name, fresh
 from slangdiff.ir.types import BOOL, I32
 
 _ZERO = const(I32, 0)
 
-# Builds the reverse of one pass. Given variables for the adjoints that come in, it returns those that go out, followed
-# by contributions to sums that start from zero.
-ReversePass = Callable[[Values], Values]
+# Builds the reverse of one pass. Given variables for the adjoints that come in, it returns those that go out, and what
+# the pass contributes to each value from outside the loop.
+ReversePass = Callable[[Values], tuple[Values, dict[Value, Value]]]
 
 
 class TapedLoop(Region):
@@ -58,7 +58,9 @@ class TapedLoop(Region):
             levels = (((most - 1) // self.capacity).bit_length() + 1,)
             slots = [slot for slot in self.read if slot in self.writes]
             self.checkpoints = self.new_state(self.carried, slots, levels, "checkpoints")
-            segments = b.apply("add", self.last_segment(count), 1) if count is not UNBOUNDED else count
+            segments = (
+                named(b.apply("add", self.last_segment(count), 1), "segments") if count is not UNBOUNDED else count
+            )
             trips, *final = self.run_segments(_ZERO, segments, count, tuple(initial))
         else:
             _, trips, *final = self.run(_ZERO, count, _ZERO, tuple(initial))
@@ -102,14 +104,14 @@ class TapedLoop(Region):
         """The first pass of a segment, and how many it has if the loop has `count`."""
         start = Formula(self.b, segment) * self.capacity
         rows = start.like(self.capacity) if count is UNBOUNDED else (Formula(self.b, count) - start).min(self.capacity)
-        return named(start.value, "start"), named(rows.value, "rows")
+        return named(start.value, "first_pass"), named(rows.value, "rows")
 
     def run_segments(self, first: Value, segments: Value, count: Value, state: Values) -> Values:
         """Whole segments from `first` on, each leaving a checkpoint. Returns the trip count and the state."""
         b = self.b
         step, trips, *carried = params = (Var(I32, "segment"), Var(I32, "trips"), *map(fresh, self.carried))
         with b.inside(Block(params)) as body:
-            segment = step if first is _ZERO else b.apply("add", first, step)
+            segment = step if first is _ZERO else named(b.apply("add", first, step), "refilled")
             self.sweep.env[self.row] = named(b.apply("popcount", segment), "level")
             self.sweep.save(self.checkpoints, carried)
             stay, *after = self.run(*self.segment_bounds(segment, count), trips, tuple(carried))
@@ -120,7 +122,7 @@ class TapedLoop(Region):
         """Put a segment back on the tape."""
         sweep, s = self.sweep, Formula(self.b, segment)
         first = named((s & (s + 1)).value, "first_segment")
-        sweep.env[self.row] = self.b.apply("popcount", first)
+        sweep.env[self.row] = named(self.b.apply("popcount", first), "level")
         with sweep.during(sweep.replaying(self.writes.difference(self.read), {})):
             state = sweep.recall(self.checkpoints)
             self.run_segments(first, (s - Formula(self.b, first) + 1).value, UNBOUNDED, state)
@@ -141,7 +143,7 @@ class TapedLoop(Region):
             body.params += sums
             body.yields = (TRUE, *results)
         zeros = [const(x.type, 0.0) for x in sums]
-        return b.loop(b.apply("add", last, 1), (*adjoints, *zeros), body, reverse=True)
+        return b.loop(named(b.apply("add", last, 1), "segments"), (*adjoints, *zeros), body, reverse=True)
 
     def reverse_rows(
         self, start: Value, rows: Value, adjoints: Values, incoming: Values, reverse_pass: ReversePass
@@ -151,12 +153,11 @@ class TapedLoop(Region):
         with b.inside(Block((row, *incoming))) as body, self.replay():
             self.enter_pass(start, row)
             sweep.bind(self.carried, sweep.recall(self.tape))
-            outgoing = reverse_pass(incoming)
+            outgoing, terms = reverse_pass(incoming)
             b.span = span
-            terms = outgoing[len(incoming) :]
-            sums = tuple(map(fresh, terms))
+            sums = tuple(fresh(x, derived_name(x)) for x in terms)
             body.params += sums
-            added = (b.apply("add", total, term) for total, term in zip(sums, terms, strict=True))
-            body.yields = (TRUE, *outgoing[: len(incoming)], *added)
+            added = (b.apply("add", total, term) for total, term in zip(sums, terms.values(), strict=True))
+            body.yields = (TRUE, *outgoing, *added)
         first = tuple(map(fresh, sums)) if self.is_segmented else tuple(const(x.type, 0.0) for x in sums)
         return b.loop(rows, (*adjoints, *first), body, reverse=True, max_iters=self.hint), first

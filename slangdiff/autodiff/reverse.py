@@ -228,12 +228,12 @@ class _Reverse(Transcriber):
         carried = [body.params[k + 1] for k in active]
         reached: list[Value] = []
 
-        def reverse_pass(incoming: Values) -> Values:
+        def reverse_pass(incoming: Values) -> tuple[Values, dict[Value, Value]]:
             seeds = [(body.yields[k + 1], self.algebra.watch(x)) for k, x in zip(active, incoming, strict=True)]
             self.reverse_block(body, region, seeds)
-            outgoing = [self.take(x) for x in carried]
+            outgoing = tuple(map(self.take, carried))
             reached.extend(self.signals)
-            return (*outgoing, *map(self.settled, reached))
+            return outgoing, {x: self.algebra.settle(signal, x.type) for x, signal in self.signals.items()}
 
         final = tuple(self.take(node.results[k]) for k in active)
         adjoints = region.backward(final, [derived_name(x) for x in carried], reverse_pass)

@@ -22,12 +22,29 @@ from slangdiff.codegen.storage import Root, Storage
 from slangdiff.codegen.targets import PRODUCT, SUM
 from slangdiff.codegen.uniformity import varying_values
 from slangdiff.diagnostics import Span
-from slangdiff.ir.nodes import TRUE, UNBOUNDED, AdjointSpan, Apply, Block, Const, Function, If, Loop, Node, Slot, Value
+from slangdiff.ir import effects
+from slangdiff.ir.nodes import (
+    TRUE,
+    UNBOUNDED,
+    AdjointSpan,
+    Alloc,
+    Apply,
+    Block,
+    Const,
+    Function,
+    If,
+    Loop,
+    Node,
+    Slot,
+    Value,
+)
 from slangdiff.ir.types import BOOL, I32
 from slangdiff.opt.folding import operands
 
 if TYPE_CHECKING:
     from slangdiff.codegen.module import ModuleEmitter
+
+MEMORY = "[]"  # in `Expr.reads`: an element of a slot that may change
 
 _LONGEST_INLINE = 44  # characters of an operand that is written in place, so that lines stay of ordinary width
 _LONGEST_QUOTE = 72
@@ -47,7 +64,7 @@ class BodyEmitter:
         self.varying = varying_values(function, varying) if self.target.lanes > 1 else set()
         self.out: list[s.Statement] = []
         self.exprs: dict[Value, Expr] = {}
-        self.waiting: set[Value] = set()  # to be written at their one use, which has not come yet
+        self.waiting: dict[Value, None] = {}  # to be written at their one use, which has not come yet
         self.homes: dict[Value, Value] = {}  # the merged value whose variable each one ends up in
         self.storage: dict[Slot, Storage] = {}
         self.roots: dict[Root, str] = {}
@@ -75,7 +92,7 @@ class BodyEmitter:
     def use(self, value: Value, varies: bool = False) -> Expr:
         """`value` as an operand, in every lane if it `varies`."""
         self.uses[value] -= 1
-        self.waiting.discard(value)
+        self.waiting.pop(value, None)
         expr = self.speller.literal(value.type, value.value) if isinstance(value, Const) else self.exprs[value]
         return self.speller.splat(expr, value.type) if varies and value not in self.varying else expr
 
@@ -104,7 +121,7 @@ class BodyEmitter:
         is_single = self.uses[value] == 1 and value not in self.far
         if can_wait and is_single and not value.name and len(expr.text) <= _LONGEST_INLINE:
             self.exprs[value] = expr
-            self.waiting.add(value)
+            self.waiting[value] = None
         else:
             self.exprs[value] = Expr(self.declare(self.type_of(value), value.name, expr))
 
@@ -143,8 +160,16 @@ class BodyEmitter:
 
     def block(self, block: Block) -> None:
         for node in block.nodes:
-            self.span = node.span
+            if effects.of(node).writes or effects.of(node).syncs:
+                self.read_memory_now(sparing=node.args)
+            # A tape belongs with the loop below it, not with the line whose value it holds.
+            self.span = None if isinstance(node, Alloc) and not node.zeroed else node.span
             self.node(node)
+
+    def read_memory_now(self, sparing: Sequence[Value]) -> None:
+        for value in [x for x in self.waiting if MEMORY in self.exprs[x].reads and x not in sparing]:
+            del self.waiting[value]
+            self.exprs[value] = Expr(self.declare(self.type_of(value), "", self.exprs[value]))
 
     def node(self, node: Node) -> None:
         match node:
@@ -215,8 +240,13 @@ class BodyEmitter:
         (counter, *carried), (stay, *after) = node.body.params, node.body.yields
         count = self.use(node.args[0])
         for param, first, result in zip(carried, node.args[1:], node.results, strict=True):
-            name = self.declare(self.type_of(param), param.name, self.use(first, param in self.varying))
-            self.exprs[param], self.exprs[result] = variable(name), Expr(name)
+            value = self.use(first, param in self.varying)
+            goes_on = self.homes.get(result) is first and value == self.exprs[first] and not value.reads & count.reads
+            if goes_on and self.is_vacant(first):  # the variable of an outer loop serves this one too
+                self.exprs[param] = self.exprs[result] = value
+            else:
+                name = self.declare(self.type_of(param), param.name, value)
+                self.exprs[param], self.exprs[result] = variable(name), Expr(name)
         statement = s.Repeat("", None if node.args[0] is UNBOUNDED else count.within(SUM), None, [])
         if node.reverse:
             statement.last = self.last_index(node.args[0], count)

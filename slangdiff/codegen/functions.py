@@ -7,7 +7,7 @@ from functools import reduce
 from typing import TYPE_CHECKING
 
 from slangdiff.codegen import statements as s
-from slangdiff.codegen.body import BodyEmitter
+from slangdiff.codegen.body import MEMORY, BodyEmitter
 from slangdiff.codegen.expressions import Expr
 from slangdiff.codegen.storage import Root, Storage, dense
 from slangdiff.codegen.targets import PRIMARY, UNARY
@@ -129,16 +129,12 @@ class FunctionEmitter(BodyEmitter):
                 zero = speller.literal(slot.type, 0)
                 zero = speller.splat(zero, slot.type) if slot in self.varying else zero
                 value = speller.op("select", [test, value, zero], slot.type, slot.type, slot in self.varying)
-        if (
-            value.precedence == PRIMARY
-            and slot not in self.written
-            and not value.reads
-            and len(value.text) < 32
-            and not result.name
-        ):
+        if slot in self.written or slot.space.is_communal:
+            value = Expr(value.text, value.precedence, value.reads | {MEMORY})
+        if value.precedence == PRIMARY and not value.reads and len(value.text) < 32 and not result.name:
             self.exprs[result] = value  # as plain as a variable
         else:
-            self.define(result, value, can_wait=slot not in self.written)
+            self.define(result, value)
 
     def store(self, node: Store) -> None:
         slot, value = node.slot, node.args[-1]
