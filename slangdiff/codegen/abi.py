@@ -61,6 +61,14 @@ class Request:
     shared: frozenset[Key] = frozenset()  # the inputs, tangents and cotangents that have no batch axis
     schedule: Schedule = "items"
     group_size: int = 64  # a power of two; 4, 8 or 16 for lanes
+    graded: frozenset[Path] = frozenset()  # tensors whose derivatives are kept
+    # For some of those, how many scalars each group has room for, if it is to add up a gradient by itself.
+    capacities: frozenset[tuple[Path, int]] = frozenset()
+    block: tuple[int, int, int] | None = None  # makes any task a dispatch, in groups of this size
+
+    @property
+    def is_dispatch(self) -> bool:
+        return self.task == "dispatch" or self.block is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +77,8 @@ class Argument:
 
     An array has the shape `(count, *shape)`, or `shape` if it is shared. A shared array that is written (the gradient
     of a shared input, or a summed output) holds partial sums: it starts as zeros, has the shape `(groups, *shape)`, or
-    `(1, *shape)` if it is `atomic`, and is to be summed over its first axis.
+    `(1, *shape)` if it is `atomic`, and is to be summed over its first axis. So does a buffer that has a `shape`,
+    with a row for each group whether or not it is `atomic`.
     """
 
     role: Role
@@ -108,3 +117,6 @@ class Kernel:
     traps: list[Trap] = field(default_factory=list)
     status: Slot | None = None
     private_bytes: int = 0  # of arrays, for each thread
+    source: str | None = None  # the disk cache keeps this in the place of the IR, and says exactly what is `written`
+    # Set if the threads of a group work together. The dispatch is then rounded up to whole groups of this shape.
+    block: tuple[int, int, int] | None = None

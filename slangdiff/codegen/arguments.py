@@ -3,12 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 from slangdiff.codegen.abi import Argument, Placement, Role
 from slangdiff.ir.nodes import DYNAMIC, Slot, Space, Value, Var
-from slangdiff.ir.signature import BufferType, Field, Global, fields, size_of
+from slangdiff.ir.signature import BufferType, Field, Global, Path, fields, size_of
 from slangdiff.ir.types import I32
+
+
+@dataclass(frozen=True)
+class PartialSums:
+    """A buffer that is only added to, of which each group has a copy."""
+
+    capacity: int  # in scalars
+    atomic: bool  # the threads of a group run side by side
 
 
 class Arguments:
@@ -38,25 +47,26 @@ class Arguments:
         for component, slot in enumerate(slots):
             self.placements[slot] = Placement(argument, component, strides, length, per_group)
 
-    def add_globals(self, variables: Iterable[Global], used: frozenset[Slot]) -> None:
+    def add_globals(self, variables: Iterable[Global], used: frozenset[Slot], sums: Mapping[Path, PartialSums]) -> None:
         for variable in variables:
             if isinstance(variable.type, BufferType):
                 if not used.isdisjoint(variable.slots):
-                    self.add_buffer(variable, variable.type)
+                    self.add_buffer(variable, variable.type, sums.get(variable.path))
                 continue
             for field in fields(variable.type, variable.path):
                 slots = [variable.slots[k] for k in field.leaves]
                 if not used.isdisjoint(slots):
                     self.place(Argument("input", field.path, field.scalar, field.shape, shared=True), field, slots)
 
-    def add_buffer(self, variable: Global, type: BufferType) -> None:
+    def add_buffer(self, variable: Global, type: BufferType, sums: PartialSums | None) -> None:
         parts = fields(type.element)
         buffer = Argument(
             "buffer",
             variable.path,
             parts[0].scalar,
+            (sums.capacity,) if sums else (),
             shared=True,
-            atomic=True,
+            atomic=not sums or sums.atomic,
             element=type.element,
             written=type.writable,
         )
@@ -67,7 +77,7 @@ class Arguments:
             strides = tuple(n // field.scalar.size for n in (size_of(type.element), *field.strides))
             for component, leaf in enumerate(field.leaves):
                 offset = field.offset // field.scalar.size + component
-                self.placements[variable.slots[leaf]] = Placement(buffer, offset, strides, length)
+                self.placements[variable.slots[leaf]] = Placement(buffer, offset, strides, length, bool(sums))
 
     def add_status(self) -> Slot:
         argument, slot = Argument("status", (), I32, (1,), True, True, written=True), Slot(I32, "", (), Space.BUFFER)

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
+from slangdiff.codegen import tensors
 from slangdiff.codegen.abi import Argument, Kernel, Key, Request, Role
-from slangdiff.codegen.arguments import Arguments
+from slangdiff.codegen.arguments import Arguments, PartialSums
+from slangdiff.codegen.barriers import converge, cooperation
 from slangdiff.codegen.globals import localise_statics
 from slangdiff.codegen.names import identifier
-from slangdiff.codegen.schedules import Items, Lanes, intrinsic
+from slangdiff.codegen.schedules import Groups, Items, Lanes, intrinsic
 from slangdiff.codegen.tasks import Feed, Task, plan_task
+from slangdiff.diagnostics import error
+from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Formula, Values, named
 from slangdiff.ir.nodes import Alloc, Block, Call, Function, Slot, Space, Trap, Value, as_slot, const, reachable
-from slangdiff.ir.signature import Export, Port
+from slangdiff.ir.signature import Export, Global, Path, Port
 from slangdiff.ir.types import I32
 from slangdiff.pipeline import Pipeline
 
@@ -24,7 +29,9 @@ _SCHEDULES = {"items": Items, "lanes": Lanes}
 def build_kernel(pipeline: Pipeline, export: Export, request: Request) -> Kernel:
     task = plan_task(export, request)
     function = localise_statics(pipeline.prepare(task.function))
-    builder = KernelBuilder(export, request, Task(function, task.feeds, task.yields))
+    if request.task == "hvp":
+        tensors.check_second_order(export, function)
+    builder = KernelBuilder(export, request, replace(task, function=function))
     builder.has_rules = effects.of_function(pipeline.prepare(export.function)).has_rules
     return builder.build(pipeline, identifier(f"{request.task}_{export.name}_kernel"), in_rounds=True)
 
@@ -32,21 +39,25 @@ def build_kernel(pipeline: Pipeline, export: Export, request: Request) -> Kernel
 class KernelBuilder:
     def __init__(self, export: Export, request: Request, task: Task, omitted: Collection[Key] = ()) -> None:
         self.export = export
+        self.block = _block(export, request, task.function)
+        if self.block:
+            request = replace(request, schedule="items", group_size=math.prod(self.block))
         self.request = request
         self.task = task
         self.omitted = omitted  # inputs that are taken as zero, and outputs that are not written
         self.has_rules = False
         self.arguments = Arguments()
         self.b = Builder()
-        self.schedule = _SCHEDULES[request.schedule](self.b, request.group_size, self.arguments.count)
+        schedule = Groups if self.block else _SCHEDULES[request.schedule]
+        self.schedule = schedule(self.b, request.group_size, self.arguments.count)
         self.room = self.schedule.most_private_sums
         self.sums: dict[tuple[Role, Port], list[Slot]] = {}  # where each element adds its part
         self.unreduced: list[tuple[Slot, Slot]] = []  # private sums, and the partial sums that they go to
 
     def build(self, pipeline: Pipeline, name: str, in_rounds: bool) -> Kernel:
         arguments = self.arguments
-        rounds = arguments.number(Argument("rounds", (), I32)) if in_rounds else None
-        if self.request.task == "dispatch":
+        rounds = arguments.number(Argument("rounds", (), I32)) if in_rounds and not self.block else None
+        if self.request.is_dispatch:
             self.extent = [arguments.number(Argument(role, (), I32)) for role in ("width", "height")]
         for port, role in (*((feed.port, feed.kept) for feed in self.task.feeds), *self.task.yields):
             if role and self.is_summed(port, role):
@@ -55,9 +66,10 @@ class KernelBuilder:
         for private, partial in self.unreduced:
             self.reduce(private, partial)
 
-        body = pipeline.finish(Function(name, self.b.finish(()), self.export.function.span)).body
-        function = Function(name, body, self.export.function.span)
-        arguments.add_globals(self.export.globals, effects.of_function(function).slots)
+        function = pipeline.finish(Function(name, self.b.finish(()), self.export.function.span))
+        function = converge(function) if self.block else function
+        body, variables = function.body, (*self.export.globals, *self.task.buffers)
+        arguments.add_globals(variables, effects.of_function(function).slots, self.partial_sums(function, variables))
         traps = [node for each in reachable(function) for node in each.body.walk() if isinstance(node, Trap)]
         status = arguments.add_status() if traps and in_rounds else None
         function = Function(name, Block(tuple(arguments.numbers.values()), body.nodes), function.span)
@@ -72,10 +84,26 @@ class KernelBuilder:
             traps,
             status,
             _private_bytes(function),
+            self.block,
         )
 
+    def partial_sums(self, function: Function, variables: Sequence[Global]) -> dict[Path, PartialSums]:
+        """The gradients of tensors that each group adds up in a copy of its own."""
+        if self.block or not self.request.capacities:  # real groups are too many
+            return {}
+        capacities = dict(self.request.capacities)
+        diffs = {x.diff.path: capacities[x.path] for x in self.export.tensors if x.diff and x.path in capacities}
+        diffs |= {tensors.tangent_path(path): capacity for path, capacity in diffs.items()}
+        others = effects.of_function(function).slots - tensors.only_added_to(function)
+        atomic = self.request.schedule == "items" and self.request.group_size > 1
+        return {
+            x.path: PartialSums(diffs[x.path], atomic)
+            for x in variables
+            if x.path in diffs and others.isdisjoint(x.slots)
+        }
+
     def is_shared(self, port: Port, role: Role) -> bool:
-        return self.request.task == "dispatch" or (role, port.field.path) in self.request.shared
+        return self.request.is_dispatch or (role, port.field.path) in self.request.shared
 
     def is_summed(self, port: Port, role: Role) -> bool:
         if role == "gradient":
@@ -132,7 +160,7 @@ class KernelBuilder:
 
     def feed(self, feed: Feed, params: Sequence[Value], is_written: bool) -> Values:
         port, field, b, schedule = feed.port, feed.port.field, self.b, self.schedule
-        if port.parameter.semantic and self.request.task == "dispatch":
+        if port.parameter.semantic and self.request.is_dispatch:
             return self.system_value(port)
         if feed.source in ("zero", "one") or (feed.source, field.path) in self.omitted:
             if field.axes:
@@ -148,7 +176,8 @@ class KernelBuilder:
             return tuple(map(schedule.if_exists, values)) if feed.source == "cotangent" and self.sums else values
 
         if not field.axes:
-            return tuple(named(value, param.name) for value, param in zip(read(()), params, strict=True))
+            names = ["" if self.task.function.external else x.name for x in params]  # its arguments have names
+            return tuple(map(named, read(()), names))
         if is_shared and not is_written and not self.task.function.external:
             return tuple(slots)
         copies = tuple(b.alloc(field.scalar, field.axes, x.name, zeroed=False) for x in params)
@@ -176,18 +205,43 @@ class KernelBuilder:
         b.each(port.field.axes, write)
 
     def system_value(self, port: Port) -> Values:
-        """The threads of a dispatch are the elements, with x running fastest."""
-        b, sizes = self.b, self.export.group_size or (1, 1, 1)
-        element, (width, height) = Formula(b, self.schedule.element), (Formula(b, x) for x in self.extent)
-        thread = [element.rem(width), (element / width).rem(height), element / width / height]
-        x, y, z = within = [position.rem(size) for position, size in zip(thread, sizes, strict=True)]
+        """The threads of a dispatch are the elements, with x running fastest: in each group, if they are real."""
+        b, sizes = self.b, self.request.block or self.export.group_size or (1, 1, 1)
+        width, height = (Formula(b, x) for x in self.extent)
+        if self.block:
+            within = _unravel(Formula(b, self.schedule.lane), sizes[0], sizes[1])
+            group = _unravel(Formula(b, self.schedule.group), width / sizes[0], height / sizes[1])
+            thread = [position * size + rest for position, size, rest in zip(group, sizes, within, strict=True)]
+        else:
+            thread = _unravel(Formula(b, self.schedule.element), width, height)
+            within = [position.rem(size) for position, size in zip(thread, sizes, strict=True)]
+            group = [position / size for position, size in zip(thread, sizes, strict=True)]
+        x, y, z = within
         components = {
             "sv_dispatchthreadid": thread,
             "sv_groupthreadid": within,
-            "sv_groupid": [position / size for position, size in zip(thread, sizes, strict=True)],
+            "sv_groupid": group,
+            "sv_groupsize": [x.like(size) for size in sizes],
             "sv_groupindex": [x + (y + z * sizes[1]) * sizes[0]],
         }[port.parameter.semantic]
         return tuple(b.cast(x.value, port.field.scalar) for x in components[: len(port.field.leaves)])
+
+
+def _unravel(index: Formula, width: Formula | int, height: Formula | int) -> list[Formula]:
+    return [index.rem(width), (index / width).rem(height), index / width / height]
+
+
+def _block(export: Export, request: Request, function: Function) -> tuple[int, int, int] | None:
+    """The shape of a group, if its threads work together."""
+    if (node := cooperation(function)) is None:
+        return None
+    if not request.is_dispatch:
+        span = node.span or export.function.span
+        assert span is not None
+        message = f"`{export.name}` uses a barrier or `groupshared` memory, so it cannot be called on a batch"
+        cause = "the elements of a batch are independent, and form no groups"
+        raise CompileError([error(message, span, cause, "call it from a kernel, and dispatch or launch that")])
+    return request.block or export.group_size or (1, 1, 1)
 
 
 def _private_bytes(function: Function) -> int:

@@ -79,6 +79,13 @@ class Items:
         return work()
 
 
+class Groups(Items):
+    """Whole work-groups whose threads wait for each other. No thread is past the end."""
+
+    def for_each_element(self, rounds: Value | None, visit: Callable[[], None]) -> None:
+        visit()
+
+
 class Lanes(Items):
     """Lanes past the end of the batch repeat its last element, so that the usual path needs no mask."""
 

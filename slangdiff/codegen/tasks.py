@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from slangdiff.codegen import tensors
 from slangdiff.codegen.abi import Request, Role
 from slangdiff.ir.nodes import Derivative, Function, declare
-from slangdiff.ir.signature import Export, Port
+from slangdiff.ir.signature import Export, Global, Port
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Task:
     function: Function
     feeds: list[Feed]
     yields: list[tuple[Port, Role | None]]  # where the results go, one per leaf
+    buffers: tuple[Global, ...] = ()  # that it needs besides the export's
 
 
 def plan_task(export: Export, request: Request) -> Task:
@@ -44,7 +46,7 @@ def plan_task(export: Export, request: Request) -> Task:
     if request.task == "fwd":
         return _forward(export, request, primal)
     gradient = _backward(export, request, primal)
-    return _along_tangents(request, gradient) if request.task == "hvp" else gradient
+    return _along_tangents(export, request, gradient) if request.task == "hvp" else gradient
 
 
 def _positions(ports: list[Port], which: Literal["params", "results"]) -> tuple[int, ...]:
@@ -64,7 +66,8 @@ def _forward(export: Export, request: Request, primal: Task) -> Task:
         )
         for port in inputs
     ]
-    derivative = Derivative(export.function, "fwd", _positions(inputs, "params"), _positions(outputs, "results"))
+    positions = _positions(inputs, "params"), _positions(outputs, "results")
+    derivative = Derivative(export.function, "fwd", *positions, tensors.tracked(export, request))
     return Task(declare(derivative), primal.feeds + feeds, primal.yields + [(x, "output_tangent") for x in outputs])
 
 
@@ -82,14 +85,13 @@ def _backward(export: Export, request: Request, primal: Task) -> Task:
     ]
     feeds += [Feed(port, "one" if is_seeded else "cotangent") for port in outputs]
     with_results = request.task == "value_and_grad"
-    derivative = Derivative(
-        export.function, "bwd", _positions(inputs, "params"), _positions(outputs, "results"), with_results=with_results
-    )
+    positions = _positions(inputs, "params"), _positions(outputs, "results")
+    derivative = Derivative(export.function, "bwd", *positions, tensors.tracked(export, request), with_results)
     gradients: list[tuple[Port, Role | None]] = [(port, "gradient") for port in inputs if not port.field.axes]
     return Task(declare(derivative), primal.feeds + feeds, primal.yields * with_results + gradients)
 
 
-def _along_tangents(request: Request, gradient: Task) -> Task:
+def _along_tangents(export: Export, request: Request, gradient: Task) -> Task:
     """Forward mode over `gradient`. The tangents of the gradients take their place."""
     inputs: list[int] = []
     tangents: list[Feed] = []
@@ -102,7 +104,8 @@ def _along_tangents(request: Request, gradient: Task) -> Task:
             tangents.append(Feed(feed.port, "tangent" if is_given else "zero", feed.kept))
         position += leaves
     function = gradient.function
-    derivative = Derivative(function, "fwd", tuple(inputs), tuple(range(len(function.results))))
+    pairs, buffers = tensors.second_order(export, request)
+    derivative = Derivative(function, "fwd", tuple(inputs), tuple(range(len(function.results))), pairs)
     feeds = [Feed(feed.port, feed.source) for feed in gradient.feeds]
     dropped: list[tuple[Port, Role | None]] = [(port, None) for port, _ in gradient.yields]
-    return Task(declare(derivative), feeds + tangents, dropped + gradient.yields)
+    return Task(declare(derivative), feeds + tangents, dropped + gradient.yields, tuple(buffers))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from slangdiff.lower.globals import Storage
     from slangdiff.lower.lowering import Lowering
     from slangdiff.sema.program import Program
-    from slangdiff.sema.symbols import Variable
+    from slangdiff.sema.symbols import Function, Variable
 
 
 @dataclass(eq=False)
@@ -31,6 +31,9 @@ class Uses:
     rules: list[Callable[[], object]] = field(default_factory=list)  # once run, their uses are among `derivatives`
     derivatives: list[Uses] = field(default_factory=list)
     differentiates: bool = False  # it calls a derivative, whose effects are not known yet
+    substitute: Callable[[], object] | None = None  # the one of `rules` that builds its primal substitute
+    tracked: dict[tuple[Slot, Slot], None] = field(default_factory=dict)  # tensors, each with its derivatives
+    source: Function | None = None
 
 
 class Context(Frame):
@@ -49,7 +52,9 @@ class Context(Frame):
         self.summary: Summary | None = None  # of the whole body
         self.cells: dict[Variable, Cell] = {}
         self.result = Cell("result", None, 0)
+        self.returned: Variable | None = None  # a variable that is built in the result's own slots
         self.flags: dict[Target, Cell] = {}  # for each enclosing target, whether control is on its way there
+        self.open_ifs = 0  # those with constant conditions too, which make no region
         self.fixed: set[Slot] = set()  # local slots that never change again
         self._types: dict[Type, Type] = {}
 

@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from slangdiff.ir import nodes as ir
-from slangdiff.lower import pairs, ports
+from slangdiff.lower import pairs, ports, tensors
 from slangdiff.lower.context import Context
 from slangdiff.lower.leaves import Leaves, Path
 from slangdiff.lower.ports import Port, Routine
@@ -87,17 +87,19 @@ def invoke(
     reusable: Collection[ir.Slot],
     no_diff: bool = False,
     wrt: Collection[str] | None = None,
+    into: Leaves | None = None,
 ) -> list[Leaves]:
-    """Call a function or a derivative of it. This gives the result, then what each parameter is left holding."""
+    """Call a function or a derivative of it. This gives the result, then what each parameter is left holding.
+
+    The result may be put in the arrays of `into`, as an `out` parameter may in those of its argument.
+    """
+    given = [into or {}, *arguments]
     if modes:
         slots = slots_of(cx.program.signature(ref, modes[:-1]))
         call = _Call(cx, ref, modes, slots, reusable, no_diff, wrt)
-        return call.forward([{}, *arguments]) if modes[-1] == "forward" else call.backward(arguments)
+        return call.forward(given) if modes[-1] == "forward" else call.backward(arguments)
     slots = slots_of(cx.program.signature(ref))
-    values = [
-        x if slot.differentiability else pairs.without_shadows(x)
-        for slot, x in zip(slots, [{}, *arguments], strict=True)
-    ]
+    values = [x if slot.differentiability else pairs.without_shadows(x) for slot, x in zip(slots, given, strict=True)]
     by_row = not cx.lowering.has_rules(ref)
     shapes = [ports.argument_shape(x, slot.direction, by_row) for slot, x in zip(slots, values, strict=True)]
     return ports.call(cx, cx.lowering.routine(ref, (), shapes, cx.span), values, reusable, no_diff)
@@ -128,7 +130,8 @@ class _Call:
         shapes = [ports.argument_shape(x, slot.direction, False) for slot, x in zip(self.slots, values, strict=True)]
         routine = cx.lowering.routine(self.ref, self.modes[:-1], shapes, cx.span)
         activity = Activity.of(cx, routine, self.slots, self.wrt)
-        function = cx.lowering.derivative(routine.function, IR_MODES[mode], activity.inputs, activity.outputs)
+        tracked = tensors.tracked(routine.uses)
+        function = cx.lowering.derivative(routine.function, IR_MODES[mode], activity.inputs, activity.outputs, tracked)
         cx.uses.differentiates = True
         derived = activity.forward_ports() if mode == "forward" else activity.backward_ports()
         return Routine(function, derived, routine.uses), activity

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from slangdiff.errors import CompileError
 from slangdiff.ir import nodes as ir
 from slangdiff.ir import signature as outside
-from slangdiff.lower import globals, pairs
+from slangdiff.lower import globals, pairs, places, tensors, threads
 from slangdiff.lower.context import Context, Uses
 from slangdiff.lower.derivatives import IR_MODES, slots_of
 from slangdiff.lower.functions import Draft
 from slangdiff.lower.globals import Storage
-from slangdiff.lower.leaves import Shape, facts, kinds
+from slangdiff.lower.leaves import Leaves, Shape, facts, kinds
 from slangdiff.sema.symbols import FunctionRef, Mode, Slot
 
 if TYPE_CHECKING:
@@ -34,7 +35,9 @@ def export(
     draft = Draft(cx, slots, shapes)
     draft.forward_to(ref, modes, wrt)
     reached = _reached(lowering, cx.uses)
-    _prepend_initialisers(cx, reached)
+    positions = _take_positions(draft, reached)
+    _prepend_initialisers(cx, reached, positions)
+    slots, shapes = [*slots, *draft.slots[len(slots) :]], [*shapes, *draft.shapes[len(shapes) :]]
     routine = draft.finish("_".join([ref.function.qualified_name, *(IR_MODES[mode] for mode in modes)]), span)
     if any(kinds(port.shape).keys() != kinds(shape).keys() for port, shape in zip(routine.ports, shapes, strict=True)):
         raise program.unsupported("giving the host an interface value that holds its own type", span)
@@ -44,8 +47,35 @@ def export(
     entry = next((entry for entry in program.entry_points if entry.function is ref.function and not modes), None)
     level = outside.Level(program.level(ref))
     return outside.Export(
-        str(ref), routine.function, tuple(parameters), result, level, exported, entry.group_size if entry else None
+        str(ref),
+        routine.function,
+        tuple(parameters),
+        result,
+        level,
+        exported,
+        entry.group_size if entry else None,
+        _tensors(cx, [*given, *reached]),
+        tensors.tracked(cx.uses),
     )
+
+
+def _tensors(cx: Context, reached: list[Storage]) -> tuple[outside.Tensor, ...]:
+    """Where Slang keeps no derivative for a tensor, a function may drop it. It then has no gradient."""
+    found = {tensor: type_ for storage in reached for tensor, type_ in storage.tensors.items()}
+    lenient = [tensor for tensor, type_ in found.items() if tensor.diff and not type_.decl.has("__graded")]
+    sources = [uses.source for uses in tensors.under_derivative(cx.uses) if uses.source] if lenient else []
+    losses = tuple(loss for source in sources for loss in cx.program.tensor_losses(source))
+    return tuple(replace(tensor, losses=losses) if tensor in lenient else tensor for tensor in found)
+
+
+def _take_positions(draft: Draft, reached: list[Storage]) -> list[tuple[Storage, Leaves]]:
+    """Add a parameter for each of `cudaThreadIdx` and its kin that is reached."""
+    known = draft.cx.lowering.globals.positions
+    return [
+        (known[name], draft.add_input(Slot(name, globals.POSITION, semantic=semantic)))
+        for name, semantic in threads.POSITIONS.items()
+        if known.get(name) in reached
+    ]
 
 
 def _parameter(cx: Context, name: str, slot: Slot, shape: Shape) -> outside.Parameter:
@@ -88,9 +118,11 @@ def _storage(root: Uses, with_rules: bool) -> dict[Storage, None]:
     return found
 
 
-def _prepend_initialisers(cx: Context, reached: list[Storage]) -> None:
+def _prepend_initialisers(cx: Context, reached: list[Storage], positions: list[tuple[Storage, Leaves]]) -> None:
     cx.differentiable = False
     with cx.builder.inside(ir.Block()) as first:
+        for storage, value in positions:
+            places.write(cx, places.Place(storage.leaves, globals.POSITION), value)
         for storage in reached:
             if storage.initializer:
                 cx.builder.span = storage.initializer.function.span

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from slangdiff.ir.nodes import FALSE, TRUE, Const, Space, Value, const
+from slangdiff.ir.nodes import FALSE, TRUE, Barrier, Const, Space, Value, const
 from slangdiff.ir.ops import OPS
-from slangdiff.lower import aggregates, bytewise, derivatives, places
+from slangdiff.lower import aggregates, bytewise, derivatives, places, tensors, threads
 from slangdiff.lower.context import Context
 from slangdiff.lower.frame import Action, Arm, Cell
 from slangdiff.lower.layout import components
@@ -74,6 +74,10 @@ def step(cx: Context, node: tree.Declare | tree.Evaluate, cell: Cell | None = No
 
 
 def _declare(cx: Context, variable: Variable, value: Leaves, cell: Cell | None = None) -> None:
+    if variable is cx.returned:
+        cell = Cell(variable.name, None, 0, variable.no_diff, cx.result.slots)
+        blank = [path for path, x in value.items() if isinstance(x, View) and not x.indices and cx.is_new(x.slot)]
+        value = value | {path: View(cell.slots[path]) for path in blank if path in cell.slots}  # zero already
     cx.cells[variable] = cell = cell or cx.cell(variable.name, variable.no_diff)
     is_constant = cx.summary is not None and variable not in cx.summary.writes
     places.initialise(cx, cell, cx.type(variable.type), value, is_constant)
@@ -130,8 +134,27 @@ def _convert(cx: Context, node: tree.Convert) -> Leaves:
     return aggregates.convert(cx, evaluate(cx, node.value), cx.type(node.value.type), cx.type(node.type))
 
 
+def _atomic(cx: Context, node: tree.Intrinsic, operation: str) -> Leaves:
+    place, end = locate(cx, node.operands[0]), 1 + threads.operand_count(operation)
+    held = threads.atomic(cx, operation, place, _operands(cx, node.operands[1:end]))
+    paths = list(components(place.type) if place.options else cx.layout.empty(place.type, node.span))
+    old: Leaves = dict(zip(paths, held, strict=True))
+    for original in node.operands[end:]:
+        places.write(cx, locate(cx, original), aggregates.convert(cx, old, place.type, cx.type(original.type)))
+    return {} if node.type is types.VOID else dict(zip(components(cx.type(node.type)), held, strict=True))
+
+
 def _intrinsic(cx: Context, node: tree.Intrinsic) -> Leaves:
+    if node.name.startswith("atomic_"):
+        return _atomic(cx, node, node.name.removeprefix("atomic_"))
+    if node.name in threads.POSITIONS:
+        return cx.lowering.globals.position(cx, node.name)
+    if node.name == "barrier":
+        cx.builder.emit(Barrier((), (), node.span))
+        return {}
     operands, type_ = _operands(cx, node.operands), cx.type(node.type)
+    if node.name in tensors.INTRINSICS:
+        return tensors.INTRINSICS[node.name](cx, operands, [*(cx.type(x.type) for x in node.operands), type_])
     source = cx.type(node.operands[-1].type)
     match node.name:
         case "buffer_length":
@@ -178,7 +201,7 @@ def _sequence(cx: Context, node: tree.Sequence) -> Leaves:
     return evaluate(cx, node.result)
 
 
-def _is_cheap(node: tree.Expr) -> bool:
+def is_cheap(node: tree.Expr) -> bool:
     """Whether evaluating it costs less than a branch round it, and changes nothing."""
     for count, inner in enumerate(tree.walk(node)):
         if count == _CHEAP_NODES or not isinstance(inner, _CHEAP):
@@ -204,7 +227,7 @@ def _logical(cx: Context, node: tree.Logical) -> Leaves:
             break
         if so_far is neutral:
             consult(operand)
-        elif _is_cheap(operand):
+        elif is_cheap(operand):
             cx.set(cell, {(): cx.builder.apply(name, so_far, test(cx, operand))})
         else:
             arms: list[Action] = [partial(consult, operand), partial(cx.set, cell, {(): decisive})]
@@ -217,7 +240,7 @@ def _conditional(cx: Context, node: tree.Conditional) -> Leaves:
     (first, then), *others = node.arms
     condition = test(cx, first)
     is_simple = not others and isinstance(type_, _NUMERIC) and not isinstance(condition, Const)
-    if is_simple and _is_cheap(then) and _is_cheap(node.otherwise):
+    if is_simple and is_cheap(then) and is_cheap(node.otherwise):
         pairs = zip(components(type_), *(scalars(evaluate(cx, x)) for x in (then, node.otherwise)), strict=True)
         return {path: cx.builder.apply("select", condition, x, y) for path, x, y in pairs}
     place = places.whole(cx.cell(), type_)

@@ -74,6 +74,8 @@ class Flow:
                 summary.declares.add(node.variable)
             case tree.Assign():
                 summary.record_write(node.target)
+            case tree.Intrinsic() if node.name.startswith("atomic_"):
+                summary.record_write(node.operands[-1])  # it may be the one that gets the old value
             case tree.Open():
                 summary.declares.add(node.variable)
                 if node.writes_back:

@@ -7,13 +7,13 @@ from collections.abc import Collection, Sequence
 
 from slangdiff.diagnostics import Span
 from slangdiff.ir import nodes as ir
-from slangdiff.lower import derivatives, jumps, places, ports, statements
+from slangdiff.lower import derivatives, jumps, pairs, places, ports, statements
 from slangdiff.lower.context import Context
 from slangdiff.lower.frame import Cell
 from slangdiff.lower.leaves import Kind, Leaves, Path, Shape, View, facts, kinds, shape_of, starts, views
 from slangdiff.lower.ports import Port, Routine
 from slangdiff.sema import tree
-from slangdiff.sema.symbols import FunctionRef, Mode, Slot
+from slangdiff.sema.symbols import FunctionRef, Mode, Slot, Variable
 
 _SIGNS = {"+": "plus", "-": "minus", "*": "times", "/": "over", "=": "equals", "<": "less", ">": "greater"}
 
@@ -23,6 +23,13 @@ def identifier(name: str) -> str:
     if operator := re.search(r"\boperator(\W+)", name):
         name = name.replace(operator[0], "_".join(["operator", *(_SIGNS.get(sign, "") for sign in operator[1]), ""]))
     return re.sub(r"[\W_]+", "_", name).strip("_") or "function"
+
+
+def _only_result(block: tree.Block) -> Variable | None:
+    """The variable that every `return` gives, if there is one and the outermost block declares it."""
+    values = [node.value for node in tree.walk(block) if isinstance(node, tree.Return)]
+    given = {value.variable if isinstance(value, tree.Local) else None for value in values}
+    return next((x.variable for x in block.statements if isinstance(x, tree.Declare) and given == {x.variable}), None)
 
 
 class Draft:
@@ -50,9 +57,21 @@ class Draft:
         else:
             cell = Cell(slot.name, None, 0)
             cell.slots = {path: x.slot for path, x in received.items() if isinstance(x, View)}
+        if slot.direction == "out":
+            cx.blank |= dict.fromkeys(cell.slots.values(), cx.builder.block)
         zeros = cx.zeros({path: kind for path, kind in shape.items() if path not in received})
         cx.set(cell, dict(sorted((zeros | received).items())))
         return cell
+
+    def add_input(self, slot: Slot) -> Leaves:
+        """One more parameter, after the others."""
+        shape = self.cx.layout.empty(slot.type, self.cx.span)
+        received = ports.receive(Port(slot.name, "in", shape, shape))
+        self.slots = [*self.slots, slot]
+        self.shapes.append(shape)
+        self.received.append(received)
+        self.cells.append(self._cell(slot, shape, received))
+        return received
 
     def run(self, body: tree.Body) -> None:
         cx = self.cx
@@ -62,6 +81,8 @@ class Draft:
             cell.no_diff = variable.no_diff
             if slot.direction == "in":
                 self._copy_written(cell, cx.summary.writes.get(variable, ()))
+        if cx.result.slots and not cx.flow.exits(body.block).falls:
+            cx.returned = _only_result(body.block)
         unset = cx.get(cx.result)
         cx.set(cx.result, {})
         with jumps.landing(cx, None, "returned"):
@@ -83,10 +104,15 @@ class Draft:
         """Make the body a call, with the same parameters."""
         cx = self.cx
         reusable = {slot for cell in self.cells for slot in cell.slots.values()}
-        outputs = derivatives.invoke(cx, ref, modes, [cx.get(cell) for cell in self.cells[1:]], reusable, wrt=wrt)
+        result, *arguments = map(cx.get, self.cells)
+        outputs = derivatives.invoke(cx, ref, modes, arguments, reusable, wrt=wrt, into=result)
+        self.give([pairs.without_shadows(output) for output in outputs])
+
+    def give(self, outputs: Sequence[Leaves]) -> None:
+        """Assign every port that is written."""
         for slot, cell, output in zip(self.slots, self.cells, outputs, strict=True):
             if slot.direction != "in":
-                places.write(cx, places.whole(cell, slot.type), output)
+                places.write(self.cx, places.whole(cell, slot.type), output)
 
     def finish(self, name: str, span: Span) -> Routine:
         cx = self.cx

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -11,19 +10,21 @@ from slangdiff.errors import CompileError
 from slangdiff.ir import nodes as ir
 from slangdiff.ir import signature as outside
 from slangdiff.ir.nodes import DYNAMIC, Space
-from slangdiff.lower import expressions, places, ports
-from slangdiff.lower.context import Context, Uses
+from slangdiff.lower import constants, expressions, places, ports, tensors
+from slangdiff.lower.context import Context
 from slangdiff.lower.derivatives import slots_of
 from slangdiff.lower.functions import Draft, identifier
 from slangdiff.lower.layout import with_axes
-from slangdiff.lower.leaves import Buffer, Leaves, Shape, View, facts, kinds, name_at, views
+from slangdiff.lower.leaves import Buffer, Leaves, Shape, View, facts, kinds, name_at, under, views
 from slangdiff.lower.ports import Routine
 from slangdiff.sema import tree
 from slangdiff.sema.symbols import GlobalRef, Signature, Slot
-from slangdiff.sema.types import Type
+from slangdiff.sema.types import UINT, BufferType, StructType, Type, VectorType
 
 if TYPE_CHECKING:
     from slangdiff.lower.lowering import Lowering
+
+POSITION = VectorType(UINT, 3)
 
 
 @dataclass(eq=False)
@@ -34,6 +35,7 @@ class Storage:
     exported: list[outside.Global] = field(default_factory=list)  # what the host must bind
     initializer: Routine | None = None  # of a static
     ref: GlobalRef | None = None
+    tensors: dict[outside.Tensor, StructType] = field(default_factory=dict)
 
 
 class Globals:
@@ -47,6 +49,7 @@ class Globals:
         self._parameters: dict[tuple[str, Type], Storage] = {}
         self._unfinished: set[GlobalRef] = set()
         self.inputs: set[ir.Slot] = set()  # the slots of buffers that are only read
+        self.positions: dict[str, Storage] = {}
 
     def use(self, cx: Context, ref: GlobalRef) -> Leaves:
         if ref not in self._known:
@@ -69,10 +72,17 @@ class Globals:
             self._parameters[name, type_] = self._buffers(name, type_, span)
         return self._parameters[name, type_]
 
+    def position(self, cx: Context, name: str) -> Leaves:
+        """Such as `cudaThreadIdx`: a static that an export sets from a parameter."""
+        if name not in self.positions:
+            self.positions[name] = Storage(_slots(name, self._layout.empty(POSITION, cx.span), Space.STATIC))
+        cx.uses.storage[self.positions[name]] = None
+        return places.read(cx, places.Place(self.positions[name].leaves, POSITION))
+
     def _create(self, ref: GlobalRef, span: Span) -> Storage:
         variable, type_ = ref.variable, self._program.global_type(ref)
         if variable.storage == "groupshared":
-            raise self._program.unsupported("`groupshared`", span)
+            return Storage(_slots(identifier(str(ref)), self._layout.full(type_, span), Space.SHARED), ref=ref)
         if variable.storage == "uniform":
             return self._uniform(ref, type_, span)
         self._layout.empty(type_, span)
@@ -82,8 +92,8 @@ class Globals:
             return Storage(value)
         routine = self._initializer(ref, type_, node)
         shape, name = routine.ports[0].shape, identifier(str(ref))
-        if variable.storage == "const" and _is_closed(routine.uses):
-            return Storage(_computed(routine, name))
+        if variable.storage == "const" and (value := constants.computed(routine, name)) is not None:
+            return Storage(value)
         if variable.storage == "static":
             shape = self._layout.full(type_, span) | shape
         is_zero = isinstance(node, tree.Zero) and not facts(shape)
@@ -95,11 +105,20 @@ class Globals:
         leaves = _slots(identifier(name), self._layout.full(type_, span), Space.UNIFORM)
         if slots := tuple(view.slot for view in views(leaves)):
             storage.exported.insert(0, outside.Global((name,), self._layout.data_type(type_, span), slots))
-        return Storage(leaves | storage.leaves, storage.exported, ref=ref)
+        return Storage(leaves | storage.leaves, storage.exported, ref=ref, tensors=storage.tensors)
 
     def _buffers(self, name: str, type_: Type, span: Span) -> Storage:
         storage = Storage({})
         for path, names, buffer in self._layout.buffers(type_, self._layout.full(type_, span), span):
+            if isinstance(buffer, StructType):
+                leaves, tensor = tensors.given(
+                    self._layout, buffer, (name, *names), name_at(identifier(name), path), span
+                )
+                storage.leaves |= under(leaves, *path)
+                storage.exported += filter(None, (tensor.values, tensor.diff, tensor.layout))
+                storage.tensors[tensor] = buffer
+                continue
+            assert isinstance(buffer, BufferType)
             data_type = self._layout.data_type(buffer, span)
             shape = with_axes(self._layout.stored(buffer.element, span), (DYNAMIC,))
             leaves = _slots(name_at(identifier(name), path), shape, Space.BUFFER)
@@ -125,7 +144,7 @@ class Globals:
         cx = Context(self._lowering, node.span, ref.bindings)
         cx.differentiable = False
         draft = Draft(cx, slots_of(Signature((), Slot("", type_))), [{}])
-        places.write(cx, places.whole(cx.result, type_), expressions.evaluate(cx, node))
+        draft.give([expressions.evaluate(cx, node)])
         routine = draft.finish(f"initial_{ref}", node.span)
         routine.function.opaque = True
         return routine
@@ -134,34 +153,6 @@ class Globals:
 def _slots(name: str, shape: Shape, space: Space) -> Leaves:
     slots = {path: ir.Slot(x.type, name_at(name, path), x.axes, space) for path, x in sorted(kinds(shape).items())}
     return {**{path: View(slot) for path, slot in slots.items()}, **facts(shape)}
-
-
-def _is_closed(uses: Uses) -> bool:
-    """Whether a function depends on nothing that is only known at run time."""
-    pending, seen = [uses], {uses}
-    while pending:
-        current = pending.pop()
-        if current.storage or current.differentiates:
-            return False
-        pending += current.callees.keys() - seen
-        seen.update(current.callees)
-    return True
-
-
-def _computed(routine: Routine, name: str) -> Leaves:
-    """Run the initialiser of a constant."""
-    from slangdiff.ir.interpreter import interpret  # most programs never pay for the import
-
-    port = routine.ports[0]
-    tables = {path: [kind.type.convert(0)] * math.prod(kind.axes) for path, kind in port.taken}
-    numbers = iter(interpret(routine.function, list(tables.values())))
-    value: Leaves = {**facts(port.shape)}
-    for path, kind in port.kinds:
-        if kind.axes:
-            value[path] = View(ir.Slot(kind.type, name_at(name, path), kind.axes, Space.CONSTANT, tuple(tables[path])))
-        else:
-            value[path] = ir.const(kind.type, next(numbers))
-    return value
 
 
 def initialise(cx: Context, storage: Storage) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
     from slangdiff.sema.program import Program
 
 _SCALARS = {scalar.name.lower(): scalar for scalar in Scalar}
+
+_MOST_LEAVES = 1 << 16
 
 # How a buffer stores an interface value.
 HEADER: Step = (0, "header")
@@ -192,14 +195,22 @@ class Layout:
             for step, member in self.members(type_):
                 if not _is_lacking(member):
                     shape |= under(self._shape(member, span, enclosing), step)
+                    self._limit(len(shape), type_, span)
         elif types.is_dynamic(type_):
             shape = {(TAG,): Kind(I32), **holding(NOTHING)}
             for variant, inner in self._variants(type_, enclosing):
                 shape.update(holding(variant))
                 shape |= under(self._shape(variant.type, span, inner), variant_step(variant))
+                self._limit(len(shape), type_, span)
         elif not isinstance(type_, BufferType | types.SpecialType):
+            self._limit(math.prod(grid(type_)), type_, span)
             shape = dict.fromkeys(components(type_), Kind(self.scalar(type_, span)))
         return shape
+
+    def _limit(self, leaves: int, type_: Type, span: Span) -> None:
+        if leaves > _MOST_LEAVES:
+            cause = f"it has more than {_MOST_LEAVES} separate scalars, and each becomes a variable"
+            raise CompileError([error(f"`{type_}` is too large", span, cause, "keep repeated parts in arrays")])
 
     def _variants(self, type_: Type, enclosing: tuple[Type, ...] | None) -> Iterator[tuple[Variant, tuple[Type, ...]]]:
         if enclosing is not None:
@@ -220,6 +231,11 @@ class Layout:
                 return outside.ArrayType(self.data_type(type_.element, span, packed, enclosing), size(type_.count))
             case BufferType() if not packed:
                 return outside.BufferType(self.data_type(type_.element, span, True), type_.writable)
+            case StructType() if is_tensor(type_) and not packed:
+                element, rank = type_.arguments[0], type_.arguments[-1]
+                stored = self.data_type(types.as_type(element), span, True)
+                name = f"{type_.decl.name}<{element}{f', {rank}' * isinstance(rank, int)}>"
+                return outside.TensorType(stored, True, name, rank if isinstance(rank, int) else None)
             case StructType():
                 members = [(name, x) for (_, name), x in self.members(type_) if packed or not _is_lacking(x)]
                 converted = [(name, self.data_type(x, span, packed, enclosing)) for name, x in members]
@@ -232,19 +248,19 @@ class Layout:
                 words = [(name, outside.ArrayType(U32, count)) for (_, name), count in self._words(type_, span)]
                 return outside.StructType(str(type_), tuple(words))
             case _ if types.is_dynamic(type_):
-                variants = self._variants(type_, enclosing)
+                variants = list(self._variants(type_, enclosing))
                 payloads = [(str(x.type), self.data_type(x.type, span, packed, inner)) for x, inner in variants]
-                return outside.StructType(str(type_), ((TAG[1], I32), *payloads))
+                return outside.StructType(str(type_), ((TAG[1], I32), *payloads), tuple(x.id for x, _ in variants))
             case _:
                 return self.scalar(type_, span)
 
-    def buffers(self, type_: Type, shape: Shape, span: Span) -> Iterator[tuple[Path, outside.Path, BufferType]]:
-        """Each buffer in a value: its path, the names on the way to it, and its type."""
+    def buffers(self, type_: Type, shape: Shape, span: Span) -> Iterator[tuple[Path, outside.Path, Type]]:
+        """Each buffer and tensor in a value: its path, the names on the way to it, and its type."""
         parts: list[tuple[Step, str, Type]] = []
-        if isinstance(type_, BufferType):
+        if isinstance(type_, BufferType) or is_tensor(type_):
             yield (), (), type_
         elif isinstance(type_, ArrayType) and any(self.buffers(type_.element, shape, span)):
-            raise self.program.unsupported("an array of buffers", span)
+            raise self.program.unsupported("an array of buffers or tensors", span)
         elif isinstance(type_, StructType):
             parts = [(step, step[1], member) for step, member in self.members(type_)]
         elif types.is_dynamic(type_):
@@ -252,6 +268,10 @@ class Layout:
         for step, name, member in parts:
             for path, names, buffer in self.buffers(member, part(shape, step), span):
                 yield (step, *path), (name, *names), buffer
+
+
+def is_tensor(type_: Type) -> bool:
+    return isinstance(type_, StructType) and type_.decl.is_prelude and type_.decl.has("__tensor")
 
 
 def _is_lacking(type_: Type) -> bool:

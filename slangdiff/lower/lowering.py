@@ -13,7 +13,7 @@ from slangdiff.diagnostics import Span, error
 from slangdiff.errors import CompileError
 from slangdiff.ir import nodes as ir
 from slangdiff.ir.signature import Export
-from slangdiff.lower import exports
+from slangdiff.lower import exports, pointers
 from slangdiff.lower.context import Context
 from slangdiff.lower.derivatives import IR_MODES, slots_of
 from slangdiff.lower.flow import Flow
@@ -23,6 +23,7 @@ from slangdiff.lower.layout import Layout
 from slangdiff.lower.leaves import Shape
 from slangdiff.lower.ports import Routine
 from slangdiff.lower.rules import Adapters, transparent
+from slangdiff.lower.tensors import Pairs
 from slangdiff.sema.symbols import FunctionRef, Level, Mode
 from slangdiff.syntax.limits import INSTANTIATION_DEPTH, INSTANTIATIONS, deep_recursion
 
@@ -76,8 +77,11 @@ class Lowering:
             self._refuse_endless(key, ref, span)
             self._unfinished[key] = ref, span
             try:
-                self._routines[key] = self._derived(ref, modes, shapes) if modes else self._plain(ref, shapes)
+                routine = self._derived(ref, modes, shapes) if modes else self._plain(ref, shapes)
+                self._routines[key] = routine  # its custom derivative may call it
+                self._routines[key] = routine if modes else pointers.with_shadows(self, ref, shapes, routine)
             except CompileError as failure:
+                self._routines.pop(key, None)
                 raise _outside_prelude(failure, span) from None
             finally:
                 del self._unfinished[key]
@@ -104,6 +108,7 @@ class Lowering:
     def _plain(self, ref: FunctionRef, shapes: Sequence[Shape]) -> Routine:
         source = ref.function
         cx = Context(self, source.span, ref.bindings)
+        cx.uses.source = source
         cx.differentiable = not source.has("TreatAsDifferentiable") and any(self.uses_body(ref, x) for x in IR_MODES)
         draft = Draft(cx, slots_of(self.program.signature(ref)), shapes)
         draft.run(self.program.body(source))
@@ -129,12 +134,12 @@ class Lowering:
         return is_special or program.primal_substitute(ref) is not None
 
     def derivative(
-        self, function: ir.Function, mode: ir.Mode, inputs: tuple[int, ...], outputs: tuple[int, ...]
+        self, function: ir.Function, mode: ir.Mode, inputs: tuple[int, ...], outputs: tuple[int, ...], buffers: Pairs
     ) -> ir.Function:
-        key = ir.Derivative(function, mode, inputs, outputs)
+        key = ir.Derivative(function, mode, inputs, outputs, buffers)
         if key not in self._derivatives:
             of = transparent(function) if function.opaque else function
-            self._derivatives[key] = ir.declare(ir.Derivative(of, mode, inputs, outputs))
+            self._derivatives[key] = ir.declare(replace(key, of=of))
         return self._derivatives[key]
 
 

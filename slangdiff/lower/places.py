@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from slangdiff.ir.builder import named
-from slangdiff.ir.nodes import FALSE, TRUE, Const, Space, Value, const
+from slangdiff.ir.nodes import FALSE, TRUE, Const, Space, Value, Var, const
 from slangdiff.ir.types import I32, Scalar
 from slangdiff.lower import bytewise
 from slangdiff.lower.context import Context
@@ -35,6 +35,7 @@ from slangdiff.lower.leaves import (
     starts,
     under,
 )
+from slangdiff.lower.pairs import without_shadows
 from slangdiff.sema.types import ArrayType, BufferType, MatrixType, Type
 
 Option = tuple[Value, tuple[Path, ...]]  # a condition, and the components that are meant if it holds
@@ -70,7 +71,7 @@ def whole(cell: Cell, type_: Type) -> Place:
 
 
 def index(cx: Context, base: Place, position: Value, type_: Type) -> Place:
-    position = _as_index(cx, position)
+    position = as_index(cx, position)
     if isinstance(base.type, BufferType):
         return Place(buffer_of(cx, read(cx, base)).leaves, type_, indices=(position,), in_buffer=True)
     if isinstance(base.type, ArrayType):
@@ -91,8 +92,11 @@ def _both(cx: Context, first: Value, second: Value) -> Value:
     return second if first is TRUE else first if second is TRUE else cx.builder.apply("and", first, second)
 
 
-def _as_index(cx: Context, position: Value) -> Value:
+def as_index(cx: Context, position: Value) -> Value:
     builder = cx.builder
+    origin = position.origin if isinstance(position, Var) else None
+    if origin and origin.op.name == "cast" and origin.args[0].type is I32 and position.type.bits >= 32:
+        return origin.args[0]  # such as the counter of a loop over a `uint`
     if position.type.bits == 64:
         position = builder.apply("min", builder.cast(position, Scalar.U64), I32.highest)
     return builder.cast(position, I32)
@@ -199,12 +203,12 @@ def _set(cx: Context, cell: Cell, old: Leaves, new: Leaves) -> None:
 
 
 def _write_global(cx: Context, targets: Leaves, value: Leaves) -> None:
-    if not facts(value).items() <= facts(targets).items():
+    if not facts(without_shadows(value)).items() <= facts(targets).items():
         raise cx.unsupported("assigning a buffer, or a value that holds its own type, to a global")
     sources: dict[Path, Data] = data(_apart(cx, value, targets))
     for path, target in targets.items():
         if isinstance(target, View):
-            if target.slot.space not in (Space.STATIC, Space.BUFFER):
+            if target.slot.space not in (Space.STATIC, Space.SHARED, Space.BUFFER):
                 raise cx.unsupported("assigning to a uniform")
             cx.copy(target, sources.get(path, const(target.type, 0)))
 

@@ -46,12 +46,14 @@ class Adapters:
 
     def rules(self) -> ir.Rules:
         substitute = self.program.primal_substitute(self.ref)
+        taken = [(port, kind) for port in self.routine.ports for _, kind in port.taken]
         return ir.Rules(
             self.activity.inputs,
             self.activity.outputs,
             self._rule("forward", substitute is not None),
             self._rule("backward", substitute is not None),
             self._lazy(self._substitute, substitute, self.routine.ports) if substitute else None,
+            tuple(k for k, (port, kind) in enumerate(taken) if kind.axes and port.direction != "in"),
         )
 
     def _rule(self, mode: Mode, has_substitute: bool) -> Rule | None:
@@ -111,6 +113,8 @@ class Adapters:
             return function
 
         self.routine.uses.rules.append(rule)
+        if adapt == self._substitute:
+            self.routine.uses.substitute = rule
         return rule
 
     def _deliver(self, cx: Context, custom: FunctionRef, port: Port, target: Leaves, value: Leaves) -> None:
@@ -140,8 +144,6 @@ class Adapters:
         if not slot.differentiability or not pair:
             return pair, {}
         value, differential = pairs.split(pair)
-        if slot.differentiability == "pointer":
-            return pairs.with_shadow(cx, slot.type, value, differential), {}
         return value, pairs.rates_of(cx, slot.type, value, differential)
 
     def _backward(self, cx: Context, custom: FunctionRef, received: list[Leaves]) -> list[Leaves]:

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from slangdiff.codegen.abi import Key, Role
-from slangdiff.errors import ArgumentError, Error
-from slangdiff.ir.signature import VOID, BufferType, DataType, Export, Field, Path, StructType, fields
+from slangdiff.errors import ArgumentError, CompileError, Error
+from slangdiff.ir.signature import VOID, BufferType, DataType, Export, Field, Global, Path, StructType, fields
 from slangdiff.runtime.buffers import Buffer
 from slangdiff.runtime.memory import Array, is_resident
+from slangdiff.runtime.tensors import TensorBinder, unpair
 from slangdiff.runtime.values import (
     STORED,
     as_array,
@@ -38,6 +39,7 @@ class Arguments:
     # What a pullback saved of the buffers, and which of them the primal went on to write.
     snapshots: dict[Path, Buffer] = field(default_factory=dict)
     overwritten: frozenset[Path] = frozenset()
+    block: tuple[int, int, int] | None = None  # the threads in a group, if the caller chooses them
 
     def fork(self) -> Arguments:
         """The same arguments, to which more can be added."""
@@ -55,9 +57,13 @@ class Binder:
         self.inputs = [port for port in export.ports if port.is_input and port.parameter.name in self.parameters]
         self.outputs = [port for port in export.ports if port.is_output]
         self.differentiable = [port.field.path for port in self.inputs if port.differentiable]
-        self.globals = export.globals
-        self.buffers = {x.path: x.type for x in export.globals if isinstance(x.type, BufferType)}
+        self.tensors = [TensorBinder(export, tensor) for tensor in export.tensors]
+        self.differentiable += [path for tensor in self.tensors for path in tensor.differentiable]
+        self.globals = _plain_globals(export)
+        self.buffers = {x.path: x.type for x in self.globals if isinstance(x.type, BufferType)}
         self.uniforms = {part.path: part for x in export.globals for part in fields(x.type, x.path)}
+        self.wholes = {part.path: part for tensor in self.tensors for part in tensor.parts}  # no axis is the batch's
+        self.uniforms |= self.wholes
         self.fields = self.uniforms | {port.field.path: port.field for port in export.ports}
         self._names = dict.fromkeys([*self.parameters, *(x.path[0] for x in export.globals), *other_globals])
         self._written_only = {p.name for p in export.parameters if p.direction == "out"}
@@ -108,16 +114,33 @@ class Binder:
                 bound.buffers[variable.path] = given
             for path, type, value in split(given, variable.type, variable.path, partial=True):
                 bound.arrays["input", path] = self._array(value, type, path, "input")
+        for tensor in self.tensors:
+            given, derivatives = unpair(look_up(values, tensor.path))
+            if given is not None:
+                for path, type, value in _split_tensor(given, tensor, "input"):
+                    bound.arrays["input", path] = self._array(value, type, path, "input")
+                tensor.complete(bound, given, derivatives)
+            elif tensor.path[0] in self.parameters:
+                raise ArgumentError(f"{title(tensor.path)} has type {tensor.type}, so it wants an array, but got None")
         return bound
 
+    def _split(self, values: Mapping[str, Any], name: str, role: str) -> list[tuple[Path, DataType, Any]]:
+        """The fields of `values[name]` that are given, those of its tensors included."""
+        parameter = self.parameters.get(name)
+        parts = split(values[name], parameter.type, (name,), role, partial=True) if parameter else []
+        for tensor in (tensor for tensor in self.tensors if tensor.path[0] == name):
+            parts += _split_tensor(look_up(values, tensor.path), tensor, role)
+        return parts
+
     def add_tangents(self, bound: Arguments, tangents: Any) -> None:
-        for name, given in self.unpack({} if tangents is None else tangents, "tangent").items():
-            if given is not None and name not in self.parameters:
+        values = self.unpack({} if tangents is None else tangents, "tangent")
+        for name, given in values.items():
+            if given is not None and name not in self.parameters and name not in self._selections:
                 raise ArgumentError(f"`{name}` is a global, which is not differentiable, so it takes no tangent")
-            parts = () if given is None else split(given, self.parameters[name].type, (name,), "tangent", partial=True)
-            for path, type, value in parts:
+            for path, type, value in self._split(values, name, "tangent"):
                 if path in self._all:
                     bound.arrays["tangent", path] = self._array(value, type, path, "tangent")
+                    _check_whole(bound, path, path in self.wholes)
                 elif np.any(value.get() if is_resident(value) else value):
                     raise ArgumentError(f"{title(path)} is not differentiable, so its tangent must be zero or left out")
 
@@ -140,11 +163,11 @@ class Binder:
     def add_out(self, bound: Arguments, out: Any, wrt: Collection[Path]) -> None:
         if not isinstance(out, Mapping):
             raise ArgumentError(f"`out` must be a dict of arrays by name, but got {describe(out)}")
-        for name, given in out.items():
+        for name in out:
             if (name,) not in wrt and not any(path[0] == name for path in wrt):
                 wanted = dict.fromkeys(path[0] for path in self.differentiable if path in wrt)
                 raise unknown_name(name, wanted, "`out` does not match this call, which has no gradient", "gradients")
-            for path, _, array in split(given, self.parameters[name].type, (name,), "out", partial=True):
+            for path, _, array in self._split(out, name, "out"):
                 if path in wrt:
                     _check_out(array, bound.arrays["input", path].shape, path)
                     bound.out["gradient", path] = array
@@ -168,7 +191,9 @@ class Binder:
         results = [nested.get(result.name, {}) for result in self.results]
         return tuple(results) if len(results) > 1 else results[0] if results else None
 
-    def _not_differentiable(self, prefix: Path) -> ArgumentError:
+    def _not_differentiable(self, prefix: Path) -> Error:
+        if lost := [x.tensor.losses for x in self.tensors if x.path[: len(prefix)] == prefix and x.tensor.losses]:
+            return CompileError(lost[0])
         name = ".".join(prefix)
         known = dict.fromkeys(".".join(path[: len(prefix)]) for path in self.differentiable)
         if (len(prefix) == 1 and name in self._names) or any(path[: len(prefix)] == prefix for path in self.fields):
@@ -186,10 +211,27 @@ class Binder:
         return array
 
 
+def _plain_globals(export: Export) -> list[Global]:
+    parts = [part for x in export.tensors for part in (x.values, x.diff, x.layout)]
+    return [variable for variable in export.globals if not any(variable is part for part in parts)]
+
+
+def _split_tensor(value: Any, tensor: TensorBinder, role: str) -> list[tuple[Path, DataType, Any]]:
+    parts = split(value, tensor.type.element, tensor.path, role, partial=role != "input")
+    return [(path, tensor.type if path == tensor.path else type, part) for path, type, part in parts]
+
+
+def _check_whole(bound: Arguments, path: Path, is_tensor: bool) -> None:
+    """The tangent of a tensor is one number, or has the tensor's shape."""
+    given, wanted = bound.arrays["tangent", path], bound.arrays.get(("input", path))
+    if is_tensor and wanted is not None and given.shape != wanted.shape and any(given.strides):
+        raise ArgumentError(f"{title(path, 'tangent')} wants the shape {wanted.shape}, but got {given.shape}")
+
+
 def _refuse_hidden_globals(export: Export) -> None:
     """The buffers in a parameter count as globals, but any other global of that name could not be told from it."""
     types = {parameter.name: parameter.type for parameter in export.parameters}
-    paths = [variable.path for variable in export.globals]
+    paths = [variable.path for variable in (*_plain_globals(export), *(x.values for x in export.tensors))]
     for name, *rest in paths:
         type = types.get(name)
         for member in rest:

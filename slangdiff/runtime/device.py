@@ -19,6 +19,8 @@ Launcher = Callable[[Sequence[Any], int], None]
 
 def written_arguments(kernel: Kernel) -> set[Argument]:
     """A writable buffer is among them only if the kernel has a store to it."""
+    if kernel.source is not None:
+        return {x for x in kernel.arguments if x.written}
     slots = effects.of_function(kernel.function).writes & kernel.placements.keys()
     stored = {kernel.placements[slot].argument for slot in slots}
     return {x for x in kernel.arguments if x.written and (x.role != "buffer" or x in stored)}
@@ -28,10 +30,15 @@ class Device(ABC):
     name: str
     groups: int  # how many keep it busy
     stack_bytes: int | None = None  # for the private arrays of a whole group, where overrunning it would crash
+    renders = False  # whether `launcher` can do with the text from `render` and no IR, which lets kernels be cached
+    sums_in_copies = False  # its groups are so few that each can have a copy of a tensor's gradient
 
     @abstractmethod
     def layouts(self, preference: Preference, tiny: bool) -> list[Layout]:
         """The best first, then ever smaller groups. A `tiny` kernel runs too briefly to repay a longer build."""
+
+    def render(self, kernel: Kernel) -> str:
+        raise NotImplementedError
 
     @abstractmethod
     def launcher(self, kernel: Kernel) -> Launcher:

@@ -10,6 +10,7 @@ from slangdiff.runtime.device import Device, Launcher, Layout, Preference
 class InterpreterDevice(Device):
     name = "interpreter"
     groups = 16
+    sums_in_copies = True
 
     def layouts(self, preference: Preference, tiny: bool) -> list[Layout]:
         return [("items", 1)]

@@ -6,18 +6,24 @@ import math
 
 import numpy as np
 
+from slangdiff.errors import ArgumentError
 from slangdiff.ir.signature import Field, Level, Path
 from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.memory import Array, Memory, Shape
 from slangdiff.runtime.runner import Runner
-from slangdiff.runtime.values import STORED
+from slangdiff.runtime.values import STORED, title
 
 Blocks = dict[tuple[Path, Path], Array]  # by input and output; each has the shape batch + output + input
 
 
 def jacobian_blocks(runner: Runner, bound: Arguments, wrt: frozenset[Path], memory: Memory) -> Blocks:
     binder = runner.binder
+    if tensors := sorted(wrt & binder.wholes.keys()):
+        raise ArgumentError(
+            f"`jacobian` would give every element of the batch a derivative for all of the tensor {title(tensors[0])}: "
+            "leave it out with `wrt`, or use `vjp`"
+        )
     leads = plans.batch_shapes(binder, {key: array.shape for key, array in bound.arrays.items()})
     batch = plans.broadcast(binder, "primal", leads)
     inputs = [binder.fields[path] for path in binder.differentiable if path in wrt]

@@ -82,6 +82,8 @@ def open_device(where: cl.Device | cl.Context | cl.CommandQueue) -> OpenCLDevice
 
 
 class OpenCLDevice(Device):
+    renders = True
+
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
         self.context = queue.context
@@ -89,7 +91,7 @@ class OpenCLDevice(Device):
         self.name = describe(device)
         self.groups = _GROUPS_PER_UNIT * device.max_compute_units
         self.has_doubles = has_doubles(device)
-        self._is_cpu = kind(device) == "CPU"
+        self._is_cpu = self.sums_in_copies = kind(device) == "CPU"
         # Other CPU drivers may work on a copy of memory that is not aligned to their liking.
         self._writes_in_place = self._is_cpu and device.platform.name == "Portable Computing Language"
         self._lock = threading.Lock()
@@ -111,12 +113,15 @@ class OpenCLDevice(Device):
         """Two registers' worth: one alone leaves the processor waiting on each step of a chain."""
         return max(2 * int(self._device.native_vector_width_float), _LANE_WIDTHS[-1])
 
-    def launcher(self, kernel: Kernel) -> Launcher:
+    def render(self, kernel: Kernel) -> str:
         from slangdiff.codegen.render import render_kernel
 
         if not self.has_doubles and _uses_doubles(kernel):
             raise DeviceError(f"`{kernel.name}` uses `double`, which {self.name} lacks: choose another device")
-        built = self.build(render_kernel(kernel, target="opencl"), kernel.name)
+        return render_kernel(kernel, target="opencl")
+
+    def launcher(self, kernel: Kernel) -> Launcher:
+        built = self.build(kernel.source or self.render(kernel), kernel.name)
         built.set_scalar_arg_dtypes([None if argument.is_array else np.int32 for argument in kernel.arguments])
         local_size = kernel.group_size if kernel.schedule == "items" else 1
         written = written_arguments(kernel)

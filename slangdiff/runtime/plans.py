@@ -12,7 +12,7 @@ import numpy as np
 from slangdiff.codegen.abi import Argument, Kernel, Key, Request, Task
 from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.signature import Path
-from slangdiff.ir.types import I32
+from slangdiff.ir.types import F32, I32
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.device import Device, Layout, written_arguments
 from slangdiff.runtime.memory import DType, Shape
@@ -20,6 +20,7 @@ from slangdiff.runtime.values import STORED, title
 
 _MOST_ROUNDS = 256  # terms that a thread adds up in single precision
 _PARTIAL_BYTES = 16 << 20
+_BYTES_PER_ELEMENT = 8
 _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the last group runs past the end
 
 
@@ -27,7 +28,7 @@ _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the las
 class Step:
     """How a call comes by one of the kernel's arguments."""
 
-    source: Literal["read", "written", "summed", "number", "buffer", "length", "status"]
+    source: Literal["read", "written", "summed", "number", "buffer", "partial", "length", "status"]
     key: Key
     dtype: DType
     shape: Shape = ()  # as the kernel has it
@@ -46,7 +47,10 @@ class Plan:
 
 def batch_shapes(binder: Binder, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
     """The leading axes of each array."""
-    return {key: shape[: len(shape) - len(binder.fields[key[1]].shape)] for key, shape in shapes.items()}
+    return {
+        key: () if key[1] in binder.wholes else shape[: len(shape) - len(binder.fields[key[1]].shape)]
+        for key, shape in shapes.items()
+    }
 
 
 def broadcast(binder: Binder, task: Task, leads: Mapping[Key, Shape]) -> Shape:
@@ -113,11 +117,13 @@ def fit_kernel(build: Callable[[Request], Kernel], request: Request, device: Dev
 
 def make_plan(kernel: Kernel, device: Device, batch: Shape, shapes: Mapping[Key, Shape]) -> Plan:
     """For a dispatch, `batch` is the threads along z, y and x."""
+    if kernel.block:
+        batch = tuple(_ceiling(threads, size) * size for threads, size in zip(batch, kernel.block[::-1], strict=True))
     count = math.prod(batch)
     widest = max((math.prod(x.shape) for x in kernel.arguments if not x.shared), default=1)
     if count * widest > _MOST_SCALARS:
         raise ArgumentError(f"a batch of {count:,} is too large for one call: the most is {_MOST_SCALARS // widest:,}")
-    rounds = _rounds(kernel, device, count)
+    rounds = 1 if kernel.block else _rounds(kernel, device, count)
     groups = _ceiling(count, rounds * kernel.group_size)
     *_, height, width = (1, 1, *batch)
     numbers = {"count": count, "rounds": rounds, "width": width, "height": height}
@@ -143,6 +149,8 @@ def _step(argument: Argument, batch: Shape, groups: int, shapes: Mapping[Key, Sh
             if argument.shared:
                 return Step("summed", key, dtype, (1 if argument.atomic else groups, *final), final)
             return Step("written", key, dtype, expanded(final), final)
+        case "buffer" if argument.shape:
+            return Step("partial", key, dtype, (groups, *argument.shape))
         case "buffer" | "length" | "status":
             return Step(role, key, dtype, argument.shape)
         case _:
@@ -155,11 +163,29 @@ def _rounds(kernel: Kernel, device: Device, count: int) -> int:
     sums = [
         x for x in kernel.arguments if x.shared and x.written and not x.atomic and x.role not in ("buffer", "status")
     ]
+    copies = [x for x in kernel.arguments if x.role == "buffer" and x.shape]
+    sums += copies
     if not sums:
         return rounds
     group_bytes = sum(math.prod(x.shape) * x.scalar.size for x in sums)
     most_groups = max(_PARTIAL_BYTES // max(group_bytes, 1), 1)
+    if copies:  # clearing and summing them must not cost more than the batch does
+        most_groups = min(most_groups, max(_fewest_groups(device), _BYTES_PER_ELEMENT * count // group_bytes))
     return max(min(rounds, _MOST_ROUNDS), _ceiling(runs, most_groups))
+
+
+def _fewest_groups(device: Device) -> int:
+    return max(device.groups // 16, 1)
+
+
+def capacities(tensors: Mapping[Path, int], device: Device) -> frozenset[tuple[Path, int]]:
+    """The small ones among these tensors. With a copy for each group, their sums are the same each time."""
+    room, chosen = _PARTIAL_BYTES // _fewest_groups(device) // F32.size, []
+    for path, capacity in sorted(tensors.items(), key=lambda item: item[1]):
+        if 0 < capacity <= room:
+            room -= capacity
+            chosen.append((path, capacity))
+    return frozenset(chosen)
 
 
 def _ceiling(top: int, bottom: int) -> int:

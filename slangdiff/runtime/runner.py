@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,13 @@ from slangdiff.errors import ArgumentError, DeviceError, Error
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Trap
 from slangdiff.ir.signature import Export, Path
-from slangdiff.runtime import plans, selection
+from slangdiff.runtime import cache, plans, selection
 from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.device import Device, Launcher, Preference
 from slangdiff.runtime.memory import HOST, Array, Memory, Shape, is_resident
 from slangdiff.runtime.plans import Plan
+from slangdiff.runtime.tensors import Staging, add_partial_sums
 from slangdiff.runtime.values import STORED, title
 
 _MOST_PLANS = 256
@@ -56,6 +57,7 @@ class Runner:
         self.settings = settings
         self.binder = Binder(export, compilation.global_names, dispatched)
         self._plans: dict[object, Plan] = {}
+        self._kernels: dict[tuple[Device, Request], Kernel] = {}
         self._launchers: dict[tuple[Device, Kernel], Launcher] = {}
 
     def place(self, bound: Arguments) -> tuple[Device, Memory]:
@@ -72,14 +74,23 @@ class Runner:
     def run(self, task: Task, bound: Arguments, wrt: frozenset[Path] = frozenset(), grid: Shape = ()) -> Results:
         device, memory = self.place(bound)
         plan = self._plan(task, bound, wrt, grid, device)
-        buffers = self._stage(plan, bound, memory) if plan.buffers else {}
+        tensors = [Staging(tensor, task, bound, wrt, memory) for tensor in self.binder.tensors]
+        buffers = self._stage(plan, bound, memory, tensors) if plan.buffers else {}
         values = _values(plan, bound, buffers, memory)
         if plan.groups:
             self._launcher(device, plan.kernel)(values, plan.groups)
+        for step, partials in zip(plan.steps, values, strict=True) if tensors else ():
+            if step.source == "partial":
+                add_partial_sums(buffers[step.key[1]], partials, memory)
         for buffer in buffers.values():
             for commit in buffer.commits:
                 commit()
-        return Results(_collect(plan, values, bound, memory), plan.batch, memory)
+        arrays = _collect(plan, values, bound, memory)
+        for key, gradient in (item for tensor in tensors for item in tensor.gradients()):
+            arrays[key] = bound.out.get(key, gradient)
+            if arrays[key] is not gradient:
+                memory.assign(arrays[key], gradient)
+        return Results(arrays, plan.batch, memory)
 
     def plan(self, task: Task, bound: Arguments, wrt: frozenset[Path]) -> Plan:
         """What `run` would do. Only the shapes of the arrays matter."""
@@ -89,18 +100,22 @@ class Runner:
         """Copies of all that the primal reads, to be taken before it runs."""
         device, memory = self.place(bound)
         plan = self._plan("primal", bound, frozenset(), (), device)
+        tensors = [Staging(tensor, "primal", bound, frozenset(), memory) for tensor in self.binder.tensors]
+        unchanged = {tensor.path for tensor in self.binder.tensors if not plan.buffers.get(tensor.path)}
+        staged = self._stage(plan, bound, memory, tensors)
         return Arguments(
             {
                 key: memory.copy(array, array.shape, STORED[self.binder.fields[key[1]].scalar])
                 for key, array in bound.arrays.items()
             },
             bound.buffers,
-            snapshots={path: buffer.copy(memory) for path, buffer in self._stage(plan, bound, memory).items()},
+            snapshots={path: buffer.copy(memory) for path, buffer in staged.items() if path not in unchanged},
             overwritten=frozenset(path for path, written in plan.buffers.items() if written),
         )
 
     def _plan(self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device) -> Plan:
         signature = (task, wrt, grid, device, *bound.arrays, *[array.shape for array in bound.arrays.values()])
+        signature += (bound.block, *bound.buffers) if self.binder.tensors or bound.block else ()
         plan = self._plans.get(signature)
         if plan is None:
             if len(self._plans) >= _MOST_PLANS:
@@ -111,18 +126,27 @@ class Runner:
     def _new_plan(self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device) -> Plan:
         shapes = {key: array.shape for key, array in bound.arrays.items()}
         leads = plans.batch_shapes(self.binder, shapes)
-        batch = plans.broadcast(self.binder, task, leads) or grid
+        batch = plans.broadcast(self.binder, "dispatch" if grid else task, leads) or grid
         count = math.prod(batch)
-        request = plans.make_request(self.binder, task, leads, count, wrt)
-        layouts = device.layouts(self.settings.schedule, tiny=task == "dispatch" and count < _TINY_DISPATCH)
-        kernel = plans.fit_kernel(self._kernel, request, device, layouts)
+        request = replace(plans.make_request(self.binder, task, leads, count, wrt), block=bound.block)
+        if graded := [tensor for tensor in self.binder.tensors if tensor.is_graded(task, bound, wrt)]:
+            request = replace(request, graded=frozenset(tensor.path for tensor in graded))
+            if task != "fwd" and device.sums_in_copies and self.place(bound)[1] is HOST:
+                sizes = {tensor.path: tensor.capacity(shapes) for tensor in graded if not tensor.is_written}
+                request = replace(request, capacities=plans.capacities(sizes, device))
+        layouts = device.layouts(self.settings.schedule, tiny=bool(grid) and count < _TINY_DISPATCH)
+        kernel = plans.fit_kernel(partial(self._kernel, device), request, device, layouts)
         for argument in kernel.arguments:
             if argument.role == "input" and ("input", argument.path) not in shapes:
-                raise self._missing("uniform", argument.path)
+                tensor = next((x for x in self.binder.tensors if x.tensor.layout.path == argument.path), None)
+                raise self._missing("tensor", tensor.path) if tensor else self._missing("uniform", argument.path)
         return plans.make_plan(kernel, device, batch, shapes)
 
-    def _kernel(self, request: Request) -> Kernel:
-        return self.compilation.kernel(self.export, request)
+    def _kernel(self, device: Device, request: Request) -> Kernel:
+        with self.compilation.working():
+            if (device, request) not in self._kernels:
+                self._kernels[device, request] = cache.kernel_for(self.compilation, self.export, request, device)
+            return self._kernels[device, request]
 
     def _launcher(self, device: Device, kernel: Kernel) -> Launcher:
         launcher = self._launchers.get((device, kernel))
@@ -149,13 +173,18 @@ class Runner:
             )
         return bound.snapshots[path].copy(memory)  # the primal's writes, done again only for their results
 
-    def _stage(self, plan: Plan, bound: Arguments, memory: Memory) -> dict[Path, Buffer]:
+    def _stage(self, plan: Plan, bound: Arguments, memory: Memory, tensors: list[Staging]) -> dict[Path, Buffer]:
         buffers = {}
         for path, written in plan.buffers.items():
+            tensor = next((x for x in tensors if path[: len(x.binder.path)] == x.binder.path), None)
+            if tensor and (buffer := tensor.buffer(path, written)):
+                buffers[path] = buffer
+                continue
             if path not in bound.buffers:
                 raise self._missing("buffer", path)
             saved = self._saved(bound, path, written, memory)
-            buffers[path] = saved or stage(bound.buffers[path], self.binder.buffers[path], path, written, memory)
+            type = tensor.binder.type if tensor else self.binder.buffers[path]
+            buffers[path] = saved or stage(bound.buffers[path], type, path, written, memory)
         _separate(buffers, memory)
         return buffers
 
@@ -177,7 +206,7 @@ def _values(plan: Plan, bound: Arguments, buffers: dict[Path, Buffer], memory: M
                 value = targets.get(step.key)
                 if value is None or value.shape != step.shape or not memory.can_hold(value, step.dtype):
                     value = memory.empty(step.shape, step.dtype)
-            case "summed":
+            case "summed" | "partial":
                 value = memory.zeros(step.shape, step.dtype)
             case "buffer":
                 value = buffers[step.key[1]].data

@@ -37,21 +37,28 @@ class Summary:
     writes: set[Hashable] = field(default_factory=set)
     leaks: State = field(default_factory=dict)  # losses left in outputs that are not differentiable, and in globals
     errors: list[Diagnostic] = field(default_factory=list)
+    level: Level = Level.NONE
+    tracks: bool = False  # it reaches a tensor that carries a derivative
+    all_tensors: bool = False  # whether that includes those for which Slang keeps none
 
 
-def summarise(function: Function, level: Level, known: dict[Function, Summary]) -> Summary:
+def summarise(function: Function, level: Level, known: dict[Function, Summary], all_tensors: bool = False) -> Summary:
     """Analyse a function whose body is differentiated at `level`, given the summaries of those that it calls."""
-    summary, body = Summary(), statements.body(function)
-    for node in tree.walk(body):
+    summary, body = Summary(level=level, all_tensors=all_tensors), statements.body(function)
+    for node in statements.nodes(function):
         if isinstance(node, tree.GlobalUse) and node.ref.variable.storage != "const":
             summary.reads.add(node.ref.variable)
         elif isinstance(node, tree.Assign) and not isinstance(root := _root(node.target), Variable):
             summary.writes.add(root)
+        elif isinstance(node, tree.Intrinsic) and node.name.startswith("atomic_"):
+            summary.writes.add(_root(node.operands[0]))
         elif isinstance(node, tree.Call):
             callee = known.get(node.callee.function, Summary())
             summary.reads |= callee.reads
             summary.writes |= callee.writes
             summary.originates |= not node.no_diff and _originates(function, node.callee.function, known)
+            summary.tracks |= not node.no_diff and (callee.tracks or _tracks(node, all_tensors))
+    summary.tracks &= not function.has("TreatAsDifferentiable")
     summary.originates &= level > Level.NONE
     if level > Level.NONE:
         _Interpreter(function, level, known, summary).run(body)
@@ -62,6 +69,20 @@ def _originates(caller: Function, callee: Function, known: dict[Function, Summar
     if callee.is_requirement:
         return not callee.is_prelude and derivatives.marked_level(callee) > Level.NONE
     return derivatives.may_be_customised(caller.scope, callee) or (callee in known and known[callee].originates)
+
+
+def _tracks(call: tree.Call, all_tensors: bool) -> bool:
+    """Whether it is a tensor's own load or store, with a derivative."""
+    if not (call.callee.function.is_prelude and call.callee.function.has("__tracks")):
+        return False
+    tensor = call.arguments[0]
+    while not _is_graded(tensor.type) and isinstance(tensor, tree.Member) and tensor.field.is_prelude:
+        tensor = tensor.base  # it was seen as its base struct
+    return all_tensors or _is_graded(tensor.type)
+
+
+def _is_graded(type_: Type) -> bool:
+    return isinstance(type_, StructType) and type_.decl.has("__graded")
 
 
 def _root(place: tree.Expr) -> Hashable:
@@ -90,7 +111,7 @@ def _join(a: State | None, b: State | None) -> State | None:
     """The state where two paths meet. None is a path that is never taken."""
     if a is None or b is None:
         return b.copy() if b is not None else a.copy() if a is not None else None
-    return a | {key: value | a[key] if key in a and a[key] is not value else value for key, value in b.items()}
+    return a | {key: value | a.get(key, CLEAN) for key, value in b.items() - a.items()}
 
 
 class _Interpreter:
@@ -249,6 +270,10 @@ class _Interpreter:
                 return value
             case tree.Call():
                 return self._call(expr)
+            case tree.Intrinsic() if expr.name.startswith("atomic_"):
+                held, *operands = map(self.value, expr.operands)
+                self._store(expr.operands[0], held | _whole(operands), expr.span)
+                return held
             case tree.Construct() if isinstance(expr.type, StructType):
                 return self._construct(expr, expr.type)
             case tree.Conditional():
@@ -389,11 +414,16 @@ class _Interpreter:
                 value = self._lose(value, _lost_in_call(self.function, call, argument, slot, level, self.level))
             shared |= CLEAN if slot.no_diff else _whole([value])
         if level >= self.level:
-            shared |= ACTIVE if _originates(self.function, callee, self.known) else CLEAN
+            shared |= ACTIVE if self._makes_derivative(call) else CLEAN
             return shared, summary.leaks if _is_active(shared) else {}
-        if level and _originates(self.function, callee, self.known):
+        if summary.tracks or (level and _originates(self.function, callee, self.known)):
             shared |= self._lose(ACTIVE, _lost_in_call(self.function, call, None, None, level, self.level))
         return shared, dict.fromkeys(summary.writes, shared)
+
+    def _makes_derivative(self, call: tree.Call) -> bool:
+        callee = call.callee.function
+        tracks = _tracks(call, self.summary.all_tensors) or (callee in self.known and self.known[callee].tracks)
+        return tracks or _originates(self.function, callee, self.known)
 
     def _level_of(self, call: tree.Call) -> Level:
         """That of the callee. For a derivative that is custom, that of the function that gives it."""
@@ -405,7 +435,7 @@ class _Interpreter:
 
     def _check_sink(self, call: tree.Call, signature: Signature, values: list[Marks]) -> None:
         """A differentiable call with no differentiable result, such as a store to a tensor, is itself an output."""
-        if call.no_diff or not _originates(self.function, call.callee.function, self.known):
+        if call.no_diff or not self._makes_derivative(call):
             return
         for slot, value in zip(signature.parameters, values, strict=True):
             if slot.differentiability and self._level_of(call) < self.level and _is_active(value):

@@ -16,6 +16,7 @@ from slangdiff.syntax.parser import parse
 from slangdiff.syntax.preprocessor import Preprocessor
 
 _FIRST_VERSION_WITH_VISIBILITY = 2025
+_IN_PRELUDE = ("slangpy",)
 _VISIBILITY = ("public", "private", "internal")
 
 
@@ -78,7 +79,7 @@ class Loader:
         if statement.kind == "implementing" and named_by and named_by.kind == "import":
             message = f"`{named_by.name}` is only a part of module `{statement.name}`"
             raise CompileError([error(message, named_by.span, fix=f"import `{statement.name}`")])
-        if statement.kind in ("module", "implementing"):
+        if statement.kind in ("module", "implementing") or statement.name.removesuffix(".slang") in _IN_PRELUDE:
             return
         path = self._find(statement)
         if (target := self._modules.get(path.resolve())) is None:

@@ -17,6 +17,7 @@ from slangdiff.sema import (
     construction,
     derivatives,
     differentials,
+    flow,
     generics,
     headers,
     instances,
@@ -112,7 +113,10 @@ class Program:
         self._world = World()
         self._world.library = Library(self._world)
         folders = [include_dirs] if isinstance(include_dirs, str | PathLike) else include_dirs
-        self._load(main, Loader(self._world, [Path(folder) for folder in folders], _macro_texts(defines)), conformances)
+        self.include_dirs = [Path(folder) for folder in folders]
+        self.defines = _macro_texts(defines)
+        self.conformances = list(conformances)
+        self._load(main, Loader(self._world, self.include_dirs, self.defines), self.conformances)
 
     @_checking
     def _load(self, main: Source, loader: Loader, conformances: Conformances) -> None:
@@ -225,6 +229,17 @@ class Program:
         return summary.errors if summary else []
 
     @_checking
+    def tensor_losses(self, function: Function) -> list[Diagnostic]:
+        """The derivatives that a body would lose if every tensor had one, and not only those that Slang says."""
+        if "tensor losses" not in self._world.memo:
+            known: dict[Function, flow.Summary] = {}
+            for each, summary in self._summaries.items():
+                known[each] = flow.summarise(each, summary.level, known, all_tensors=True)
+            self._world.memo["tensor losses"] = known
+        found: flow.Summary = self._world.memo["tensor losses"].get(function, flow.Summary())
+        return found.errors
+
+    @_checking
     def custom_derivative(self, ref: FunctionRef, mode: Mode) -> FunctionRef | None:
         return derivatives.custom(self._scope, ref, mode)
 
@@ -318,7 +333,8 @@ def _macro_texts(defines: Mapping[str, object]) -> dict[str, str]:
 def _is_kernel(function: Function) -> bool:
     stage = function.syntax.modifiers.get("shader")
     is_compute = stage and any(isinstance(each, ast.String) and each.text == "compute" for each in stage.arguments)
-    return not function.generics and bool(is_compute or (not stage and function.has("numthreads")))
+    has_thread_id = any(each.semantic.startswith(("SV_DISPATCH", "SV_GROUP")) for each in function.syntax.parameters)
+    return not function.generics and bool(is_compute if stage else function.has("numthreads") or has_thread_id)
 
 
 def _is_state(variable: Global) -> bool:

@@ -1,0 +1,177 @@
+"""Tensors: whole arrays that the batch shares, and the buffers of their derivatives.
+
+A tensor's arrays are among a call's inputs and tangents, as a uniform's are, but a kernel takes them as buffers.
+Given as a pair `(values, derivatives)`, its second array is used in place, as in slangtorch.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from slangdiff.codegen.abi import Key, Role, Task
+from slangdiff.codegen.tensors import tangent_path
+from slangdiff.errors import ArgumentError
+from slangdiff.ir import effects
+from slangdiff.ir.signature import MOST_AXES, BufferType, Export, Field, Path, Tensor, fields, size_of
+from slangdiff.ir.types import I32
+from slangdiff.runtime.buffers import Buffer, stage
+from slangdiff.runtime.memory import Array, Memory, Shape
+from slangdiff.runtime.values import STORED, members, nest, title
+
+if TYPE_CHECKING:
+    from slangdiff.runtime.binding import Arguments
+
+_SMALLEST_CAPACITY = 1024  # scalars; each size of partial sums is a kernel of its own
+
+
+def unpair(given: Any) -> tuple[Any, Any]:
+    """The values, and the derivatives or None. A tuple that starts with a number is plain data."""
+    if isinstance(given, tuple) and 1 <= len(given) <= 2 and (_has_axes(given[0]) or members(given[0])):
+        return given[0], given[1] if len(given) == 2 else None
+    return given, None
+
+
+def _has_axes(value: Any) -> bool:
+    return len(getattr(value, "shape", ())) > 0
+
+
+@functools.lru_cache(maxsize=256)
+def layout(shape: Shape) -> Array:
+    """See `slangdiff.ir.signature.LAYOUT`."""
+    sizes = shape + (1,) * (MOST_AXES - len(shape))
+    strides = [math.prod(sizes[axis + 1 :]) for axis in range(MOST_AXES)]
+    return np.array([*sizes, *strides, len(shape)], np.uint32)
+
+
+class TensorBinder:
+    """One tensor of one function."""
+
+    def __init__(self, export: Export, tensor: Tensor) -> None:
+        self.tensor = tensor
+        self.path, self.type = tensor.path, tensor.type
+        self.parts = fields(self.type.element, self.path)
+        self.differentiable = [part.path for part in self.parts if tensor.differentiable and part.scalar.is_float]
+        self.diff_path = tensor.diff.path if tensor.diff else ()
+        self.is_written = not effects.of_function(export.function).writes.isdisjoint(tensor.values.slots)
+
+    def shape(self, shapes: Mapping[Key, Shape]) -> Shape:
+        """Without the axes of an element."""
+        return _leading(shapes["input", self.parts[0].path], self.parts[0]) if self.parts else ()
+
+    def complete(self, bound: Arguments, values: Any, derivatives: Any) -> None:
+        """Check the arrays that `bound` now has for it, and add the rest."""
+        shapes = {_leading(bound.arrays["input", part.path].shape, part) for part in self.parts}
+        shape, rank = max(shapes, default=()), self.type.rank
+        problem = f"{title(self.path)} has type {self.type}, so it wants"
+        if len(shapes) > 1:
+            raise ArgumentError(f"{problem} members of one shape, but got {sorted(shapes)}")
+        if len(shape) > MOST_AXES or rank not in (None, len(shape)):
+            wanted = f"at most {MOST_AXES}" if rank is None else rank
+            besides = " besides those of an element" * any(part.shape for part in self.parts)
+            raise ArgumentError(
+                f"{problem} {wanted} {'axis' if rank == 1 else 'axes'}{besides}, but got the shape {shape}"
+            )
+        if (
+            math.prod(shape) * size_of(self.type.element) // min((x.scalar.size for x in self.parts), default=1)
+            > I32.highest
+        ):
+            raise ArgumentError(f"{problem} fewer than 2**31 numbers, but got the shape {shape}")
+        bound.arrays["input", self.tensor.layout.path] = layout(shape)
+        bound.buffers[self.path] = values
+        if derivatives is not None:
+            if not self.diff_path:
+                raise ArgumentError(f"{problem} one array, but got a pair: it has no derivatives")
+            if getattr(derivatives, "shape", None) != getattr(values, "shape", None):
+                raise ArgumentError(
+                    f"{problem} derivatives with the shape of its values, {np.shape(values)}, "
+                    f"but got {np.shape(derivatives)}"
+                )
+            bound.buffers[self.diff_path] = derivatives
+
+    def is_graded(self, task: Task, bound: Arguments, wrt: frozenset[Path]) -> bool:
+        """Whether a call keeps derivatives for it. What is stored in it and read back needs them, asked for or not."""
+        if (
+            not self.diff_path
+            or task in ("primal", "dispatch")
+            or ("input", self.tensor.layout.path) not in bound.arrays
+        ):
+            return False
+        asked = (("tangent", x) in bound.arrays if task == "fwd" else x in wrt for x in self.differentiable)
+        return self.is_written or self.diff_path in bound.buffers or any(asked)
+
+    def capacity(self, shapes: Mapping[Key, Shape]) -> int:
+        """The scalars in one copy of its derivatives, rounded up, or 0 if they are not all of one type."""
+        if len({part.scalar for part in self.parts}) != 1:
+            return 0
+        count = math.prod(self.shape(shapes)) * sum(math.prod(part.shape) for part in self.parts)
+        return max(1 << (count - 1).bit_length(), _SMALLEST_CAPACITY)
+
+
+class Staging:
+    """The buffers of one tensor in one call."""
+
+    def __init__(
+        self, binder: TensorBinder, task: Task, bound: Arguments, wrt: frozenset[Path], memory: Memory
+    ) -> None:
+        self.binder, self.task, self.bound, self.wrt, self.memory = binder, task, bound, wrt, memory
+        self.type = BufferType(binder.type.element, True)
+        self.is_graded = binder.is_graded(task, bound, wrt)
+        self.result_path = tangent_path(binder.diff_path) if task == "hvp" else binder.diff_path
+        self.made: dict[Path, Buffer] = {}
+
+    def buffer(self, path: Path, written: bool) -> Buffer | None:
+        """None for what is staged as any other buffer is."""
+        binder = self.binder
+        is_reverse = self.task not in ("primal", "fwd", "dispatch")
+        if path == binder.path:
+            # A backward derivative repeats stores only to read them back, so it may as well do that in a copy.
+            is_scratch = is_reverse and binder.is_written and bool(binder.diff_path)
+            return self._packed("input", written) if not written or is_scratch else None
+        if path == binder.diff_path and path in self.bound.buffers:
+            given = stage(self.bound.buffers[path], self.type, path, written and self.task != "hvp", self.memory)
+            found = given.copy(self.memory) if self.task == "hvp" else given
+        elif path == tangent_path(binder.path) or (path == binder.diff_path and self.task == "fwd" and self.is_graded):
+            found = self._packed("tangent", written)
+        else:
+            found = self._zeros(self.is_graded)
+        self.made[path] = found
+        return found
+
+    def gradients(self) -> Iterable[tuple[Key, Array]]:
+        binder = self.binder
+        for part in (part for part in binder.parts if part.path in self.wrt):
+            if self.result_path not in self.made:
+                self.buffer(self.result_path, written=False)
+            shape, buffer = self.bound.arrays["input", part.path].shape, self.made[self.result_path]
+            column = buffer.column(self.type.element, part) if isinstance(buffer.data, np.ndarray) else buffer.data
+            yield ("gradient", part.path), self.memory.dense(column, column.shape, column.dtype).reshape(shape)
+
+    def _zeros(self, is_full: bool) -> Buffer:
+        return self._packed("cotangent", False) if is_full else Buffer(np.zeros(0, np.uint8), 0)
+
+    def _packed(self, role: Role, as_copy: bool) -> Buffer:
+        """The arrays of that role, with zeros for those that are left out."""
+        memory, arrays = self.memory, dict[Path, Array]()
+        for part in self.binder.parts:
+            shape, dtype = self.bound.arrays["input", part.path].shape, STORED[part.scalar]
+            given = self.bound.arrays.get((role, part.path))
+            make = memory.copy if as_copy else memory.dense
+            arrays[part.path] = memory.zeros(shape, dtype) if given is None else make(given, shape, dtype)
+        value = nest((("", *path[len(self.binder.path) :]), array) for path, array in arrays.items()).get("", {})
+        return stage(value, self.type, self.binder.path, False, memory)
+
+
+def _leading(shape: Shape, part: Field) -> Shape:
+    return shape[: len(shape) - len(part.shape)]
+
+
+def add_partial_sums(buffer: Buffer, partials: Array, memory: Memory) -> None:
+    """`partials` has a row for each group, which may be longer than the buffer."""
+    total = buffer.data.view(partials.dtype)
+    with np.errstate(all="ignore"):
+        total += memory.total(partials[:, : total.size], total.shape)
