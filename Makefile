@@ -1,15 +1,20 @@
 # Every target makes the environment that it needs, in .venv.
 PYTHON ?= python3
 VENV ?= .venv
+SEEDS ?= 0:
+FUZZ_SECONDS ?= 600
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test fuzz lint bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/fit_material.py
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+fuzz: $(VENV)/.dev
+	$(BIN)/python -m fuzz interpreter mutation opencl standalone glsl reference --seeds $(SEEDS) --seconds $(FUZZ_SECONDS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

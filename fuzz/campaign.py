@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 
 from fuzz.code import shrink
-from fuzz.oracle import Fault, Inconclusive
-from fuzz.programs import Program, generate
+from fuzz.oracle import Fault, Inconclusive, Unavailable
+from fuzz.programs import Program
 from slangdiff.errors import CompileError
 from slangdiff.syntax.limits import deep_recursion
 
@@ -20,8 +20,8 @@ from slangdiff.syntax.limits import deep_recursion
 @dataclass(frozen=True)
 class Mode:
     check: Callable[[Sequence[Program]], int]  # returns how many of the programs it could come to a verdict on
+    generate: Callable[[int], Program]
     bundle: int = 1  # programs that share a build
-    portable: bool = False
 
 
 @dataclass
@@ -58,6 +58,8 @@ def attempt(mode: Mode, programs: Sequence[Program]) -> int | Exception:
             return mode.check(programs)
     except Inconclusive:
         return 0
+    except Unavailable:
+        raise
     except Exception as error:
         return error
 
@@ -85,13 +87,14 @@ def run(
     seconds: float = float("inf"),
     shrinking: float = 60,
     report: Callable[[str], None] = lambda _: None,
+    most_failures: float = float("inf"),
 ) -> Tally:
     """Spends up to `shrinking` seconds on the first failure of each kind. Later ones are only named."""
     tally, deadline, remaining = Tally(), time.monotonic() + seconds, iter(seeds)
     kinds: set[str] = set()
     while time.monotonic() < deadline and (batch := list(itertools.islice(remaining, mode.bundle))):
         tally.last_seed = batch[-1]
-        programs = [generate(seed, mode.portable) for seed in batch]
+        programs = [mode.generate(seed) for seed in batch]
         outcomes = [(programs, attempt(mode, programs))]
         if len(programs) > 1 and isinstance(outcomes[0][1], Exception):
             alone = [([program], attempt(mode, [program])) for program in programs]
@@ -106,4 +109,6 @@ def run(
             kinds.add(kind)
             tally.failures.append(text)
             report(text)
+            if len(tally.failures) >= most_failures:
+                return tally
     return tally

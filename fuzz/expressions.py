@@ -26,6 +26,7 @@ class Expressions:
         self.scope = [*world.constants, *function.parameters]
         if function.owner:
             self.scope += [Variable(name, type, function.mutating) for name, type in function.owner.members]
+        self.earlier: list[Code] = []  # what is written again gives the optimiser common subexpressions and facts
         self.repeats = 1  # how often the loops around this place run it
 
     def affords(self, cost: float) -> bool:
@@ -33,7 +34,12 @@ class Expressions:
 
     def expression(self, type: Type, depth: int) -> Code:
         self.function.cost += self.repeats * type.size
-        return Code([self._expression(type, depth)], type.name, simplest(type))
+        earlier = [code for code in self.earlier if code.kind == type.name]
+        if earlier and depth > 0 and self.world.chance(0.25 if type.name == "bool" else 0.05):
+            return self.rng.choice(earlier)
+        code = Code([self._expression(type, depth)], type.name, simplest(type))
+        self.earlier += [code] * (depth == 1)
+        return code
 
     def _expression(self, type: Type, depth: int) -> Part:
         chance = self.world.chance
@@ -52,7 +58,9 @@ class Expressions:
         parts: list[Part] = []
         named: dict[str, Code] = {}
         for k, piece in enumerate(_HOLE.split(form)):
-            if k % 2 and (":" not in piece or piece not in named):
+            if k % 2 and piece == "variable":
+                named[piece] = fixed(self.function.parameters[0].name)
+            elif k % 2 and (":" not in piece or piece not in named):
                 named[piece] = self.expression(BUILT_IN.get(piece.partition(":")[0], type), depth)
             parts.append(named[piece] if k % 2 else piece)
         return Code(parts)

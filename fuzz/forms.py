@@ -1,6 +1,7 @@
 """The forms of expressions. `{float}` is any expression of that type and `{T}` one of the form's own type.
 
-Holes with the same letter, as in `{float:a}`, hold the same expression. Each form is finite wherever its operands are.
+Holes with the same letter, as in `{float:a}`, hold the same expression. `{variable}` is a float that is no constant.
+Each form is finite wherever its operands are.
 """
 
 LITERALS = {
@@ -16,13 +17,12 @@ _ARITHMETIC = [
     "({T} - {T})",
     "({T} * {T})",
     "({T} * {T})",
-    "(-{T})",
     "({T} / (1.5 + {T:a} * {T:a}))",
     "({bool} ? {T} : {T})",
 ]
 
 _ELEMENTWISE = [
-    *_ARITHMETIC * 4,
+    *[*_ARITHMETIC, "(-{T})"] * 4,
     *["sin({T})", "cos({T})", "tanh({T})", "min({T}, {T})", "max({T}, {T})", "abs({T})"] * 2,
     "({T} / 3.0)",
     "({T:a} * {T:a})",
@@ -138,22 +138,34 @@ FORMS = {
     ],
 }
 
-# We define these, and Slang does not.
+# Slang leaves these undefined, but for the negation of a matrix, for which it emits C++ that does not build.
 OUR_FORMS = {
+    "float2x2": ["(-{T})"],
+    "float2x3": ["(-{T})"],
     "float": ["max(log({T}), {T})", "min({T}, -log({T}))"],
     "int": [
-        "({T} / int(2.5 * sin({float})))",
-        "({T} % int(2.5 * cos({float})))",
+        "({T} / int(2.5 * sin({float} + {variable})))",
+        "({T} % int(2.5 * cos({float} + {variable})))",
         "({T} << {T})",
         "({T} >> {T})",
         "({T} * {T})",
         "int({float} * 2.5)",
     ],
-    "uint": ["({T} % uint(2.5 * cos({float})))", "({T} >> {T})", "uint({float} * 2.5)"],
+    "uint": ["({T} % uint(2.5 * cos({float} + {variable})))", "({T} >> {T})", "uint({float} * 2.5)"],
 }
 
 # What keeps a value that goes round a loop from growing.
 TAMERS = ["sin({})", "cos({})", "tanh({})", "(0.4 * {})"]
+
+# Each writes the float `#`.
+SIDE_EFFECTS = [
+    "(# *= 0.5)",
+    "sin(#++)",
+    "cos(--#)",
+    "(# = 0.3)",
+    "({bool} ? 0.5 : (# -= 0.2))",
+    "({bool} ? --# : 0.1)",
+]
 
 # Functions of (x, y) with their partial derivatives, for custom derivatives that are written out.
 CLOSED_FORMS = [
@@ -161,3 +173,12 @@ CLOSED_FORMS = [
     ("x * x - y", "2.0 * x", "-1.0"),
     ("tanh(x + y)", "1.0 - tanh(x + y) * tanh(x + y)", "1.0 - tanh(x + y) * tanh(x + y)"),
 ]
+
+# `@` is another variable's name.
+ODD_NAMES = """
+    d_@ d_@ d_@ @_x @_y @_0 @_1 @_2 @_tape @_saved @_out @_sum @_p @_d _@ @_ i j k t1 t2 mask going row rows
+    start segment
+    level trips count rounds group lane element turn result d_result scratch stay sum fmin fabs fmax rint convert_int
+    as_int sd_fma_f kernel local global constant restrict signed read_only vec3 mat2 input output filter common main
+    gl_Position M_PI NAN INFINITY FLT_MAX float8 int16 uchar ulong barrier get_local_id
+""".split()  # noqa: SIM905

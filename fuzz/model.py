@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from random import Random
 from typing import Literal
+
+from fuzz.forms import ODD_NAMES
 
 Kind = Literal["scalar", "vector", "matrix", "array", "struct", "interface"]
 Direction = Literal["in", "out", "inout"]
@@ -108,7 +110,7 @@ class Function:
     owner: Type | None = None  # of a method
     mutating: bool = False
     generics: str = ""
-    draws: bool = False  # it moves the random number generator on
+    draws: bool = False  # it reads or writes a mutable global
     order: int = 0  # of the derivatives that it takes itself
     cost: float = 0  # roughly, operations per call
 
@@ -126,6 +128,10 @@ class World:
     portable: bool  # it does nothing that Slang leaves undefined or cannot differentiate
     stops: bool = False  # it may stop derivatives on purpose
     has_generator: bool = False
+    has_odd_names: bool = False
+    nesting: float = 1  # how much it likes to take derivatives itself
+    state: list[Variable] = field(default_factory=list)  # mutable globals, which carry no derivative
+    has_buffer: bool = False  # among `state`; then every loop needs a bound that holds
     types: list[Type] = field(default_factory=list)  # those that variables have
     structs: list[Type] = field(default_factory=list)
     interface: Type | None = None
@@ -139,6 +145,11 @@ class World:
     def name(self, stem: str) -> str:
         self.serial += 1
         return f"{stem}{self.serial}"
+
+    def local_name(self, stem: str, taken: Collection[str]) -> str:
+        """A name that a target or the generated code may want for itself, in a program that has such names."""
+        name = self.rng.choice(ODD_NAMES).replace("@", self.rng.choice([*taken, "x"]))
+        return name if self.has_odd_names and name not in taken and self.chance(0.7) else self.name(stem)
 
     def global_name(self, stem: str) -> str:
         return self.name(self.prefix + stem)

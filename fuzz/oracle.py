@@ -11,7 +11,7 @@ from random import Random
 from typing import Any
 
 from fuzz.bounds import MARGIN, Bounded, TooLong, error_of, near
-from fuzz.programs import Program
+from fuzz.programs import BUFFER_LENGTH, Program
 from slangdiff.codegen.abi import Key, Request, Role
 from slangdiff.codegen.abi import Task as TaskName
 from slangdiff.codegen.tasks import Task, plan_task
@@ -42,6 +42,10 @@ class Inconclusive(Exception):
     """No point was found that is clear of kinks, finite and well-conditioned."""
 
 
+class Unavailable(Exception):
+    """This machine lacks what a mode needs."""
+
+
 def export_of(source: str, name: str) -> Export:
     with warnings.catch_warnings(action="ignore"):
         compilation = Compilation(check_text(source), optimize=False, warn=lambda _: None)
@@ -69,6 +73,11 @@ class Compiled:
 
     def run(self, request: Request, given: Arrays, interpreter: Interpreter) -> Arrays:
         task = self.task(request)
+        buffers = [slot for x in self.export.globals for slot in x.slots]
+        for slot in buffers:
+            interpreter.memory[slot] = Memory.dense(
+                [slot.type.convert(k) for k in range(BUFFER_LENGTH)], (BUFFER_LENGTH,)
+            )
         args: list[Any] = []
         kept: list[tuple[Key, list[Memory]]] = []
         for feed in task.feeds:
@@ -81,6 +90,10 @@ class Compiled:
             kept += [((feed.kept, field.path), args[-leaves:])] if feed.kept else []
         results = iter(interpreter.call(task.function, args))
         found = {key: [x for row in zip(*(x.cells for x in slots), strict=True) for x in row] for key, slots in kept}
+        if interpreter.traps:
+            raise Fault("a trap", interpreter.traps[0].message)
+        for slot in buffers if request.task != "bwd" else ():
+            found["buffer", (slot.name,)] = list(interpreter.memory[slot].cells)
         for port, role in task.yields:
             values = [next(results) for _ in port.field.leaves]
             found |= {(role, port.field.path): values} if role else {}
@@ -111,7 +124,7 @@ class Oracle:
         """Either all the ports, or those of some of their parameters."""
         names = list(dict.fromkeys(port.parameter.name for port in ports))
         if self.rng.random() < probability:
-            names = self.rng.sample(names, self.rng.randint(1, len(names)))
+            names = self.rng.sample(names, self.rng.randint(max(1, len(names) - 3), len(names)))
         return [port for port in ports if port.parameter.name in names]
 
     @cached_property

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -24,6 +25,8 @@ from fuzz.model import (
     array,
 )
 from fuzz.statements import Statements
+
+BUFFER_LENGTH = 3
 
 _DIRECTIONS: list[Direction] = ["in", "in", "in", "in", "inout", "inout", "out"]
 
@@ -63,23 +66,47 @@ class Program:
         return indented(self.code)
 
 
-def generate(seed: int, portable: bool = False) -> Program:
-    """With `portable`, the program means the same to the reference compiler."""
-    author = _Author(World(Random(seed), f"p{seed}_", portable))
+def generate(seed: int, portable: bool = False, alone: bool = False) -> Program:
+    """A `portable` program means the same to the reference compiler. One that runs `alone` may write to a buffer."""
+    author = _Author(World(Random(seed), f"p{seed}_", portable), alone)
     entry = author.write()
     return Program(seed, fixed(*author.parts), entry, author.world.stops)
 
 
+def bundled(programs: Sequence[Program]) -> Program:
+    """One program that calls each of `programs` with parameters of its own."""
+    if len(programs) == 1:
+        return programs[0]
+    parameters: list[Variable] = []
+    calls = []
+    for entry in (program.entry for program in programs):
+        own = [replace(x, name=f"{entry.name}_{x.name}") for x in entry.parameters]
+        parameters += [*own, Variable(f"{entry.name}_value", entry.result or FLOAT, direction="out")]
+        calls.append(f"{entry.name}_value = {entry.name}({', '.join(x.name for x in own)});\n")
+    header = f"[Differentiable]\nvoid bundle({', '.join(x.declaration() for x in parameters)}) {{\n"
+    code = fixed(*(program.code for program in programs), header, *calls, "}\n")
+    return Program(programs[0].seed, code, Function("bundle", parameters, None), any(x.stops for x in programs))
+
+
 class _Author:
-    def __init__(self, world: World) -> None:
+    def __init__(self, world: World, may_have_buffer: bool) -> None:
         self.world = world
+        self.may_have_buffer = may_have_buffer
         self.rng = world.rng
         self.parts: list[Code] = []
 
     def write(self) -> Function:
         world, rng = self.world, self.rng
-        world.stops = not world.portable and world.chance(0.15)
-        world.types = [FLOAT] * 3 + [INT] + [self.new_type() for _ in range(rng.randint(0, 3))]
+        world.stops = not world.portable and world.chance(0.2)
+        world.types = (
+            [FLOAT] * 3 + [INT] + [BOOL] * world.chance(0.25) + [self.new_type() for _ in range(rng.randint(0, 3))]
+        )
+        if world.chance(0.3):  # a program that is mostly about memory
+            world.types += [array(FLOAT, rng.randint(2, 4))] * 4
+        world.has_odd_names = not world.portable and world.chance(0.25)
+        world.nesting = rng.choice([0, 1, 1, 6])
+        if world.chance(0.5 if world.stops else 0.1):
+            self.mutable_globals()
         if world.chance(0.2):
             world.has_generator = True
             self.parts.append(statement(_GENERATOR.replace("@", world.prefix)))
@@ -109,10 +136,15 @@ class _Author:
     def parameters(self, count: int, concrete: bool = False) -> list[Variable]:
         types = [x for x in self.world.types if not (concrete and x.kind == "interface")]
         chosen = [self.rng.choice(types) for _ in range(count)]
-        return [
-            Variable(self.world.name("a"), x, direction="in" if x.kind == "interface" else self.rng.choice(_DIRECTIONS))
-            for x in chosen
-        ]
+        parameters: list[Variable] = []
+        for type in chosen:
+            name = self.world.local_name("a", ["x", "t", "row", "result", *(x.name for x in parameters)])
+            name = (
+                self.world.name("a") if concrete and name.startswith("d_") else name
+            )  # `translate` names cotangents so
+            direction = "in" if type.kind == "interface" else self.rng.choice(_DIRECTIONS)
+            parameters.append(Variable(name, type, direction=direction))
+        return parameters
 
     def table(self) -> None:
         element = self.rng.choice([FLOAT, FLOAT, INT])
@@ -120,6 +152,19 @@ class _Author:
         values = ", ".join(self.rng.choices(LITERALS[element.name], k=table.type.length))
         self.parts.append(statement(f"static const {table.type.declare(table.name)} = {{ {values} }};"))
         self.world.constants.append(table)
+
+    def mutable_globals(self) -> None:
+        world = self.world
+        element = FLOAT if world.stops else INT
+        world.has_buffer = self.may_have_buffer and world.chance(0.5)
+        if world.has_buffer:
+            world.nesting = 0  # a backward derivative performs only some side effects, and the rest could be seen
+            world.state.append(Variable(world.global_name("buffer"), array(element, BUFFER_LENGTH)))
+            self.parts.append(statement(f"RWStructuredBuffer<{element}> {world.state[0].name};"))
+        if not world.has_buffer or world.chance(0.3):
+            type, value = self.rng.choice([(element, "1"), (array(element, 3), "{ 1, 2, -1 }")])
+            world.state.append(Variable(world.global_name("kept"), type))
+            self.parts.append(statement(f"static {type.declare(world.state[-1].name)} = {value};"))
 
     def ready_made(self) -> None:
         name = self.world.global_name("known")
@@ -147,16 +192,12 @@ class _Author:
         types = [FLOAT, *(rng.choice(world.types) for _ in range(rng.randint(0, 2)))]
         members = tuple((world.name("m"), x) for x in types)
         type = Type(world.global_name("Record"), "struct", members=members)
-        lines = [
-            f"{'no_diff ' * (k > 0 and world.stops and world.chance(0.3))}{x.declare(name)};\n"
-            for k, (name, x) in enumerate(members)
-        ]
+        lines = [f"{x.declare(name)};\n" for name, x in members]
         methods = [Function("eval", [Variable("t", FLOAT)], FLOAT, type)] if interface else []
         if world.chance(0.4):
-            methods.append(Function(world.name("method"), self.parameters(1), FLOAT, type, world.chance(0.6)))
-        has_generator, world.has_generator = world.has_generator, world.has_generator and not interface
+            parameters = [Variable("t", FLOAT), *self.parameters(rng.randint(0, 1))]
+            methods.append(Function(world.name("method"), parameters, FLOAT, type, world.chance(0.6)))
         bodies = [optional(self.definition(x, rng.randint(0, 3))) for x in methods]
-        world.has_generator = has_generator
         self.parts.append(statement(f"struct {type} : {interface or 'IDifferentiable'} {{\n", *lines, *bodies, "};"))
         world.functions += methods
         world.structs.append(type)
@@ -177,7 +218,7 @@ class _Author:
             parameters.append(Variable("row", array(FLOAT, 0), writable=False))
         self.parts.append(statement(self.definition(function, rng.choice([0, 1, 2, 3, 4, 6]))))
         is_plain = not (function.draws or function.generics or any(x.type.kind == "interface" for x in parameters))
-        if is_plain and not world.portable and world.chance(0.2):
+        if is_plain and not (world.portable or world.stops) and world.chance(0.2):
             function = self.with_custom_derivatives(function)
         world.functions.append(function)
 
@@ -206,7 +247,7 @@ class _Author:
                 backward.append(Variable(x.name, Type(x.type.differential)))
         paired = result
         if result and result.differentiable:
-            backward.append(Variable("d_result", Type(result.differential)))
+            backward.append(Variable("cotangent", Type(result.differential)))
             paired = Type(f"DifferentialPair<{result}>")
         self.parts += [
             _forwarder("[Differentiable]", paired, f"{name}_fwd", forward, f"fwd_diff({inner.name})"),

@@ -1,4 +1,4 @@
-"""Random statements. Every loop has a counter that its body cannot set back, so every program ends."""
+"""Random statements, which make the body of a function."""
 
 from __future__ import annotations
 
@@ -8,47 +8,9 @@ from dataclasses import dataclass
 
 from fuzz.code import Code, Part, fixed, listed, optional, statement
 from fuzz.expressions import Expressions, NoPlace
-from fuzz.forms import TAMERS
-from fuzz.model import BOOL, FLOAT, INT, UINT, Function, Type, Variable, World
-
-
-@dataclass(frozen=True)
-class Header:
-    """A form of loop. `@` is its counter, `#` about how often it runs, and `%%` a number from 0 to # made at run time."""
-
-    opening: str
-    closing: str = "}"
-    before: str = ""
-    counter: Type = INT
-    in_range: bool = False  # the counter stays in range(#)
-    constant: bool = False  # it can be unrolled
-
-
-_HEADERS = [
-    *[Header("for (int @ = 0; @ < #; @++) {", in_range=True, constant=True)] * 4,
-    *[Header("for (int @ = 0; @ < @_end; ++@) {", before="int @_end = %%;", in_range=True)] * 3,
-    Header("for (int @ = # - 1; @ >= 0; @--) {", in_range=True, constant=True),
-    Header("for (int @ = 1; @ <= 2 * #; @ += 2) {", constant=True),
-    Header("for (uint @ = 0u; @ != #u; @++) {", counter=UINT, in_range=True, constant=True),
-    Header("for (uint @ = uint(%%); @ > 0u; @--) {", counter=UINT),
-    Header("for (int @ = 0; @ < %%; @++) {", in_range=True),
-    Header("for (int @ = -%%; @ < 2; @++) {"),
-    Header("for (int @ = %%; @ <= 2 * #; @ += 3) {"),
-    Header("for (int @ = #; @ > @_end; @ -= 2) {", before="int @_end = 2 - %%;"),
-    Header("for (int @ = 1; @ < 2 * #; @ *= 2) {", constant=True),
-    Header("for (int @ = 0; @ < # && {bool}; @++) {", in_range=True),
-    Header("for (int @ = 0; @ < #; @++) {\nif ({bool}) @++;"),
-    Header("for (int @ = 0, @_end = #; @ < @_end; @++, @_end -= int({bool})) {", in_range=True),
-    Header("for (float @ = 0.0; @ < 0.25 * #; @ += 0.25) {", counter=FLOAT),
-    Header("for (; @ < #; @++) {", before="int @ = 0;", in_range=True),
-    Header("for (;;) {\nif (++@ > %%) break;", before="int @ = 0;"),
-    Header("while (@++ < # && ({bool} || {bool})) {", before="int @ = 0;"),
-    Header("while (@ > 0) {\n@--;", before="int @ = %%;", in_range=True),
-    Header("while (@ < 1.0) {\n@ += 1.0 / # + 0.1 * sin({float:a}) * sin({float:a});", "}", "float @ = 0.03;", FLOAT),
-    Header("do {", "} while (++@ < # && {bool});", "int @ = 0;", in_range=True),
-    Header("do {", "} while (++@ < %%);", "int @ = 0;", in_range=True),
-    Header("do {", "} while (false);", "int @ = 0;"),
-]
+from fuzz.forms import SIDE_EFFECTS, TAMERS
+from fuzz.loops import choose_header
+from fuzz.model import BOOL, FLOAT, INT, Function, Type, Variable, World
 
 
 @dataclass
@@ -74,7 +36,9 @@ class Statements(Expressions):
             (self.guarded_exit, 2.5),
             (self.call_statement, 3),
             (self.side_effect, 0.7),
-            (self.derivative, 0 if world.portable else 0.8),
+            (self.global_state, 3 * bool(world.state)),
+            (self.deferred, 0.2),
+            (self.derivative, 0 if world.portable else 0.8 * world.nesting),
         ]
         self.makers = [maker for maker, _ in makers]
         self.weights = [weight * self.rng.choice([0.2, 1, 1, 2]) for _, weight in makers]
@@ -101,14 +65,17 @@ class Statements(Expressions):
                     return code
 
     def block(self, most: int, exits: float = 0.0) -> Code:
-        scope, self.depth = list(self.scope), self.depth + 1
+        scope, earlier, self.depth = list(self.scope), list(self.earlier), self.depth + 1
         parts = [self.statement() for k in range(self.rng.randint(1, most)) if k == 0 or self.left > 0]
         parts += [statement(self.exit())] if self.world.chance(exits) else []
-        self.scope, self.depth = scope, self.depth - 1
+        self.scope, self.earlier, self.depth = scope, earlier, self.depth - 1
         return Code([*parts], "statement", "")
 
+    def new_name(self) -> str:
+        return self.world.local_name("v", [x.name for x in self.scope])
+
     def declaration(self) -> Code:
-        variable = Variable(self.world.name("v"), self.rng.choice(self.world.types))
+        variable = Variable(self.new_name(), self.rng.choice(self.world.types))
         return statement(self.initialised(variable, f"{variable.type.declare(variable.name)} = "))
 
     def assignment(self) -> Code:
@@ -154,7 +121,7 @@ class Statements(Expressions):
         self.around.pop()
 
     def loop(self) -> Code | None:
-        rng, header, name = self.rng, self.rng.choice(_HEADERS), self.world.name("i")
+        rng, header, name = self.rng, choose_header(self.rng), self.world.name("i")
         trips = rng.choice([1, 2, 3, 3, 4, 4, 5, 6, 9] + [17, 40] * (self.repeats == 1))
         if self.depth > 3 or not self.affords(12 * trips):
             return None
@@ -166,6 +133,7 @@ class Statements(Expressions):
         before, opening, closing = map(spelled, (header.before, header.opening, header.closing))
         hints = ["", "", "[MaxIters(1)] ", "[MaxIters(2)] ", "[MaxIters(3)] ", f"[MaxIters({2 * trips + 2})] "]
         hint = rng.choice(hints + ["[ForceUnroll] "] * 2 * (header.constant and trips <= 4))
+        hint = f"[MaxIters({2 * trips + 2})] " if self.world.has_buffer else optional(hint)
         below = None if header.counter == FLOAT else trips * header.in_range
         counter = Variable(name, header.counter, writable=False, below=below)
         self.scope.append(counter)
@@ -175,7 +143,7 @@ class Statements(Expressions):
         if f" {name} = " in str(before):
             self.scope.append(Variable(name, header.counter, writable=False))
         label = optional(f"{this.label}: " * this.is_named)
-        return statement(before, "\n", label, optional(hint), opening, "\n", body, closing)
+        return statement(before, "\n", label, hint, opening, "\n", body, closing)
 
     def switch(self) -> Code | None:
         if self.depth > 2:
@@ -229,7 +197,7 @@ class Statements(Expressions):
             return None
         if callee.result is None:
             return statement(call, ";")
-        variable = Variable(self.world.name("v"), callee.result)
+        variable = Variable(self.new_name(), callee.result)
         if callee.result == FLOAT and self.world.chance(0.2):
             operator = self.rng.choice([" && ", " || "])
             return statement("if (", self.condition(), operator, call, " > 0.2) {\n", self.block(1, 0.2), "}")
@@ -245,9 +213,27 @@ class Statements(Expressions):
             if self.world.chance(0.3):
                 return statement(f"if ({draw} < 0.4) ", self.exit())
             return statement(target, f" += {draw} * sin(", self.expression(FLOAT, 1), ");")
-        other = self.target(FLOAT, free)
-        form = self.rng.choice(["(# *= 0.5)", "sin(#++)", "cos(--#)", "(# = 0.3)"]).split("#")
-        return statement(target, " += ", form[0], other, form[1], ";")
+        rows = [x for x in self.scope if x.writable and x.type.kind == "array" and x.type.element == FLOAT]
+        if rows and self.world.chance(0.5):
+            row, cursor = self.rng.choice(rows), self.target(INT, free)
+            element = fixed(f"{row.name}[uint(", cursor, f"++) % {row.type.length}]")
+            return statement(element, self.rng.choice([" = ", " += ", " *= "]), self.fill(f"sin({row.name}[0])"), ";")
+        opening, closing = self.rng.choice(SIDE_EFFECTS).split("#")
+        return statement(target, " += ", self.fill(opening), self.target(FLOAT, free), closing, ";")
+
+    def global_state(self) -> Code:
+        variable = self.rng.choice(self.world.state)
+        type = variable.type.base
+        place = self.target(type, [variable])
+        self.function.draws = True
+        if self.world.chance(0.5):
+            value = self.fill("detach(sin({float}))" if type == FLOAT else "{int} % 8")
+            return statement(place, self.rng.choice([" = ", " += "]), value, ";")
+        target = self.target(type, [x for x in self.scope if x.writable])
+        return statement(target, " += ", place, self.fill(" * sin({float})") if type == FLOAT else " % 3", ";")
+
+    def deferred(self) -> Code | None:
+        return statement("defer ", self.assignment()) if self.depth else None
 
     def derivative(self) -> Code | None:
         """`fwd_diff` or `bwd_diff` of an earlier function. What it gives goes into new variables."""
