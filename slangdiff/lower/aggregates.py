@@ -32,6 +32,8 @@ from slangdiff.lower.leaves import (
 from slangdiff.sema.symbols import Variant
 from slangdiff.sema.types import ArrayType, MatrixType, StructType, Type, is_dynamic
 
+LONGEST_TABLE = 1 << 20
+
 
 def convert(cx: Context, value: Leaves, source: Type, target: Type) -> Leaves:
     if source == target:
@@ -79,7 +81,7 @@ def array(cx: Context, type_: ArrayType, elements: Sequence[Leaves]) -> Leaves:
 def _column(cx: Context, kind: Kind, items: list[Data | None]) -> View:
     """One leaf of an array. If every element is a constant, it is a table."""
     zero = const(kind.type, 0)
-    if any(item is not zero for item in items):
+    if math.prod(kind.axes) <= LONGEST_TABLE and any(item is not zero for item in items):
         rows = [_numbers(item) for item in items]
         if all(rows):
             numbers = [number for row in rows for number in row]

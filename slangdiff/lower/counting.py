@@ -56,12 +56,13 @@ class Plan:
     statements: list[tree.Stmt]
     steps: list[tree.Expr]
     counter: Counter | None = None
+    tests_first: bool = True
 
 
 def plan_of(cx: Context, loop: tree.Loop) -> Plan:
     condition, statements = loop.condition, loop.body.statements
     tests = condition.operands if isinstance(condition, tree.Logical) and condition.is_and else [condition]
-    plain = Plan([test for test in tests if test], statements, [loop.step] if loop.step else [])
+    plain = Plan([test for test in tests if test], statements, [loop.step] if loop.step else [], None, loop.tests_first)
     step, last = loop.step, statements[-1] if statements else None
     continues = any(loop.body in cx.flow.exits(statement).jumps for statement in statements)
     if step is None and isinstance(last, tree.Evaluate) and not continues:

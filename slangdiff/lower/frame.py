@@ -18,6 +18,7 @@ from slangdiff.ir.types import Scalar
 from slangdiff.lower.leaves import TAG, Data, Kind, Leaves, Path, Shape, View, axes_of, either, name_at, scalar
 
 NESTING = 16  # the depth from which chains and runs of exits are laid out flat
+_LOOK_BACK = 32  # nodes
 _SHORT_TABLE = 16  # elements that are stored one by one rather than copied from a table
 
 Action = Callable[[], object]
@@ -52,6 +53,7 @@ class Frame:
         self.builder = Builder()
         self.live = True  # False after a jump: whatever follows cannot run
         self.loose: dict[Slot, Block] = {}  # temporaries that a declaration in the same block may take over
+        self.blank: dict[Slot, Block] = {}  # parameters that are zeros at the start of a block
         self._values: dict[Cell, Leaves] = {}
         self._regions: list[Region] = []
 
@@ -207,17 +209,18 @@ class Frame:
             self.fill(target, lambda x: x, source)
 
     def clear(self, view: View) -> None:
-        if not self._is_new(view.slot):
+        if not self.is_new(view.slot):
             self.copy(view, const(view.type, 0))
 
-    def _is_new(self, slot: Slot) -> bool:
-        """Whether it is plain to see that nothing has touched a slot since it was allocated."""
-        for node in self.builder.block.nodes[:-32:-1]:
+    def is_new(self, slot: Slot) -> bool:
+        """Whether it is plain to see that nothing has touched a slot since it was made, all zeros."""
+        block = self.builder.block
+        for node in block.nodes[: -_LOOK_BACK - 1 : -1]:
             if slot in node.results:
                 return True
             if slot in node.args or node.blocks:
-                break
-        return False
+                return False
+        return len(block.nodes) <= _LOOK_BACK and self.blank.get(slot) is block
 
     def snapshot(self, view: View) -> View:
         target = self.temporary(Kind(view.type, view.axes), view.slot.name)

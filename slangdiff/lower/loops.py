@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from slangdiff.ir.nodes import FALSE, UNBOUNDED, Const, Value, Var, const
@@ -31,8 +31,14 @@ class _Body:
 
 def lower(cx: Context, loop: tree.Loop, run: Run) -> None:
     plan = plan_of(cx, loop)
-    if _unroll(cx, loop, plan, run):
-        return
+    if plan.tests and plan.tests_first and not plan.counter and all(map(expressions.is_cheap, plan.tests)):
+        # Testing once before the loop and then at the end of each trip leaves the body with no branch round it.
+        cx.branch(_holds(cx, plan), partial(_repeat, cx, loop, replace(plan, tests_first=False), run))
+    elif not _unroll(cx, loop, plan, run):
+        _repeat(cx, loop, plan, run)
+
+
+def _repeat(cx: Context, loop: tree.Loop, plan: Plan, run: Run) -> None:
     summary = cx.flow.summary(loop)
     assigned = {cx.cells[x]: paths for x, paths in summary.writes.items() if x not in summary.declares}
     if plan.counter and not plan.steps:
@@ -72,7 +78,7 @@ def _build(cx: Context, loop: tree.Loop, plan: Plan, assigned: dict[Cell, set[Pa
         if plan.counter:
             plan.counter.assign(cx, counter)
         iterate = partial(_iterate, cx, loop, plan, run)
-        if plan.tests and loop.tests_first:
+        if plan.tests and plan.tests_first:
             cx.branch(_holds(cx, plan), iterate, partial(jumps.jump, cx, loop))
         else:
             iterate()
@@ -91,13 +97,13 @@ def _iterate(cx: Context, loop: tree.Loop, plan: Plan, run: Run) -> None:
     def advance() -> None:
         for step in plan.steps:
             expressions.evaluate(cx, step)
-        if plan.tests and not loop.tests_first:
+        if plan.tests and not plan.tests_first:
             cx.branch(_holds(cx, plan), lambda: None, partial(jumps.jump, cx, loop))
 
     with jumps.landing(cx, loop.body, "skipped"):
         run(plan.statements)
     cx.builder.span = loop.span
-    if plan.steps or not loop.tests_first:
+    if plan.steps or not plan.tests_first:
         jumps.if_running(cx, advance)
 
 
@@ -139,7 +145,7 @@ def _emit(cx: Context, loop: tree.Loop, plan: Plan, body: _Body) -> None:
     initial = [scalar(values[cell], *path) for cell, path in carried]
     count = plan.counter.count if plan.counter else UNBOUNDED
     max_iters = None if loop.max_iters is None else max(cx.program.value(loop.max_iters, cx.bindings), 1)
-    if max_iters is not None and plan.tests and loop.tests_first and not plan.counter:
+    if max_iters is not None and plan.tests and plan.tests_first and not plan.counter:
         max_iters += 1  # the test that fails takes a trip of its own
     cx.builder.span = loop.span
     if body.stay is FALSE and count is UNBOUNDED:

@@ -86,10 +86,12 @@ def _if(cx: Context, statement: tree.If, pending: Pending) -> None:
     blocks = [*(body for _, body in statement.arms), statement.otherwise or tree.Block(statement.span, [])]
     bodies: list[Pending] = [[block] for block in blocks]
     falling = [k for k, block in enumerate(blocks) if cx.flow.exits(block).falls]
-    if len(falling) == 1 and cx.depth + len(statement.arms) <= NESTING:
+    if len(falling) == 1 and max(cx.depth, cx.open_ifs) + len(statement.arms) <= NESTING:
         bodies[falling[0]][:0] = pending
         pending.clear()
     actions = [partial(_run, cx, body) for body in bodies]
     conditions = [partial(expressions.test, cx, condition) for condition, _ in statement.arms]
     arms: list[Arm] = list(zip(conditions, actions, strict=False))
+    cx.open_ifs += 1
     cx.choose(arms, actions[-1])
+    cx.open_ifs -= 1

@@ -44,6 +44,12 @@ def test_the_usual_loop_counts_to_its_bound_and_a_last_break_is_only_the_stay_fl
     assert not nodes(function, ir.If)
 
 
+def test_a_while_loop_has_no_branch_inside():
+    (loop,) = nodes(lowered("float f(float x) { while (x < 9.0) x *= x; return x; }"), ir.Loop)
+
+    assert not nodes(loop, ir.If)
+
+
 @pytest.mark.parametrize(
     "header",
     [
@@ -179,6 +185,12 @@ def test_long_chains_stay_flat(interpret, form):
     assert interpret(source).f.jvp((2.0, ks), (1.0,))[1].tolist() == [*ks[:-1], 0]
 
 
+def test_a_run_of_exits_that_are_never_taken_leaves_nothing():
+    exits = "".join(f"if (N == {i}) return {i};" for i in range(4000))
+
+    assert not lowered(f"int f<let N : int>() {{ {exits} return -1; }}", "f<4000>").body.nodes
+
+
 class Leave(Exception):
     pass
 
@@ -229,6 +241,7 @@ class RandomProgram:
             [
                 f"for (int {i} = 0; {i} < 3; {i}++) {body}",
                 f"{{ int {i} = 0; while ({i}++ < 3) {body} }}",
+                f"{{ int {i} = 0; while ({i} < 3) {{ {i}++; {body} }} }}",
                 f"{{ int {i} = 0; do {body} while (++{i} < 3); }}",
                 f"for (int {i} = 0; ; {i}++) {{ if ({i} == 3) break; {body} }}",
             ]

@@ -202,3 +202,52 @@ def test_the_other_half_of_a_pointer_follows_it(interpret):
 
     module.main.dispatch((1, 1, 1), values=np.array([2, 3], np.float32), gradients=gradients)
     assert gradients.tolist() == [0, 3, 2]
+
+
+def test_a_custom_forward_derivative_moves_the_other_half_of_a_pointer_in_both_modes(interpret):
+    module = interpret("""
+        struct Address : IDifferentiablePtrType { typealias Differential = Address; int index; }
+        typealias Pair = DifferentialPtrPair<Address>;
+        RWStructuredBuffer<float> memory;
+
+        Pair advance_fwd(Pair a, int n) { return Pair(advance(a.p, n), advance(a.d, n)); }
+        [ForwardDerivative(advance_fwd)] Address advance(Address a, int n) { return { a.index + n }; }
+
+        DifferentialPair<float> load_fwd(Pair a) { return diffPair(load(a.p), load(a.d)); }
+        void load_bwd(Pair a, float d) { memory[a.d.index] += d; }
+        [ForwardDerivative(load_fwd)] [BackwardDerivative(load_bwd)] float load(Address a) { return memory[a.index]; }
+
+        [Differentiable] float product(Address a) {
+            float y = 1.0;
+            for (int k = 0; k < 2; k++) { y *= load(a); a = advance(a, 1); }
+            return y;
+        }
+        [numthreads(1, 1, 1)] void main() {
+            memory[6] = fwd_diff(product)(Pair({ 0 }, { 2 })).d;
+            bwd_diff(product)(Pair({ 0 }, { 4 }), 1.0);
+        }
+    """)
+    memory = np.array([2, 3, 10, 100, 0, 0, 0], np.float32)
+
+    module.main.dispatch((1, 1, 1), memory=memory)
+    assert memory[4:].tolist() == [3, 2, 10 * 3 + 2 * 100]
+
+
+def test_a_custom_derivative_may_change_the_derivative_of_an_array_that_the_function_leaves_alone(interpret):
+    module = interpret("""
+        void seed_fwd(inout DifferentialPair<float[1]> a) { a = DifferentialPair<float[1]>(a.p, {5}); }
+        [ForwardDerivative(seed_fwd)] void seed(inout float a[1]) {}
+        [ForwardDifferentiable] float f(float x) { float a[1] = {1}; seed(a); return a[0]; }
+    """)
+
+    assert module.f.jvp((1.0,), (1.0,)) == (1.0, 5.0)
+
+
+def test_a_substitute_that_calls_what_it_replaces_is_refused(interpret):
+    module = interpret("""
+        float f(float x) { return x; }
+        [PrimalSubstituteOf(f)] [Differentiable] float twice(float x) { return 2.0 * f(x); }
+    """)
+
+    with pytest.raises(sd.CompileError, match="`twice` stands in for itself"):
+        module.f.vjp((1.0,), 1.0)

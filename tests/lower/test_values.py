@@ -6,6 +6,7 @@ import pytest
 import slangdiff as sd
 from slangdiff.ir import nodes as ir
 from slangdiff.lower import Lowering
+from slangdiff.pipeline import Pipeline
 from slangdiff.sema.program import check_text
 
 
@@ -68,6 +69,22 @@ def test_an_array_that_is_only_read_is_never_copied():
 
     functions = ir.reachable(Lowering(program).export(program.find("f")).function)
     assert not any(isinstance(node, ir.Alloc) for function in functions for node in function.body.walk())
+
+
+def test_an_array_that_is_returned_is_built_in_place(interpret):
+    source = """
+        [Differentiable] float[3] powers(float x, int n) {
+            float y[3];
+            for (int i = 0; i < 3; i++) { if (i == n) return y; y[i] = i > 0 ? x * y[i - 1] : x; }
+            return y;
+        }
+        [Differentiable] float f(float x, int n) { let y = powers(x, n); return y[0] + y[1] + y[2]; }
+    """
+    program = check_text(source)
+
+    function = Pipeline().prepare(Lowering(program).export(program.find("powers")).function)
+    assert not any(isinstance(node, ir.Alloc) for each in ir.reachable(function) for node in each.body.walk())
+    assert interpret(source).f.vjp(([2.0] * 3, [1, 2, 3]), np.ones(3))["x"].tolist() == [1, 5, 17]
 
 
 def test_gradients_reach_rows_and_skip_no_diff_arrays(interpret):
@@ -151,7 +168,6 @@ def test_bytes_are_reinterpreted_in_the_natural_layout(interpret):
             "chosen at run time",
         ),
         ("int f(int k) { StructuredBuffer<int> c; return c[k]; }", "not bound"),
-        ("groupshared int g; int f(int k) { return g; }", "groupshared"),
         ("struct S { half h; int i; } int f(int k) { S s; return int(s.h); }", "half"),
     ],
 )
@@ -161,3 +177,21 @@ def test_what_we_lack_is_refused_only_where_it_is_reached(interpret, source, mes
     assert module.fine(3) == 3
     with pytest.raises(sd.CompileError, match=message):
         module.f(1)
+
+
+def test_a_constant_that_takes_too_long_is_left_to_run_time():
+    program = check_text("""
+        uint spin() { uint x = 1; while (x != 0) x = 2 * x + 1; return x; }
+        static const uint never = spin();
+        uint f() { return never; }
+    """)
+
+    function = Lowering(program).export(program.find("f")).function
+    assert [node.slot.space for node in function.body.walk() if isinstance(node, ir.Store)] == [ir.Space.STATIC]
+
+
+def test_a_struct_that_doubles_again_and_again_is_refused(interpret):
+    structs = "struct S0 { float4x4 m; }" + "".join(f"struct S{k + 1} {{ S{k} a, b; }}" for k in range(14))
+
+    with pytest.raises(sd.CompileError, match="too large"):
+        interpret(structs + "uniform S14 s; int f() { let t = s; return 1; }").f()

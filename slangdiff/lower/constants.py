@@ -1,0 +1,64 @@
+"""Running the initialiser of a constant at compile time. One that cannot be run is initialised as a static is."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from slangdiff.ir import nodes as ir
+from slangdiff.ir.interpreter import Interpreter, Memory
+from slangdiff.lower.aggregates import LONGEST_TABLE
+from slangdiff.lower.context import Uses
+from slangdiff.lower.leaves import Leaves, View, facts, name_at
+from slangdiff.lower.ports import Routine
+
+_MOST_STEPS = 500_000
+
+
+class _TooSlow(Exception):
+    pass
+
+
+class _Impatient(Interpreter):
+    steps = 0
+
+    def spend(self, steps: int) -> None:
+        self.steps += steps
+        if self.steps > _MOST_STEPS:
+            raise _TooSlow
+
+    def block(self, block: ir.Block, args: Sequence[Any], frame: Any) -> list[Any]:
+        self.spend(1 + sum(node.slot.size if isinstance(node, ir.Alloc) else 1 for node in block.nodes))
+        return super().block(block, args, frame)
+
+
+def _is_closed(uses: Uses) -> bool:
+    """Whether a function depends on nothing that is only known at run time."""
+    pending, seen = [uses], {uses}
+    while pending:
+        current = pending.pop()
+        if current.storage or current.differentiates:
+            return False
+        pending += current.callees.keys() - seen
+        seen.update(current.callees)
+    return True
+
+
+def computed(initializer: Routine, name: str) -> Leaves | None:
+    port = initializer.ports[0]
+    if not _is_closed(initializer.uses) or any(math.prod(kind.axes) > LONGEST_TABLE for _, kind in port.taken):
+        return None
+    tables = {path: Memory.dense([x.type.convert(0)] * math.prod(x.axes), x.axes) for path, x in port.taken}
+    try:
+        numbers = iter(_Impatient().call(initializer.function, list(tables.values())))
+    except _TooSlow:
+        return None
+    value: Leaves = {**facts(port.shape)}
+    for path, kind in port.kinds:
+        if kind.axes:
+            cells = tuple(tables[path].cells)
+            value[path] = View(ir.Slot(kind.type, name_at(name, path), kind.axes, ir.Space.CONSTANT, cells))
+        else:
+            value[path] = ir.const(kind.type, next(numbers))
+    return value
