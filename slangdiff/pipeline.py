@@ -14,6 +14,7 @@ from slangdiff.ir.nodes import Call, Function, reachable
 from slangdiff.ir.printer import show
 from slangdiff.opt import optimise
 from slangdiff.opt.folding import FoldingBuilder
+from slangdiff.opt.fuse import fuse_loops
 from slangdiff.opt.simplify import Stage
 from slangdiff.opt.sink import sink_work
 from slangdiff.syntax.limits import deep_recursion
@@ -45,7 +46,7 @@ class Pipeline:
         with deep_recursion():
             for each in reachable(function, skip=lambda x: x.external or x in self._finished):
                 optimised = optimise(replace(each, rules=None), Stage(False, exact=True), self._finished_form)
-                self._finished[each] = sink_work(optimised)
+                self._finished[each] = fuse_loops(sink_work(optimised))
         return self._finished_form(function)
 
     def stages(self, function: Function) -> dict[str, str]:

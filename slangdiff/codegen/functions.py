@@ -155,6 +155,8 @@ class FunctionEmitter(BodyEmitter):
         elif slot.type is BOOL and lane is not None:
             value = speller.as_mask(value)
         statement: s.Statement = s.Assign(place.text, value.text, "+=" if node.accumulates else "=")
+        if node.accumulates and value.precedence == UNARY and value.text.startswith("-"):
+            statement = s.Assign(place.text, value.text[1:], "-=")
         if node.accumulates and storage.is_atomic:
             statement = s.Evaluate(speller.op("atomic_add", [place, value], slot.type, slot.type).text)
         test = self.in_range(node, indices)

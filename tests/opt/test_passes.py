@@ -63,3 +63,14 @@ def test_code_does_not_double_with_each_level_of_a_call_tree():
     derivative = finished("\n".join(levels), "g30", wrt=["x"])
     assert nodes(derivative, Call)
     assert len(nodes(derivative)) < 20_000
+
+
+def test_the_leaves_of_an_array_are_copied_in_one_loop():
+    function = finished("void f(float4 a[8], out float4 b[8]) { b = a; }")
+    assert len(nodes(function, Loop)) == 1
+
+
+def test_loops_that_depend_on_each_other_stay_apart():
+    source = "float f(int n) { float a[8], b[8]; for (int i = 0; i < 8; i++) a[i] = i; "
+    source += "for (int i = 0; i < 8; i++) b[i] = a[7 - i]; return b[n]; }"
+    assert interpret(finished(source), [1]) == [6]
