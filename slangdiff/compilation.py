@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from slangdiff.diagnostics import Diagnostic
-from slangdiff.errors import ArgumentError
+from slangdiff.errors import ArgumentError, Error
 from slangdiff.syntax.limits import deep_recursion
 
 if TYPE_CHECKING:
@@ -36,13 +37,29 @@ class Compilation:
     def __init__(self, program: Program, optimize: bool, warn: Callable[[Diagnostic], None]) -> None:
         self.program = program
         self.global_names = [x.qualified_name for x in program.globals if x.storage == "uniform"]
-        self._optimize = optimize
+        self.optimize = optimize
+        self.directory = os.getcwd()  # where the program's relative paths start
+        self.selectors: dict[FunctionRef, str] = {}  # a name that finds each function that was asked for
         self._warn = warn
         self._warned = 0
         self._lock = threading.RLock()
+        self._holder = os.getpid()  # the process that last took the lock
         self._exports: dict[FunctionRef, Export] = {}
         self._kernels: dict[tuple[Export, Request], Kernel] = {}
         self._report_warnings()
+        self._early_warnings = self._warned
+
+    @property
+    def has_late_warnings(self) -> bool:
+        """Whether compiling has found any that loading did not."""
+        return len(self.program.warnings) > self._early_warnings
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the text of every file that was read."""
+        import hashlib
+
+        return hashlib.sha256(ascii([source.lines for source in self.program.sources]).encode()).hexdigest()
 
     @cached_property
     def lowering(self) -> Lowering:
@@ -54,20 +71,28 @@ class Compilation:
     def pipeline(self) -> Pipeline:
         from slangdiff.pipeline import Pipeline
 
-        return Pipeline(optimize=self._optimize)
+        return Pipeline(optimize=self.optimize)
 
     @contextmanager
     def working(self) -> Iterator[None]:
         """Whoever uses `program`, `lowering` or `pipeline` does so inside this."""
-        with self._lock, deep_recursion():
-            try:
-                yield
-            finally:
-                self._report_warnings()
+        while not self._lock.acquire(timeout=0.5):
+            if self._holder != os.getpid():
+                raise Error(
+                    "this process was forked while another thread was compiling this module, so it cannot use it: "
+                    "start workers with the `spawn` method of multiprocessing"
+                )
+        self._holder = os.getpid()
+        with ExitStack() as stack, deep_recursion():
+            stack.callback(self._lock.release)
+            stack.callback(self._report_warnings)
+            yield
 
     def find(self, name: str) -> FunctionRef:
         with self.working():
-            return self.program.find(name)
+            ref = self.program.find(name)
+            self.selectors.setdefault(ref, name)
+            return ref
 
     def differentiable(self) -> list[FunctionRef]:
         """The functions of the main file that have a derivative, and need no generic arguments."""
@@ -82,6 +107,18 @@ class Compilation:
             if ref not in self._exports:
                 self._exports[ref] = self.lowering.export(ref)
             return self._exports[ref]
+
+    def identify(self, export: Export) -> str | None:
+        """All that the kernels of `export` depend on, in words that mean the same in any process."""
+        program = self.program
+        ref = next((ref for ref, made in self._exports.items() if made is export), None)
+        if ref is None:
+            return None
+        # Instances of generics add to the types that an interface value can hold.
+        instances = [name for found, name in self.selectors.items() if found.arguments]
+        files = [self.digest, [source.name for source in program.sources]]
+        options = [program.defines, program.conformances, self.optimize, instances]
+        return ascii([files, options, self.selectors.get(ref), export.name, str(ref.function.span), export.parameters])
 
     def kernel(self, export: Export, request: Request) -> Kernel:
         from slangdiff.codegen.kernels import build_kernel

@@ -12,6 +12,8 @@ import pytest
 
 import slangdiff as sd
 
+os.environ["SLANGDIFF_CACHE"] = "off"  # here and in every process that a test starts: the user's cache is not ours
+
 
 @pytest.fixture(scope="session")
 def opencl():

@@ -42,6 +42,15 @@ class Function:
     def __repr__(self) -> str:
         return f"<slangdiff function {self.__name__} at {self._ref.function.span}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from slangdiff.runtime.pickling import Recipe, restore_function
+
+        compilation = self._compilation
+        return restore_function, (Recipe.of(compilation, self._settings), compilation.selectors[self._ref])
+
+    def __deepcopy__(self, _: object) -> Function:
+        return self
+
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         runner = self._runner
         values = runner.binder.by_name(args, named)

@@ -37,7 +37,7 @@ class Library:
     def __init__(self, compilation: Compilation, settings: Settings) -> None:
         self.compilation = compilation
         self.file = compilation.program.sources[0].name
-        self._settings = settings
+        self.settings = settings
         self._by_ref: dict[FunctionRef, Function] = {}
         self._by_name: dict[str, Function] = {}
 
@@ -47,7 +47,7 @@ class Library:
             return frozenset(self.compilation.program.names())
 
     def function(self, ref: FunctionRef) -> Function:
-        return self._by_ref.setdefault(ref, Function(self.compilation, ref, self._settings))
+        return self._by_ref.setdefault(ref, Function(self.compilation, ref, self.settings))
 
     def differentiable(self) -> list[Function]:
         refs = self.compilation.differentiable()
@@ -77,6 +77,15 @@ class Module:
 
     def __repr__(self) -> str:
         return f"<slangdiff module {self.__library__.file}{self.__prefix__ and ': '}{self.__prefix__[:-1]}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from slangdiff.runtime.pickling import Recipe, restore_module
+
+        library = self.__library__
+        return restore_module, (Recipe.of(library.compilation, library.settings), self.__prefix__)
+
+    def __deepcopy__(self, _: object) -> Module:
+        return self
 
     def __getitem__(self, name: str) -> Function:
         if not isinstance(name, str):
@@ -120,7 +129,7 @@ def load(
     program = check_file(
         path, include_dirs=_folders(include_dirs), defines=_macros(defines), conformances=conformances or ()
     )
-    return Module(Library(Compilation(program, optimize, _warn), settings))
+    return Module(Library(Compilation(program, optimize, warn), settings))
 
 
 def loads(
@@ -141,7 +150,7 @@ def loads(
     program = check_text(
         text, include_dirs=_folders(include_dirs), defines=_macros(defines), conformances=conformances or ()
     )
-    return Module(Library(Compilation(program, optimize, _warn), settings))
+    return Module(Library(Compilation(program, optimize, warn), settings))
 
 
 def _settings(target: str, device: object, schedule: Preference) -> Settings:
@@ -168,7 +177,7 @@ def _macros(defines: Mapping[str, object] | None) -> Mapping[str, object] | None
     return defines
 
 
-def _warn(diagnostic: Diagnostic) -> None:
+def warn(diagnostic: Diagnostic) -> None:
     """Python points at the shader's own line."""
     text = "; ".join(filter(None, (diagnostic.message, diagnostic.cause, diagnostic.fix)))
     warnings.warn_explicit(text, UserWarning, diagnostic.file, diagnostic.line)

@@ -21,6 +21,9 @@ def check_choice(choice: object) -> None:
             "`device` must be an index, part of a name, or a pyopencl Device, Context or CommandQueue, "
             f"but got {type(choice).__name__}"
         )
+    from slangdiff.runtime import hosting
+
+    hosting.claim_drivers()  # whoever made the object has started them
 
 
 def select(choice: Any) -> Device:
