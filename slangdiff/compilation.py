@@ -27,8 +27,6 @@ TARGETS = ("opencl", "glsl")
 def require_target(target: str) -> None:
     if target not in TARGETS:
         raise ArgumentError(f"`target` must be one of {', '.join(TARGETS)}, but got {target!r}")
-    if target == "glsl":
-        raise ArgumentError("the target `glsl` is not supported yet: use `opencl`")
 
 
 class Compilation:

@@ -7,13 +7,12 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping
 
-from slangdiff.compilation import Compilation, require_target
+from slangdiff.compilation import Compilation
 from slangdiff.errors import Error
 from slangdiff.sema.program import check_file
 
 
 def read_shader(path: str, options: Namespace) -> Compilation:
-    require_target(getattr(options, "target", "opencl"))
     program = check_file(path, include_dirs=options.include_dirs, defines=dict(options.defines))
     return Compilation(program, getattr(options, "optimize", True), lambda warning: print(warning, file=sys.stderr))
 

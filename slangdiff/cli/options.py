@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from slangdiff.compilation import TARGETS
 
 MODES = ("primal", "fwd", "bwd")
+PROFILES = ("opengl", "vulkan", "es300")
 STAGES = ("lowered", "optimised", "differentiated", "final")
 
 Parser = argparse.ArgumentParser
@@ -100,6 +101,8 @@ def _translate(parser: Parser) -> None:
     add("-f", "--function", action="append", default=[], metavar="FUNC", help="(default: every differentiable one)")
     add("-e", "--entry", action="append", default=[], help="a compute entry point")
     add("--mode", type=_modes, action="extend", metavar="primal,fwd,bwd", help="(default: all that a function has)")
+    add("--profile", choices=PROFILES, help="the kind of GLSL (default: opengl); es300 implies --functions-only")
+    add("--functions-only", action="store_true", help="leave out the kernels, to include the code in your own")
     add("-o", "--output", metavar="OUT", help="write the code to OUT (default: standard output)")
     add("--reflect", metavar="OUT.json", help="describe the functions and the kernels' bindings")
     add("--templates", metavar="DIR", help="templates that override the built-in ones")
@@ -137,7 +140,7 @@ def _gradcheck(parser: Parser) -> None:
 
 
 _COMMANDS = {
-    "translate": (_translate, "write functions, their derivatives and kernels as OpenCL C"),
+    "translate": (_translate, "write functions, their derivatives and kernels as OpenCL C or GLSL"),
     "check": (_check, "report the errors and warnings in files"),
     "run": (_run, "call a function or a derivative, or dispatch an entry point"),
     "gradcheck": (_gradcheck, "compare derivatives with finite differences"),
@@ -145,10 +148,23 @@ _COMMANDS = {
 }
 
 
+def _translation_conflict(options: argparse.Namespace) -> str:
+    if options.profile and options.target != "glsl":
+        return "--profile goes with -t glsl only"
+    options.functions_only |= options.profile == "es300"
+    if options.functions_only and (options.entry or options.schedule == "lanes"):
+        return "-e and --schedule lanes are about kernels, which --functions-only and --profile es300 leave out"
+    return ""
+
+
 def _conflict(options: argparse.Namespace) -> str:
     """Settles the mode of `run`, and returns what is wrong with the options taken together, if anything."""
     if options.command == "gradcheck" and not options.samples:
         return "--samples must be at least 1"
+    if getattr(options, "target", "") == "glsl" and options.schedule == "lanes":
+        return "--schedule lanes goes with -t opencl only"
+    if options.command == "translate":
+        return _translation_conflict(options)
     if options.command != "run":
         return ""
     implied = {"fwd"} if options.tangent else set()

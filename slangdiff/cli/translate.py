@@ -12,6 +12,7 @@ from typing import get_args
 from slangdiff.cli.files import read_shader, write_all
 from slangdiff.cli.options import MODES, STAGES
 from slangdiff.codegen.standalone import Translation, Unit, translate
+from slangdiff.codegen.targets import OPENCL, Target
 from slangdiff.compilation import Compilation
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import CompileError, Error
@@ -50,7 +51,8 @@ def _wishes(compilation: Compilation, options: Namespace) -> list[_Wish]:
     entries = list(dict.fromkeys(map(compilation.find, options.entry)))
     if not refs and not entries:
         refs = compilation.differentiable()
-        entries = [] if refs else [FunctionRef(entry.function) for entry in compilation.program.entry_points]
+        entries = [FunctionRef(entry.function) for entry in compilation.program.entry_points]
+        entries = [] if refs or options.functions_only else entries
     if not refs and not entries:
         raise Error(f"{options.file} has no differentiable function: mark one [Differentiable], or name one with -f")
     for entry in entries:
@@ -104,8 +106,18 @@ def _translate(compilation: Compilation, wishes: list[_Wish], options: Namespace
             if mode in wish.modes:
                 exports[mode] = compilation.lowering.export(wish.ref, mode, wrt=wish.wrt)
         units.append(Unit(primal, exports, wish.wrt))
-    settings = {"target": options.target, "schedule": options.schedule, "templates": options.templates}
-    return units, translate(compilation.pipeline, units, **settings)
+    settings = {"schedule": options.schedule, "templates": options.templates}
+    return units, translate(
+        compilation.pipeline, units, _target(options), **settings, with_kernels=not options.functions_only
+    )
+
+
+def _target(options: Namespace) -> Target:
+    if options.target == "opencl":
+        return OPENCL
+    from slangdiff.codegen.glsl import PROFILES
+
+    return PROFILES[options.profile or "opengl"]
 
 
 def _translate_possible(

@@ -20,7 +20,7 @@ _WORDS = {"true": True, "false": False, "inf": float("inf"), "nan": float("nan")
 
 
 def open_library(options: Namespace) -> Library:
-    return Library(read_shader(options.file, options), Settings(options.device, options.schedule))
+    return Library(read_shader(options.file, options), Settings(options.device, options.schedule, options.target))
 
 
 def read_values(texts: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:

@@ -81,7 +81,10 @@ class Speller:
         """If it `varies`, so must every operand but a select's condition."""
         if name == "cast" and operand.is_float and result.is_integer:
             name = "saturate"
-        spelling = self.target.spelling(name, operand, fits)
+        if name in ("shl", "shr"):  # plain if the count is a literal that needs no mask
+            count = args[1].text.removesuffix("u")
+            fits = count.isdecimal() and int(count) < operand.bits
+        spelling = self.target.spelling(name, operand, result, fits)
         if varies:
             kind = "bool" if operand is BOOL else "narrow" if operand.bits < 32 else ""
             spelling = VARYING.get(f"{name}:{kind}") or VARYING.get(name) or spelling

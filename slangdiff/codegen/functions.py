@@ -8,11 +8,28 @@ from typing import TYPE_CHECKING
 
 from slangdiff.codegen import statements as s
 from slangdiff.codegen.body import MEMORY, BodyEmitter
-from slangdiff.codegen.expressions import Expr
+from slangdiff.codegen.expressions import Expr, linear
+from slangdiff.codegen.precision import needing_variables
 from slangdiff.codegen.storage import Root, Storage, dense
 from slangdiff.codegen.targets import PRIMARY, UNARY
 from slangdiff.ir import effects
-from slangdiff.ir.nodes import Access, Alloc, Call, Function, Intrinsic, Length, Load, Node, Slot, Store, Value, as_slot
+from slangdiff.ir.nodes import (
+    Access,
+    Alloc,
+    Atomic,
+    Barrier,
+    Call,
+    Function,
+    Intrinsic,
+    Length,
+    Load,
+    Node,
+    Slot,
+    Space,
+    Store,
+    Value,
+    as_slot,
+)
 from slangdiff.ir.types import BOOL, F32, I32, U32
 
 if TYPE_CHECKING:
@@ -23,6 +40,8 @@ class FunctionEmitter(BodyEmitter):
     def __init__(self, module: ModuleEmitter, function: Function, varying: Sequence[Value] = ()) -> None:
         super().__init__(module, function, varying)
         self.written = {slot for node in function.body.walk() if not node.blocks for slot in effects.of(node).writes}
+        if self.target.needs_precise:
+            self.far |= needing_variables(function)
 
     def internal(self, name: str, varies: bool) -> s.Definition:
         """With a parameter per leaf. One result is returned, and several are written through references."""
@@ -36,7 +55,7 @@ class FunctionEmitter(BodyEmitter):
         if len(values) == 1:
             self.add(s.Return(values[0].text))
         for type, each, value in zip(types, names, values, strict=False):
-            parameters.append(target.reference.format(type=type, name=each))
+            parameters.append(target.reference.format(direction=target.directions["out"], type=type, name=each))
             self.add(s.Assign(target.referent.format(name=each), value.text))
         return s.Definition(name, types[0] if len(types) == 1 else "void", parameters, self.out, is_internal=True)
 
@@ -46,14 +65,15 @@ class FunctionEmitter(BodyEmitter):
             self.exprs[value] = Expr(name)
             return f"{type} {name}"
         self.hold(value, name)
-        return self.target.array_parameter.format(type=type, name=name, length=max(value.size, 1))
+        direction = self.target.directions["inout" if value in self.written else "in"]
+        return self.target.array_parameter.format(direction=direction, type=type, name=name, length=max(value.size, 1))
 
     def hold(self, slot: Slot, name: str) -> None:
         self.storage[slot] = dense(slot, Root(name, None))
 
     def take_roots(self, roots: Sequence[Root]) -> list[str]:
         """Declare `roots` as parameters."""
-        self.roots.update({root: self.namer.claim(root.hint) for root in roots})
+        self.roots.update({root: self.namer.claim(root.hint) for root in roots if root.declare})
         return [root.declare(self.roots[root]) for root in roots if root.declare]
 
     def name_of(self, root: Root) -> str:
@@ -80,6 +100,10 @@ class FunctionEmitter(BodyEmitter):
                 self.load(node)
             case Store():
                 self.store(node)
+            case Atomic():
+                self.atomic(node)
+            case Barrier():
+                self.add(s.Evaluate(self.speller.op("barrier", [], I32, I32).text))
             case Length():
                 self.exprs[node.results[0]] = self.length(as_slot(node.args[0]))
             case Call():
@@ -95,6 +119,17 @@ class FunctionEmitter(BodyEmitter):
     def in_lane(self, values: Sequence[Value], exprs: Sequence[Expr], lane: int | None) -> list[Expr]:
         pairs = zip(values, exprs, strict=True)
         return [Expr(f"{expr}.s{lane:x}") if lane is not None and x in self.varying else expr for x, expr in pairs]
+
+    def indices_by_lane(self, node: Access) -> list[list[Expr]]:
+        """Where several indices vary, all lanes work out their position at once, and use it as the last of them."""
+        indices, strides = self.operands(node.indices, repeated=True), self.storage_of(node.slot).strides
+        varying = axes = [k for k, x in enumerate(node.indices) if x in self.varying]
+        if len(axes) > 1 and strides and not node.checked and all(strides[k] % strides[axes[-1]] == 0 for k in axes):
+            position = linear([(indices[k], strides[k] // strides[axes[-1]]) for k in axes])
+            indices = [Expr("0") if k in axes else x for k, x in enumerate(indices)]
+            indices[axes[-1]], varying = self.simple(position, self.speller.type(I32, True)), axes[-1:]
+        lanes = range(self.target.lanes)
+        return [[Expr(f"{x}.s{lane:x}") if k in varying else x for k, x in enumerate(indices)] for lane in lanes]
 
     def element(self, node: Access, indices: Sequence[Expr], lane: int | None) -> Expr:
         storage = self.storage_of(node.slot)
@@ -114,15 +149,14 @@ class FunctionEmitter(BodyEmitter):
 
     def load(self, node: Load) -> None:
         (result,), slot, speller = node.results, node.slot, self.speller
-        gathers = not self.varying.isdisjoint(node.indices)
-        indices = self.operands(node.indices, repeated=gathers or node.checked)
-        if gathers:
-            lanes = [self.element(node, self.in_lane(node.indices, indices, k), k) for k in range(self.target.lanes)]
+        if not self.varying.isdisjoint(node.indices):
+            lanes = [self.element(node, indices, k) for k, indices in enumerate(self.indices_by_lane(node))]
             value = speller.construct(
                 self.type_of(result), [speller.as_mask(x) if slot.type is BOOL else x for x in lanes]
             )
         else:
-            value = self.element(node, indices, None)
+            indices = self.operands(node.indices, repeated=node.checked)
+            value = self.storage_of(slot).access("load", indices, ()) or self.element(node, indices, None)
             if slot.type is BOOL and self.storage_of(slot).holds_words:
                 value = speller.op("ne", [value, speller.literal(U32, 0)], U32, BOOL)
             if test := self.in_range(node, indices):
@@ -139,13 +173,12 @@ class FunctionEmitter(BodyEmitter):
     def store(self, node: Store) -> None:
         slot, value = node.slot, node.args[-1]
         scatters = not self.varying.isdisjoint(node.indices) or (value in self.varying and slot not in self.varying)
-        indices = self.operands(node.indices, repeated=scatters or node.checked)
         if not scatters:
-            self.write(node, indices, self.use(value, slot in self.varying), None)
+            self.write(node, self.operands(node.indices, repeated=node.checked), self.use(value, slot in self.varying), None)
             return
         stored = self.operands([value], repeated=True)
-        for lane in range(self.target.lanes):
-            self.write(node, self.in_lane(node.indices, indices, lane), self.in_lane([value], stored, lane)[0], lane)
+        for lane, indices in enumerate(self.indices_by_lane(node)):
+            self.write(node, indices, self.in_lane([value], stored, lane)[0], lane)
 
     def write(self, node: Store, indices: Sequence[Expr], value: Expr, lane: int | None) -> None:
         slot, speller, storage = node.slot, self.speller, self.storage_of(node.slot)
@@ -157,10 +190,30 @@ class FunctionEmitter(BodyEmitter):
         statement: s.Statement = s.Assign(place.text, value.text, "+=" if node.accumulates else "=")
         if node.accumulates and value.precedence == UNARY and value.text.startswith("-"):
             statement = s.Assign(place.text, value.text[1:], "-=")
-        if node.accumulates and storage.is_atomic:
-            statement = s.Evaluate(speller.op("atomic_add", [place, value], slot.type, slot.type).text)
+        operation = "store" if not node.accumulates else "atomic_add" if storage.is_atomic else "add"
+        if access := storage.access(operation, indices, [value]):
+            statement = s.Evaluate(access.text)
+        elif operation == "atomic_add":
+            name = "shared_add" if slot.space is Space.SHARED else "atomic_add"
+            statement = s.Evaluate(speller.op(name, [place, value], slot.type, slot.type).text)
         test = self.in_range(node, indices)
         self.add(s.Branch(test.text, [statement]) if test else statement)
+
+    def atomic(self, node: Atomic) -> None:
+        """Lanes take their turns in order."""
+        (result,), slot, speller = node.results, node.slot, self.speller
+        values, rank = node.args[1:], len(node.indices)
+        exprs, held = self.operands(values, repeated=True), []
+        for lane in range(self.target.lanes) if self.target.lanes > 1 else [None]:
+            scalars = self.in_lane(values, exprs, lane)
+            indices, operands = scalars[:rank], scalars[rank:]
+            old = self.storage_of(slot).access(f"atomic_{node.operation}", indices, operands) or speller.op(
+                f"{slot.space.value}_{node.operation}", [self.element(node, indices, None), *operands], slot.type, slot.type
+            )
+            if test := self.in_range(node, indices):
+                old = speller.op("select", [test, old, speller.literal(slot.type, 0)], slot.type, slot.type)
+            held.append(Expr(self.declare(speller.type(slot.type), result.name, old)))
+        self.define(result, speller.construct(self.type_of(result), held) if len(held) > 1 else held[0])
 
     def call(self, node: Call) -> None:
         pattern = tuple(x in self.varying for x in node.args)

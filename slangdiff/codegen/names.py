@@ -20,6 +20,7 @@ class Namer:
         self.target = target
         self.outer = outer
         self.taken: dict[str, None] = {}
+        self.shunned: set[str] = set()  # never given out here, though an inner namer may
         self.serials: dict[str, int] = {}
 
     def is_free(self, name: str) -> bool:
@@ -32,7 +33,7 @@ class Namer:
         is_reserved = self.target.reserved_pattern.fullmatch
         if is_reserved(stem) or (not self.is_free(stem) and is_reserved(f"{stem}_2")):
             name = stem = f"my_{stem}"
-        while not name or not self.is_free(name):
+        while not name or not self.is_free(name) or name in self.shunned:
             self.serials[stem] = self.serials.get(stem, 1 if stem else 0) + 1
             name = f"{stem}_{self.serials[stem]}" if stem else f"t{self.serials[stem]}"
         self.taken[name] = None

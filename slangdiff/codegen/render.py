@@ -12,7 +12,8 @@ import jinja2
 
 from slangdiff.codegen.abi import Kernel
 from slangdiff.codegen.module import ModuleEmitter
-from slangdiff.codegen.targets import SUFFIXES, TARGETS, Target
+from slangdiff.codegen.statements import Definition
+from slangdiff.codegen.targets import OPENCL, SUFFIXES, Target
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import Scalar
 
@@ -43,10 +44,25 @@ class SupportType:
         return self.like(SUFFIXES[self.scalar])
 
 
-def render_kernel(kernel: Kernel, target: str = "opencl") -> str:
-    module = ModuleEmitter(TARGETS[target])
-    module.add_kernel(kernel, module.namer.claim(kernel.name))
-    return render(module, kernel.group_size if kernel.schedule == "lanes" else 1)
+@dataclass(frozen=True)
+class Rendered:
+    definition: Definition
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def emit_kernel(kernel: Kernel, target: Target) -> ModuleEmitter:
+    module = ModuleEmitter(target)
+    module.namer.claim(kernel.name)
+    module.plan([kernel])
+    module.add_kernel(kernel, kernel.name)
+    return module
+
+
+def render_kernel(kernel: Kernel, target: Target = OPENCL) -> str:
+    return render(emit_kernel(kernel, target), kernel.group_size if kernel.schedule == "lanes" else 1)
 
 
 def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str | PathLike[str] | None = None) -> str:
@@ -77,12 +93,15 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
                 support[name, suffix, width] = definition
 
     try:
-        functions = [template("function").render(function=each).strip() for each in module.definitions]
-        require(code := "\n".join(functions))
+        layout = template("function")
+        functions = [Rendered(x, layout.render(function=x, target=target).strip()) for x in module.definitions]
+        require(code := "\n".join(map(str, functions)))
         members = [member for struct in module.structs for member in struct.members]
         words = _COMMENT.sub("", "\n".join([code, *members, *(table.type for table in module.tables)]))
         return template("module").render(
             heading=heading,
+            target=target,
+            bindings=module.bindings,
             uses_doubles=re.search(r"\bdouble\d*\b|\bsd_\w+_d\d*\(", words) is not None,
             structs=module.structs,
             tables=module.tables,

@@ -11,6 +11,7 @@ from slangdiff.codegen.expressions import Expr
 from slangdiff.codegen.functions import FunctionEmitter
 from slangdiff.codegen.module import ModuleEmitter, Struct
 from slangdiff.codegen.names import Namer
+from slangdiff.codegen.refusals import check_signature
 from slangdiff.codegen.storage import Root, Storage
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Block, Call, Function, Slot, Space, Value
@@ -45,6 +46,13 @@ class Part:
         return [f"{self.path}.{component}" for component in "xyzw"[: self.type.length]]
 
 
+def _contents(type: MatrixType | VectorType) -> tuple[str, ArrayType]:
+    """The one member of the struct that stands for a type that the target lacks."""
+    if isinstance(type, VectorType):
+        return "at", ArrayType(type.element, type.length)
+    return "rows", ArrayType(VectorType(type.element, type.columns), type.rows)
+
+
 class Types:
     """Names the types of signatures, declaring each struct once."""
 
@@ -53,33 +61,41 @@ class Types:
         self.names: dict[DataType, str] = {}
         self.members: dict[StructType, list[tuple[str, DataType]]] = {}
 
+    def built_in(self, type: DataType) -> str | None:
+        target = self.module.target
+        match type:
+            case Scalar():
+                return target.scalars[type]
+            case VectorType():
+                return target.scalars[type.element] if type.length == 1 else target.shaped(type.element, (type.length,))
+            case MatrixType():  # GLSL calls our rows columns
+                return target.shaped(type.element, (type.rows, type.columns))
+        return None
+
     def name(self, type: DataType) -> str:
-        scalars = self.module.target.scalars
-        if isinstance(type, Scalar):
-            return scalars[type]
-        if isinstance(type, VectorType):  # OpenCL has no vectors of bool
-            return (
-                scalars[type.element]
-                if type.length == 1
-                else f"{scalars[I32 if type.element is BOOL else type.element]}{type.length}"
-            )
+        if name := self.built_in(type):
+            return name
         if type not in self.names:
-            if isinstance(type, MatrixType):
-                hint, members = (
-                    f"matrix_{type}",
-                    [self.declare(ArrayType(VectorType(type.element, type.columns), type.rows), "rows")],
-                )
-            else:
-                assert isinstance(type, StructType)
-                hint, members = (
-                    type.name.replace("DifferentialPair", "DiffPair"),
-                    [self.declare(x, name) for name, x in self.of(type)],
-                )
-            self.names[type] = self.module.namer.claim(hint)
-            self.module.structs.append(Struct(self.names[type], members))
+            declarations = [self.declare(member, name) for name, member in self.of(type)]
+            kind = {MatrixType: "matrix_", VectorType: "vector_"}.get(type.__class__, "")
+            self.names[type] = self.module.namer.claim(kind + str(type).replace("DifferentialPair", "DiffPair"))
+            self.module.structs.append(Struct(self.names[type], declarations))
         return self.names[type]
 
-    def of(self, type: StructType) -> list[tuple[str, DataType]]:
+    def holds_as_ints(self, type: Scalar | VectorType) -> bool:
+        vectors = self.module.target.vectors
+        return isinstance(type, VectorType) and type.element is BOOL and vectors[BOOL] == vectors[I32]
+
+    def nests_arrays(self, type: DataType) -> bool:
+        if isinstance(type, ArrayType):
+            return isinstance(type.element, ArrayType) or self.nests_arrays(type.element)
+        return isinstance(type, StructType) and any(self.nests_arrays(member) for _, member in self.of(type))
+
+    def of(self, type: DataType) -> list[tuple[str, DataType]]:
+        """The members of the struct that is declared for `type`."""
+        if isinstance(type, MatrixType | VectorType):
+            return [_contents(type)]
+        assert isinstance(type, StructType)
         if type not in self.members:
             namer = Namer(replace(self.module.target, reserved=self.module.target.keywords))
             self.members[type] = [(namer.claim(name), member) for name, member in type.members if fields(member)]
@@ -92,10 +108,12 @@ class Types:
 
     def parts(self, type: DataType, path: str = "") -> Iterator[Part]:
         match type:
-            case Scalar() | VectorType():
+            case Scalar() | VectorType() if self.built_in(type):
                 yield Part(path, type)
-            case MatrixType():
-                yield from (Part(f"{path}.rows[{k}]", VectorType(type.element, type.columns)) for k in range(type.rows))
+            case MatrixType() | VectorType():
+                member, contents = _contents(type)
+                for k in range(contents.length):
+                    yield from self.parts(contents.element, f"{path}{'' if self.built_in(type) else '.' + member}[{k}]")
             case ArrayType():
                 yield from self.parts(type.element, f"{path}[{{}}]")
             case StructType():
@@ -120,10 +138,12 @@ class Signature:
         self.target = types.module.target
         self.name = name
         result = export.result
+        check_signature(export, self.target, any(types.nests_arrays(x.type) for x in (*export.parameters, result)))
         self.returned = result if fields(result.type) and not isinstance(result.type, ArrayType) else None
         self.parameters = [x for x in (*export.parameters, result) if fields(x.type) and x is not self.returned]
         self.leaves = {x: self.leaves_of(x, export.ports) for x in (*self.parameters, result)}
         self.roots: list[Root] = []  # the globals that it takes after its parameters
+        self.names: dict[Parameter, str] = {}  # as the function declares them
 
     def leaves_of(self, parameter: Parameter, ports: Sequence[Port]) -> list[Leaf]:
         paths = iter([path for part in self.types.parts(parameter.type) for path in part.leaves])
@@ -140,15 +160,17 @@ class Signature:
         )
 
     def declare(self, parameter: Parameter, name: str) -> str:
+        direction = self.target.directions[parameter.direction]
         if self.is_reference(parameter):
-            return self.target.reference.format(type=self.types.name(parameter.type), name=name)
-        is_constant = isinstance(parameter.type, ArrayType) and parameter.direction == "in"
-        return "const " * is_constant + self.types.declare(parameter.type, name)
+            return self.target.reference.format(direction=direction, type=self.types.name(parameter.type), name=name)
+        return direction * isinstance(parameter.type, ArrayType) + self.types.declare(parameter.type, name)
 
     def place(self, name: str, path: str, is_reference: bool) -> str:
         if not is_reference:
             return name + path
-        return self.target.member.format(name=name, member=path[1:]) if path else self.target.referent.format(name=name)
+        if path.startswith("."):
+            return self.target.member.format(name=name, member=path[1:])
+        return self.target.referent.format(name=name) + path
 
     def storage(self, root: Root, leaf: Leaf, is_reference: bool) -> Storage:
         return Storage(root, lambda name, indices: self.place(name, leaf.path.format(*indices), is_reference))
@@ -160,7 +182,8 @@ def _hint(parameter: Parameter) -> str:
 
 def emit_export(module: ModuleEmitter, signature: Signature, function: Function, comment: str) -> None:
     # Its arrays are parts of its parameters, which the functions that it calls reach as they would globals.
-    roots = {x: Root(_hint(x), partial(signature.declare, x)) for x in signature.parameters}
+    passed = {x: x if x.direction == "in" else replace(x, direction="inout") for x in signature.parameters}
+    roots = {x: Root(_hint(x), partial(signature.declare, passed[x])) for x in signature.parameters}
     if returned := signature.returned:
         pointer = replace(returned, direction="inout")
         roots[returned] = Root("result", partial(signature.declare, pointer), is_reference=True)
@@ -188,10 +211,12 @@ def emit_export(module: ModuleEmitter, signature: Signature, function: Function,
 class _ExportEmitter(FunctionEmitter):
     def export(self, signature: Signature, roots: dict[Parameter, Root]) -> s.Definition:
         function, returned, types = self.function, signature.returned, signature.types
-        parameters = self.take_roots([roots[x] for x in signature.parameters])
+        for parameter in signature.parameters:
+            signature.names[parameter] = self.roots[roots[parameter]] = self.namer.claim(_hint(parameter))
+        parameters = [signature.declare(parameter, name) for parameter, name in signature.names.items()]
         signature.roots = [root for root in self.module.roots_of(function) if root not in roots.values()]
         parameters += self.take_roots(signature.roots)
-        is_whole = returned is not None and isinstance(returned.type, Scalar | VectorType)
+        is_whole = returned is not None and [part.path for part in types.parts(returned.type)] == [""]
         if returned and not is_whole:
             self.roots[roots[returned]] = self.declare(types.name(returned.type), "result")
         moves: list[tuple[Part, str, list[Value]]] = []
@@ -203,7 +228,7 @@ class _ExportEmitter(FunctionEmitter):
                 for leaf in group if "{}" not in part.path else ():
                     if leaf.param is not None:
                         text = signature.place(self.roots[root], leaf.path, signature.is_reference(parameter))
-                        self.exprs[function.params[leaf.param]] = _read(self, text, part, frozenset([place]))
+                        self.exprs[function.params[leaf.param]] = _read(self, types, text, part, frozenset([place]))
                 values = [function.results[x.result] for x in group if x.result is not None]
                 if values and values != [function.params[x.param] for x in group if x.param is not None]:
                     moves.append((part, place, values))
@@ -224,9 +249,9 @@ class _ExportEmitter(FunctionEmitter):
         return self.target.address.format(name=name) if root.is_reference else name
 
 
-def _read(emitter: FunctionEmitter, text: str, part: Part, reads: frozenset[str] = frozenset()) -> Expr:
+def _read(emitter: FunctionEmitter, types: Types, text: str, part: Part, reads: frozenset[str] = frozenset()) -> Expr:
     expr = Expr(f"({text})" if text[0] == "*" else text, reads=reads)
-    if isinstance(part.type, VectorType) and part.type.element is BOOL:
+    if types.holds_as_ints(part.type):
         return emitter.speller.op("ne", [expr, Expr("0")], I32, BOOL)
     return expr
 
@@ -267,7 +292,7 @@ class CallerEmitter(FunctionEmitter):
                 if values := [node.args[x.param] for x in group if x.param is not None]:
                     self.assign(name + part.path, _pack(self, types, part, values))
                 results = [(node.results[x.result], name + x.path) for x in group if x.result is not None]
-                self.exprs.update({result: _read(self, text, part) for result, text in results})
+                self.exprs.update({result: _read(self, types, text, part) for result, text in results})
         address = self.target.address
         args = [
             address.format(name=self.variables[x]) if signature.is_reference(x) else self.variables[x]

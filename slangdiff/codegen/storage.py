@@ -26,9 +26,19 @@ class Storage:
     length: Root | None = None  # of a dynamic first axis
     is_atomic: bool = False  # other threads may add to it at the same time
     holds_words: bool = False  # a bool is stored as a `uint`
+    # Given an operation, indices and operands: a call that does it, unless it is done to the `element` itself.
+    access: Callable[[str, Sequence[Expr], Sequence[Expr]], Expr | None] = lambda *_: None
+    strides: tuple[int, ...] = ()  # if `element` is linear in the indices
+
+
+def _dense_strides(slot: Slot) -> tuple[int, ...]:
+    return tuple(math.prod(slot.shape[k + 1 :]) for k in range(len(slot.shape)))
+
+
+def dense_index(slot: Slot, indices: Sequence[Expr]) -> Expr:
+    return linear(list(zip(indices, _dense_strides(slot), strict=True)))
 
 
 def dense(slot: Slot, root: Root) -> Storage:
     """A slot that is the whole of a flat array."""
-    strides = [math.prod(slot.shape[k + 1 :]) for k in range(len(slot.shape))]
-    return Storage(root, lambda name, indices: f"{name}[{linear(list(zip(indices, strides, strict=True)))}]")
+    return Storage(root, lambda name, indices: f"{name}[{dense_index(slot, indices)}]", strides=_dense_strides(slot))

@@ -9,7 +9,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Literal, get_args
 
+from slangdiff.ir.nodes import AtomicOperation
 from slangdiff.ir.types import BOOL, F32, F64, I32, U32, Scalar
 
 # C's precedences, from the loosest.
@@ -60,10 +62,24 @@ def _words(text: str) -> frozenset[str]:
 
 
 @dataclass(frozen=True)
+class Driver:
+    """What is known of the driver that will run the code. The defaults suit any that conforms."""
+
+    most_blocks: int = 8  # storage blocks in one shader
+    most_local_scalars: int | None = None  # arrays beyond this go to a block that the host provides
+    caps_loops: bool = False  # it silently ends long loops, so each kernel must check
+    adds_floats: bool = False  # atomically
+
+
+@dataclass(frozen=True)
 class Target:
     name: str  # and the folder of its templates
     extension: str  # of those templates
+    title: str
+    bindings: Literal["pointers", "blocks"]  # how code reaches a kernel's arguments
     scalars: Mapping[Scalar, str]
+    vectors: Mapping[Scalar, str]  # the name of a vector, less its length
+    matrices: Mapping[Scalar, str]  # likewise; any other matrix is a struct of rows
     literals: Mapping[Scalar, str]  # the suffix of a number; a type without one is written as a cast
     # Keys are an op or an intrinsic, alone or with a kind of operand: see `spelling`.
     spellings: Mapping[str, Spelling]
@@ -73,18 +89,29 @@ class Target:
     infinity: str
     nan: str
     construct: str  # a `{type}` from `{values}`
+    directions: Mapping[str, str]  # what comes before an array parameter, and is the `{direction}` of the next two
     reference: str  # a parameter `{name}` of `{type}` that the callee writes
     array_parameter: str
     referent: str  # what such a parameter refers to
     member: str  # a member of that
     address: str  # an argument for such a parameter
+    profile: str = ""
+    needs_precise: bool = False  # see `precision.py`
+    lacks: frozenset[str] = frozenset()  # besides types: see `refusals.py`
+    driver: Driver = Driver()
     lanes: int = 1  # how many a varying value has
     libraries: tuple[str, ...] = ("support",)  # the templates that define support functions, the first choice first
 
-    def spelling(self, name: str, operand: Scalar, fits: bool = False) -> Spelling:
+    def shaped(self, scalar: Scalar, shape: tuple[int, ...]) -> str | None:
+        """The vector or matrix type of that shape, if the language has one."""
+        stem = {1: self.vectors, 2: self.matrices}.get(len(shape), {}).get(scalar)
+        return stem + "x".join(map(str, shape)) if stem and all(2 <= n <= 4 for n in shape) else None
+
+    def spelling(self, name: str, operand: Scalar, result: Scalar, fits: bool = False) -> Spelling:
         """`fits` says that an integer op cannot overflow or divide by zero, which the kind "plain" spells."""
         is_narrow = operand.is_integer and operand.bits < 32
         kinds = {
+            f"{operand}:{result}": True,
             operand.spelling: True,
             "narrow": is_narrow,
             "plain": fits,
@@ -129,7 +156,6 @@ C_LIKE = {
     "min": call("min"),
     "max": call("max"),
     "sum": support("sum"),
-    "atomic_add": Spelling("sd_atomic_add_{s}(&{0}, {1})"),
     **{name: call(name) for name in _FUNCTIONS.split()},
 }
 
@@ -159,18 +185,24 @@ _OPENCL_PATTERN = r"""
   | (S?CHAR|UCHAR|U?SHRT|U?INT|U?LONG)_(MIN|MAX|BIT)
 """
 
+_OPENCL_SCALARS = {
+    **{type: type.spelling for type in (BOOL, I32, U32, F32, F64)},
+    Scalar.I8: "char",
+    Scalar.U8: "uchar",
+    Scalar.I16: "short",
+    Scalar.U16: "ushort",
+    Scalar.I64: "long",
+    Scalar.U64: "ulong",
+}
+
 OPENCL = Target(
     name="opencl",
     extension="cl",
-    scalars={
-        **{type: type.spelling for type in (BOOL, I32, U32, F32, F64)},
-        Scalar.I8: "char",
-        Scalar.U8: "uchar",
-        Scalar.I16: "short",
-        Scalar.U16: "ushort",
-        Scalar.I64: "long",
-        Scalar.U64: "ulong",
-    },
+    title="OpenCL C",
+    bindings="pointers",
+    scalars=_OPENCL_SCALARS,
+    vectors=_OPENCL_SCALARS | {BOOL: "int"},
+    matrices={},
     literals={I32: "", U32: "u", Scalar.I64: "L", Scalar.U64: "UL", F32: "f", F64: ""},
     spellings={
         **C_LIKE,
@@ -201,6 +233,13 @@ OPENCL = Target(
         "group": Spelling("(int)get_group_id(0)", UNARY),
         "lane": Spelling("(int)get_local_id(0)", UNARY),
         "sum": Spelling("sd_sum_{s}({0}, scratch)"),
+        "atomic_add": Spelling("sd_atomic_add_{s}(&{0}, {1})"),
+        **{
+            f"{space}_{operation}": Spelling(f"sd_{space}_{operation}_{{s}}(&{{all}})")
+            for space in ("buffer", "shared")
+            for operation in get_args(AtomicOperation)
+        },
+        "barrier": Spelling("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"),
     },
     keywords=_words(_OPENCL_KEYWORDS),
     reserved=_words(_OPENCL_KEYWORDS + _OPENCL_FUNCTIONS),
@@ -208,6 +247,7 @@ OPENCL = Target(
     infinity="INFINITY",
     nan="NAN",
     construct="({type})({values})",
+    directions={"in": "const ", "out": "", "inout": ""},
     reference="{type}* {name}",
     array_parameter="{type} {name}[{length}]",
     referent="*{name}",
@@ -243,6 +283,3 @@ VARYING = {
 
 def with_lanes(target: Target, lanes: int) -> Target:
     return replace(target, lanes=lanes, spellings={**target.spellings, **_LANES}, libraries=("maths", "support"))
-
-
-TARGETS = {target.name: target for target in (OPENCL,)}

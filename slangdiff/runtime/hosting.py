@@ -33,7 +33,7 @@ def claim_drivers() -> None:
         _owner = os.getpid()
     elif _owner != os.getpid():
         raise DeviceError(
-            "OpenCL was started before this process was forked, and cannot be used in the child: "
+            "a driver was started before this process was forked, and cannot be used in the child: "
             "start workers with the `spawn` method of multiprocessing"
         )
 

@@ -155,10 +155,12 @@ def loads(
 
 def _settings(target: str, device: object, schedule: Preference) -> Settings:
     require_target(target)
-    check_choice(device)
+    check_choice(device, target)
     if schedule not in get_args(Preference):
         raise ArgumentError(f"`schedule` must be one of {', '.join(get_args(Preference))}, but got {schedule!r}")
-    return Settings(device, schedule)
+    if target == "glsl" and schedule == "lanes":
+        raise ArgumentError("the schedule `lanes` is for the target `opencl`: with `glsl`, use `auto` or `items`")
+    return Settings(device, schedule, target)
 
 
 def _folders(folders: Any) -> list[FilePath]:

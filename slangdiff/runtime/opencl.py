@@ -118,7 +118,7 @@ class OpenCLDevice(Device):
 
         if not self.has_doubles and _uses_doubles(kernel):
             raise DeviceError(f"`{kernel.name}` uses `double`, which {self.name} lacks: choose another device")
-        return render_kernel(kernel, target="opencl")
+        return render_kernel(kernel)
 
     def launcher(self, kernel: Kernel) -> Launcher:
         built = self.build(kernel.source or self.render(kernel), kernel.name)

@@ -35,10 +35,11 @@ class Settings:
 
     choice: object = None  # of a device
     schedule: Preference = "auto"
+    target: str = "opencl"
 
     @cached_property
     def device(self) -> Device:
-        return selection.select(self.choice)
+        return selection.select(self.choice, self.target)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""From what a user says about a device to the device. PyOpenCL is imported only if it is wanted."""
+"""From what a user says about a device to the device. A driver's package is imported only if it is wanted."""
 
 from __future__ import annotations
 
@@ -10,10 +10,14 @@ from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.runtime.device import Device
 
 
-def check_choice(choice: object) -> None:
+def check_choice(choice: object, target: str = "opencl") -> None:
     """Refuses what could never name a device, without looking for any."""
     if choice is None or isinstance(choice, str | Integral):
         return
+    if target == "glsl":
+        raise ArgumentError(
+            f"with `glsl`, `device` must be an index or part of a name, but got {type(choice).__name__}"
+        )
     import pyopencl as cl
 
     if not isinstance(choice, cl.Device | cl.Context | cl.CommandQueue):
@@ -26,13 +30,18 @@ def check_choice(choice: object) -> None:
     hosting.claim_drivers()  # whoever made the object has started them
 
 
-def select(choice: Any) -> Device:
+def select(choice: Any, target: str = "opencl") -> Device:
     if choice is None:
         choice = os.environ.get("SLANGDIFF_DEVICE") or 0
     if isinstance(choice, str) and choice == "interpreter":
         from slangdiff.runtime.interpreter import InterpreterDevice
 
         return InterpreterDevice()
+    if target == "glsl":
+        from slangdiff.runtime import opengl
+
+        found = opengl.available()
+        return found[_index(str(choice), [device.name for device in found])]
 
     from slangdiff.runtime import opencl
 

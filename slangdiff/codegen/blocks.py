@@ -1,0 +1,335 @@
+"""GLSL has no pointers: a kernel's arrays lie in storage blocks, and its ints are uniforms, all at file scope.
+
+An array has a block to itself, and its own type, where it can. A driver need only allow eight blocks, so arguments of a
+fixed size share one, and others are packed together when they are too many. Memory that holds several types, narrow
+integers, or floats that change atomically is declared as `uint` words, and is reached through accessor functions.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from slangdiff.codegen.abi import Argument, Kernel, Placement
+from slangdiff.codegen.bindings import Bindings, hint_of, stored
+from slangdiff.codegen.expressions import Expr, linear, spell
+from slangdiff.codegen.names import Namer
+from slangdiff.codegen.spill import spill_arrays
+from slangdiff.codegen.storage import Root, Storage, dense_index
+from slangdiff.codegen.targets import call
+from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, Value, reachable
+from slangdiff.ir.signature import fields
+from slangdiff.ir.types import F32, I32, U32, Scalar
+
+if TYPE_CHECKING:
+    from slangdiff.codegen.module import ModuleEmitter
+
+WORD = 4
+COUNT, FIRST_GROUP = "sd_count", "sd_first_group"
+
+
+@dataclass(frozen=True)
+class Variable:
+    type: str
+    name: str
+    length: int | str | None = ""  # empty if the host decides it; None if this is no array
+
+
+@dataclass(frozen=True)
+class Accessor:
+    """A function that does `operation` to the `scalar` at an index, counted from `start` in an array of `holds`."""
+
+    name: str
+    operation: str  # "load", "store", "add", or "atomic_" and one of the IR's atomic operations
+    scalar: Scalar
+    array: str
+    holds: Scalar
+    start: str = ""
+
+
+@dataclass(eq=False)
+class Block:
+    name: str
+    binding: int
+    written: bool
+    variables: list[Variable] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Scope:
+    """What the whole file declares, or one kernel."""
+
+    namer: Namer
+    first_binding: int = 0
+    blocks: list[Block] = field(default_factory=list)
+    accessors: dict[Hashable, Accessor] = field(default_factory=dict)
+
+    def add_block(self, hint: str, written: bool) -> Block:
+        self.blocks.append(Block(self.namer.claim(f"{hint}_block"), self.first_binding + len(self.blocks), written))
+        return self.blocks[-1]
+
+
+@dataclass(frozen=True, eq=False)
+class Home:
+    """Where an array lies: in `variable`, after `words_per_element * count` words or the uniform `start`."""
+
+    scope: Scope
+    variable: Variable
+    holds: Scalar
+    block: Block | None = None  # a plain uniform has none
+    offset: int = 0  # of the variable in its block, in bytes
+    words_per_element: int = 0
+    start: str | None = None
+
+
+def _identity(argument: Argument) -> Hashable:
+    """The kernels of a file share their ints, uniforms and buffers."""
+    if argument.is_array and not argument.shared:
+        return argument
+    return argument.role, argument.path, argument.scalar, argument.shape, argument.element, argument.written
+
+
+def _is_fixed(argument: Argument) -> bool:
+    return argument.shared and not argument.written and argument.role != "buffer"
+
+
+def _words(argument: Argument) -> int:
+    return -(-math.prod(argument.shape) * argument.scalar.size // WORD)
+
+
+def _atomic_slots(function: Function) -> set[Value]:
+    """The slots that may be changed atomically, if they are communal."""
+    found: dict[Function, set[Value]] = {}
+    for each in reachable(function):
+        slots = found[each] = set()
+        for node in each.body.walk():
+            if isinstance(node, Atomic) or (isinstance(node, Store) and node.accumulates):
+                slots.add(node.slot)
+            elif isinstance(node, Call):
+                actual = dict(zip(node.callee.params, node.args, strict=True))
+                slots.update(actual.get(x, x) for x in found[node.callee])
+    return found[function]
+
+
+class Blocks(Bindings):
+    def __init__(self, module: ModuleEmitter) -> None:
+        super().__init__(module)
+        self.target = module.target
+        self.file = Scope(module.namer)
+        self.scopes: dict[str, Scope] = {}  # by the name of the kernel
+        self.homes: dict[Hashable, Home] = {}
+        self.numbers: list[str] = []  # the uniform ints, in the order of Vulkan's push constants
+        self.number_names: dict[Hashable, str] = {}
+        self.uniforms: list[Variable] = []  # those that are in no block
+        self.atomics: set[Hashable] = set()
+        self.cap_block: Block | None = None  # where a kernel reports that the driver cut its loops short
+        self.spill: Home | None = None
+        self.spill_bytes = 0  # for each group
+
+    def plan(self, kernels: Sequence[Kernel]) -> None:
+        has_kernels, driver = self.module.has_kernels, self.target.driver
+        common = {_identity(x): x for kernel in kernels for x in kernel.arguments if x.shared or not x.is_array}
+        for kernel in kernels:
+            slots = _atomic_slots(kernel.function)
+            changed = (place.argument for slot, place in kernel.placements.items() if slot in slots)
+            self.atomics.update(_identity(x) for x in changed if x.atomic)
+        self.numbers += [FIRST_GROUP] * has_kernels
+        for identity, argument in common.items():
+            if argument.role == "length" or (has_kernels and not argument.is_array):
+                self.number_names[identity] = self.add_number(hint_of(argument), is_ours=not argument.path)
+
+        fixed = [x for x in common.values() if _is_fixed(x)]
+        if has_kernels or self.target.profile == "vulkan":
+            self.add_fixed(fixed)
+        else:
+            self.add_plain(fixed, kernels)
+        if driver.caps_loops:
+            self.cap_block = self.file.add_block("capped", written=True)
+            self.cap_block.variables.append(Variable("int", "sd_capped", None))
+        batches = {x: [y for y in x.arguments if y.is_array and not y.shared] for x in kernels if has_kernels}
+        kept = min(max(map(len, batches.values()), default=0), 2) + bool(driver.most_local_scalars)
+        unsized = [x for x in common.values() if x.is_array and not _is_fixed(x)]
+        self.add_unsized(unsized, driver.most_blocks - len(self.file.blocks) - kept)
+        if driver.most_local_scalars:
+            self.spill = self.add_array(self.file, "spilled", U32, written=True)
+        for kernel, arguments in batches.items():
+            scope = self.scopes[kernel.name] = Scope(Namer(self.target, self.module.namer), len(self.file.blocks))
+            self.add_batch(scope, arguments, driver.most_blocks - len(self.file.blocks))
+            self.module.namer.shunned.update(scope.namer.taken)
+
+    def add_number(self, hint: str, is_ours: bool = False) -> str:
+        self.numbers.append(f"sd_{hint}" if is_ours else self.module.namer.claim(hint))
+        return self.numbers[-1]
+
+    def holds(self, argument: Argument) -> Scalar:
+        """The type that the argument's array is declared with."""
+        parts = [x.scalar for x in fields(argument.element)] if argument.element else [argument.scalar]
+        scalar, *others = dict.fromkeys(map(stored, parts))
+        is_atomic_type = scalar in (I32, U32) or (scalar is F32 and self.adds_floats(argument))
+        needs_words = others or scalar.size < WORD or (_identity(argument) in self.atomics and not is_atomic_type)
+        return U32 if needs_words else scalar
+
+    def adds_floats(self, argument: Argument) -> bool:
+        """Whether the driver's atomic addition does all that is needed: a buffer may see other atomics too."""
+        return self.target.driver.adds_floats and argument.role != "buffer"
+
+    def add_array(self, scope: Scope, hint: str, holds: Scalar, written: bool) -> Home:
+        variable = Variable(self.target.scalars[holds], scope.namer.claim(hint))
+        block = scope.add_block(variable.name, written)
+        block.variables.append(variable)
+        return Home(scope, variable, holds, block)
+
+    def add_alone(self, scope: Scope, arguments: Sequence[Argument]) -> None:
+        for x in arguments:
+            self.homes[_identity(x)] = self.add_array(scope, hint_of(x), self.holds(x), x.written)
+
+    def add_fixed(self, arguments: Sequence[Argument]) -> None:
+        if not arguments:
+            return
+        block, offset = self.file.add_block("uniforms", written=False), 0
+        for argument in arguments:
+            holds = self.holds(argument)
+            length = max(_words(argument) * WORD // holds.size, 1)
+            is_array = argument.shape or holds is not stored(argument.scalar)
+            name = self.module.namer.claim(hint_of(argument))
+            block.variables.append(Variable(self.target.scalars[holds], name, length if is_array else None))
+            offset += -offset % holds.size
+            self.homes[_identity(argument)] = Home(self.file, block.variables[-1], holds, block, offset)
+            offset += length * holds.size
+
+    def add_plain(self, arguments: Sequence[Argument], kernels: Sequence[Kernel]) -> None:
+        """Functions that go into someone else's shader take ordinary uniforms, with vector and matrix types."""
+        axes = {_identity(place.argument): slot.shape for x in kernels for slot, place in x.placements.items()}
+        for argument in arguments:
+            outer = axes[_identity(argument)]
+            type = self.target.shaped(argument.scalar, argument.shape[len(outer) :])
+            shape = outer if type else argument.shape
+            name = self.module.namer.claim(hint_of(argument))
+            variable = Variable(type or self.target.scalars[argument.scalar], name, math.prod(shape) if shape else None)
+            self.uniforms.append(variable)
+            self.homes[_identity(argument)] = Home(self.file, variable, argument.scalar)
+
+    def add_unsized(self, arguments: Sequence[Argument], room: int) -> None:
+        alone = len(arguments) if len(arguments) <= room else room - 1
+        self.add_alone(self.file, arguments[:alone])
+        if packed := arguments[alone:]:
+            pool = self.add_array(self.file, "buffers", U32, any(x.written for x in packed))
+            for x in packed:
+                start = self.add_number(f"{hint_of(x)}_start")
+                self.homes[_identity(x)] = Home(self.file, pool.variable, U32, pool.block, start=start)
+
+    def add_batch(self, scope: Scope, arguments: Sequence[Argument], room: int) -> None:
+        """Arrays with a row for each element. If they are too many, they follow one another in one block or two."""
+        read, written = ([x for x in arguments if x.written is kind] for kind in (False, True))
+        is_roomy = len(arguments) <= room
+        for hint, group, is_alone in (
+            ("inputs", read, is_roomy),
+            ("outputs", written, is_roomy or len(written) < room),
+        ):
+            if is_alone or len(group) < 2:
+                self.add_alone(scope, group)
+                continue
+            scalar, *others = dict.fromkeys(map(self.holds, group))
+            pool = self.add_array(scope, hint, U32 if others or scalar.size > WORD else scalar, group is written)
+            words = 0
+            for argument in group:
+                self.homes[argument] = Home(scope, pool.variable, pool.holds, pool.block, words_per_element=words)
+                words += _words(argument)
+
+    def home(self, argument: Argument) -> Home:
+        return self.homes[_identity(argument)]
+
+    def root(self, argument: Argument) -> Root:
+        return Root(self.home(argument).variable.name if argument.is_array else self.number(argument), None)
+
+    def number(self, argument: Argument) -> str:
+        return self.number_names[_identity(argument)]
+
+    def placed(self, slot: Slot, place: Placement) -> Storage:
+        home, length = self.home(place.argument), self.root(place.length) if place.length else None
+        if home.block is None:
+            return Storage(self.root(place.argument), partial(self.plain_element, home.variable, place))
+        return self.storage(home, stored(slot.type), partial(self.index, place), length, place.argument.atomic)
+
+    def plain_element(self, variable: Variable, place: Placement, name: str, indices: Sequence[Expr]) -> str:
+        components = place.argument.shape[len(indices) :]
+        if not components or not self.target.shaped(place.argument.scalar, components):
+            return name if variable.length is None else f"{name}[{self.index(place, indices)}]"
+        terms = [(index, stride // math.prod(components)) for index, stride in zip(indices, place.strides, strict=True)]
+        row, column = divmod(place.offset, components[-1])
+        return f"{name}{f'[{linear(terms)}]' * bool(terms)}{f'[{row}]' * (len(components) > 1)}.{'xyzw'[column]}"
+
+    def storage(
+        self, home: Home, scalar: Scalar, index: Callable[..., Expr], length: Root | None = None, atomic: bool = False
+    ) -> Storage:
+        """`index` takes a slot's indices, and perhaps terms to add, and counts scalars of the slot's type."""
+        start = [(Expr(home.start or COUNT), home.words_per_element or 1)] * bool(home.start or home.words_per_element)
+
+        def element(name: str, indices: Sequence[Expr]) -> str:
+            return name if home.variable.length is None else f"{name}[{index(indices, start)}]"
+
+        def access(operation: str, indices: Sequence[Expr], values: Sequence[Expr]) -> Expr | None:
+            if home.holds is scalar and not operation.startswith("atomic"):
+                return None
+            key = (home, operation, scalar)
+            if key not in home.scope.accessors:
+                array = home.variable.name
+                name = self.module.namer.claim(f"{array}_{operation}_{scalar}")
+                first = linear(start).text if start else ""
+                home.scope.accessors[key] = Accessor(name, operation, scalar, array, home.holds, first)
+            return spell(call(home.scope.accessors[key].name), [index(indices), *values])
+
+        return Storage(Root(home.variable.name, None), element, length, atomic, True, access)
+
+    def prepared(self, kernel: Kernel) -> Function:
+        home, most = self.spill, self.target.driver.most_local_scalars
+        if home is None or most is None:
+            return kernel.function
+        function, slots = spill_arrays(kernel.function, most)
+        sizes = [slot.size * max(slot.type.size, WORD) * kernel.group_size for slot in slots]
+        offsets = [sum(size + -size % 8 for size in sizes[:k]) for k in range(len(sizes) + 1)]
+        self.spill_bytes = offsets.pop()
+        for slot, offset in zip(slots, offsets, strict=True):
+            scalar = stored(slot.type) if slot.type.size >= WORD else I32 if slot.type.is_signed else U32
+            index = partial(self.spilled_index, slot, offset, scalar.size, kernel.group_size)
+            self.module.storage[slot] = self.storage(home, scalar, index)
+        return function
+
+    def spilled_index(
+        self, slot: Slot, offset: int, unit: int, threads: int, indices: Sequence[Expr], _: object = ()
+    ) -> Expr:
+        """The threads of a group lie side by side. The groups of one dispatch each have their own part."""
+        group, lane = Expr("int(gl_WorkGroupID.x)"), self.module.speller.op("lane", [], I32, I32)
+        terms = [(group, self.spill_bytes // unit), (dense_index(slot, indices), threads), (lane, 1)]
+        return linear(terms, offset // unit)
+
+    def own_names(self, kernel: Kernel) -> Sequence[str]:
+        return list(self.scopes[kernel.name].namer.taken)
+
+    def describe(self, argument: Argument) -> dict[str, Any]:
+        if not argument.is_array:
+            return self.describe_number(self.number(argument))
+        home = self.home(argument)
+        if home.block is None:
+            return {"uniform": home.variable.name}
+        facts: dict[str, Any] = {"binding": home.block.binding, "offset": home.offset}
+        facts["offset_per_element"] = home.words_per_element * WORD
+        return facts | ({"start": self.describe_number(home.start)} if home.start else {})
+
+    def describe_number(self, name: str) -> dict[str, Any]:
+        if self.target.profile == "vulkan":
+            return {"push_constant_offset": self.numbers.index(name) * WORD}
+        return {"uniform": name}
+
+    def describe_kernel(self, kernel: Kernel) -> dict[str, Any]:
+        blocks = [*self.file.blocks, *self.scopes[kernel.name].blocks]
+        facts = {
+            "define": kernel.name,
+            "first_group": self.describe_number(FIRST_GROUP),
+            "blocks": [{"name": x.name, "binding": x.binding, "writable": x.written} for x in blocks],
+        }
+        vulkan = {"set": 0, "push_constant_bytes": len(self.numbers) * WORD}
+        return facts | (vulkan if self.target.profile == "vulkan" else {})
