@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from slangdiff.ir import effects
 from slangdiff.ir.dataflow import spread
-from slangdiff.ir.nodes import Apply, Call, Function, Load, Node, Slot, Space, Store, Value
+from slangdiff.ir.nodes import Apply, Atomic, Call, Function, Load, Node, Slot, Space, Store, Value
 
 
 class Activity:
@@ -28,7 +28,7 @@ class Activity:
             case Apply(op=op) if node.results[0].type.is_float:
                 if any(partial and x in active for partial, x in zip(op.partials, node.args, strict=False)):
                     return node.results
-            case Load() if node.slot in active:
+            case Load() | Atomic() if node.slot in active:
                 return node.results
             case Store() if node.args[-1] in active and node.slot.space is Space.LOCAL:
                 return [node.slot]

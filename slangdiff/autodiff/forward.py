@@ -14,6 +14,7 @@ from slangdiff.ir.builder import Builder, Values, named
 from slangdiff.ir.nodes import (
     Alloc,
     Apply,
+    Atomic,
     Block,
     Call,
     Derivative,
@@ -72,9 +73,9 @@ class Forward(Transcriber, Rewriter):
             case Load() if node.slot in self.active:
                 tangent = self.b.load(self.shadows[node.slot], self.values(node.indices), node.checked)
                 self.receive(node.results, [tangent])
-            case Store() if node.slot in self.active:
+            case Store() | Atomic() if node.slot in self.active:
                 args = (self.shadows[node.slot], *self.values(node.indices), self.settled(node.args[-1]))
-                self.b.emit(replace(node, args=args))
+                self.receive(node.results, self.b.emit(replace(node, args=args, results=_tangents_like(node.results))))
             case Call():
                 self.clear_written(node)
         return results

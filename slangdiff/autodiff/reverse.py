@@ -26,6 +26,7 @@ from slangdiff.ir.nodes import (
     AdjointSpan,
     Alloc,
     Apply,
+    Atomic,
     Block,
     Call,
     Derivative,
@@ -35,6 +36,7 @@ from slangdiff.ir.nodes import (
     Loop,
     Node,
     Slot,
+    Space,
     Store,
     Value,
     Var,
@@ -71,6 +73,13 @@ def _refuse_messages_between_threads(derivative: Derivative) -> None:
         cause = f"threads may pass values to each other through `{passed[0].name}`, which carries a derivative"
         fix = "give the function that waits a [BackwardDerivative], or split the kernel at the barrier"
         raise CompileError([error("a barrier cannot be differentiated in reverse here", span, cause, fix)])
+
+
+def _stored_only(node: Node) -> frozenset[Slot]:
+    """The local slots that `node` writes, but not through a call, which could not leave the write out."""
+    slots = frozenset(slot for slot in effects.of(node).writes if slot.space is Space.LOCAL)
+    calls = (x for x in Block(nodes=[node]).walk() if isinstance(x, Call)) if slots else ()
+    return slots.difference(*(effects.of(call).writes for call in calls))
 
 
 class _Reverse(Transcriber):
@@ -137,10 +146,16 @@ class _Reverse(Transcriber):
         return done.has_rules or any(x in self.active for x in (*node.results, *done.writes))
 
     def sweep_forward(self, block: Block) -> dict[Node, Region]:
+        """Writes that nothing in the block goes on to read are left out, so that they force no snapshot."""
         regions: dict[Node, Region] = {}
         changing: set[Slot] = set()
+        read: set[Slot] = set()
+        unread: dict[Node, frozenset[Slot]] = {}
         for node in reversed(block.nodes):
-            changing |= effects.of(node).writes
+            done = effects.of(node)
+            read.update(done.reads, self.sweep.reads(node).deep if done.has_rules else ())
+            unread[node] = _stored_only(node) - read
+            changing |= done.writes - unread[node]
             is_region = node.blocks or (isinstance(node, Call) and not node.no_diff)
             if is_region and self.is_reversed(node):
                 sweep = self.sweep
@@ -148,10 +163,11 @@ class _Reverse(Transcriber):
                     TapedLoop(sweep, node, changing) if isinstance(node, Loop) else Region(sweep, node, changing)
                 )
         for node in block.nodes:
-            if node in regions:
-                regions[node].forward()
-            else:
-                self.sweep.visit(node)
+            with self.sweep.muting(unread[node]):
+                if node in regions:
+                    regions[node].forward()
+                else:
+                    self.sweep.visit(node)
         return regions
 
     def sweep_backward(self, block: Block, regions: dict[Node, Region]) -> None:
@@ -194,9 +210,17 @@ class _Reverse(Transcriber):
 
     def store(self, node: Store) -> None:
         shadow, indices = self.shadows[node.slot], self.sweep.values(node.indices)
+        zero = const(shadow.type, 0.0)
+        clears = not node.accumulates and not (
+            node.once and node.slot not in effects.of_function(self.derivative.of).reads
+        )
+        if clears and shadow.space.is_communal:  # of the threads that write one element, just one takes its adjoint
+            taken = Atomic((shadow, *indices, zero), (Var(shadow.type),), self.b.span, node.checked, "exchange")
+            self.receive(node.args[-1:], self.b.emit(taken))
+            return
         self.receive(node.args[-1:], [self.b.load(shadow, indices, node.checked)])
-        if not node.accumulates:
-            self.b.store(shadow, indices, const(shadow.type, 0.0), node.checked)
+        if clears:
+            self.b.store(shadow, indices, zero, node.checked)
 
     def reverse_block(self, block: Block, region: Region, seeds: Iterable[tuple[Value, Signal | None]]) -> None:
         """Replay and reverse a block. Afterwards `signals` holds just what it passes to values from outside it."""

@@ -8,7 +8,7 @@ from slangdiff.autodiff.views import Retarget
 from slangdiff.diagnostics import error
 from slangdiff.errors import CompileError
 from slangdiff.ir import effects
-from slangdiff.ir.nodes import Atomic, Call, Derivative, Function, Slot, declare, reachable
+from slangdiff.ir.nodes import Atomic, Call, Const, Derivative, Function, Slot, declare, reachable
 
 
 def with_inner_tensors_constant(derivative: Derivative) -> Function:
@@ -47,10 +47,11 @@ def check_buffers(derivative: Derivative) -> None:
             message = f"this uses the gradient of `{owners[slot].name}` while a derivative is working it out"
             fix = "use it only in a custom derivative, and take second derivatives with `hvp`"
             raise CompileError([error(message, node.span, "a tensor has room for one derivative", fix)])
-        if slot in shadows and node.span and isinstance(node, Atomic) and not _is_linear(node, derivative):
+        if slot in shadows and node.span and isinstance(node, Atomic) and not _has_tangent(node, derivative):
             message = f"an atomic operation on `{slot.name}`, which carries a derivative, cannot be differentiated"
             raise CompileError([error(message, node.span, fix="only add to it, and leave the old value unused")])
 
 
-def _is_linear(node: Atomic, derivative: Derivative) -> bool:
-    return derivative.mode == "fwd" and node.operation in ("add", "exchange")
+def _has_tangent(node: Atomic, derivative: Derivative) -> bool:
+    """True of the exchange with which a reverse sweep takes an adjoint. Any other could race with its tangent."""
+    return derivative.mode == "fwd" and node.operation == "exchange" and isinstance(node.args[-1], Const)

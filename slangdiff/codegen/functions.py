@@ -174,7 +174,9 @@ class FunctionEmitter(BodyEmitter):
         slot, value = node.slot, node.args[-1]
         scatters = not self.varying.isdisjoint(node.indices) or (value in self.varying and slot not in self.varying)
         if not scatters:
-            self.write(node, self.operands(node.indices, repeated=node.checked), self.use(value, slot in self.varying), None)
+            self.write(
+                node, self.operands(node.indices, repeated=node.checked), self.use(value, slot in self.varying), None
+            )
             return
         stored = self.operands([value], repeated=True)
         for lane, indices in enumerate(self.indices_by_lane(node)):
@@ -208,7 +210,10 @@ class FunctionEmitter(BodyEmitter):
             scalars = self.in_lane(values, exprs, lane)
             indices, operands = scalars[:rank], scalars[rank:]
             old = self.storage_of(slot).access(f"atomic_{node.operation}", indices, operands) or speller.op(
-                f"{slot.space.value}_{node.operation}", [self.element(node, indices, None), *operands], slot.type, slot.type
+                f"{slot.space.value}_{node.operation}",
+                [self.element(node, indices, None), *operands],
+                slot.type,
+                slot.type,
             )
             if test := self.in_range(node, indices):
                 old = speller.op("select", [test, old, speller.literal(slot.type, 0)], slot.type, slot.type)

@@ -17,8 +17,10 @@ from slangdiff.ir import effects
 from slangdiff.ir.builder import Values, named
 from slangdiff.ir.nodes import (
     TRUE,
+    Access,
     Alloc,
     Apply,
+    Atomic,
     Block,
     Call,
     Function,
@@ -105,6 +107,8 @@ class _Masker(Rewriter):
                 return self.gather(node)
             case Store():
                 return self.store(node)
+            case Atomic():
+                return self.scatter(node, self.mask is not TRUE)
             case Call():
                 return self.call(node)
             case Alloc():
@@ -119,15 +123,18 @@ class _Masker(Rewriter):
             self.sincos[args[0]] = intrinsic(self.b, "sincos", args, [F32, F32])
         return (self.sincos[args[0]][node.op.name == "cos"],)
 
-    def gather(self, node: Load) -> Values:
-        """Every lane reads something, so those that should not read the first element."""
+    def redirected(self, node: Access, valid: Value) -> tuple[Value, list[Value]]:
+        """Which of the `valid` lanes are in range, and indices that send the others to the first element."""
         b, slot, indices = self.b, self.slot(node.slot), self.values(node.indices)
-        valid = self.mask
         for index, length in zip(indices, slot.shape, strict=True) if node.checked else ():
             limit = b.length(slot) if length < 0 else const(I32, length)
             valid = b.apply("and", valid, b.apply("and", b.apply("ge", index, 0), b.apply("lt", index, limit)))
-        value = b.load(slot, [b.apply("select", valid, index, 0) for index in indices], checked=False)
-        return (b.apply("select", valid, value, 0) if node.checked else value,)
+        return valid, [b.apply("select", valid, index, 0) for index in indices]
+
+    def gather(self, node: Load) -> Values:
+        valid, indices = self.redirected(node, self.mask)
+        value = self.b.load(self.slot(node.slot), indices, checked=False)
+        return (self.b.apply("select", valid, value, 0) if node.checked else value,)
 
     def store(self, node: Store) -> Values:
         b, slot, indices, value = self.b, self.slot(node.slot), self.values(node.indices), self[node.args[-1]]
@@ -148,12 +155,18 @@ class _Masker(Rewriter):
             b.store(slot, indices, self.masked(value, old), node.checked)
         return ()
 
-    def scatter(self, node: Store, needs_mask: bool) -> None:
-        """The lanes write one by one. Those that should not get an index that is out of range."""
-        slot, *indices, value = self.values(node.args)
-        if needs_mask:
-            indices[0] = self.masked(indices[0], -1)
-        self.b.emit(replace(node, args=(slot, *indices, value), checked=node.checked or needs_mask))
+    def scatter(self, node: Store | Atomic, needs_mask: bool) -> Values:
+        """The lanes write one by one. Those that should not add zero, or else get an index that is out of range."""
+        if isinstance(node, Store) and node.accumulates:
+            valid, indices = self.redirected(node, self.mask if needs_mask else TRUE)
+            value = self.b.apply("select", valid, self[node.args[-1]], 0)
+            self.b.accumulate(self.slot(node.slot), indices, value, checked=False)
+            return ()
+        slot, first, *rest = self.values(node.args)
+        args = (slot, self.masked(first, -1) if needs_mask else first, *rest)
+        return self.b.emit(
+            replace(node, args=args, results=self.renew(node.results), checked=node.checked or needs_mask)
+        )
 
     def call(self, node: Call) -> Values:
         is_masked = self.mask is not TRUE

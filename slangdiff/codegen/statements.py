@@ -79,3 +79,4 @@ class Definition:
     is_kernel: bool = False
     group_size: int = 1  # of a kernel's work-groups
     needs_scratch: bool = False  # a kernel that sums over its work-group
+    shared: list[DeclareArray] = field(default_factory=list)  # a kernel's `groupshared` memory

@@ -24,7 +24,8 @@ def controls(node: Node) -> tuple[Value, ...]:
 def _varied_by(node: Node, varying: set[Value]) -> Iterable[Value]:
     if isinstance(node, Intrinsic) and node.name in _VARIES:
         return node.results if _VARIES[node.name] else ()
-    if varying.isdisjoint(controls(node) if node.blocks else node.args):
+    races = not node.blocks and effects.of(node).races
+    if not races and varying.isdisjoint(controls(node) if node.blocks else node.args):
         return ()
     written = [slot for slot in effects.of(node).writes if slot.space is Space.LOCAL]
     return (*(node.body.params[1:] if isinstance(node, Loop) else node.results), *written)

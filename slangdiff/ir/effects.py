@@ -31,6 +31,7 @@ class Effects:
     traps: bool = False
     syncs: bool = False  # it waits at a barrier
     has_rules: bool = False  # differentiating it would run a custom derivative or a substitute
+    races: bool = False  # it has an `Atomic`, which gives threads different results for the same operands
 
     @property
     def slots(self) -> frozenset[Slot]:
@@ -60,7 +61,7 @@ def of_nodes(nodes: Iterable[Node]) -> Effects:
     writes: set[Slot] = set()
     measures: set[Slot] = set()
     own: set[Slot] = set()
-    traps = syncs = has_rules = False
+    traps = syncs = has_rules = races = False
     for node in nodes:
         if isinstance(node, Alloc):
             own.add(node.slot)
@@ -72,7 +73,9 @@ def of_nodes(nodes: Iterable[Node]) -> Effects:
             traps |= effects.traps
             syncs |= effects.syncs
             has_rules |= effects.has_rules
-    return Effects(frozenset(reads - own), frozenset(writes - own), frozenset(measures), traps, syncs, has_rules)
+            races |= effects.races
+    slots = frozenset(reads - own), frozenset(writes - own), frozenset(measures)
+    return Effects(*slots, traps, syncs, has_rules, races)
 
 
 def ordered(slots: Iterable[Slot]) -> list[Slot]:
@@ -91,7 +94,7 @@ def _compute(node: Node) -> Effects:
         case Store() | Intrinsic():
             return Effects(writes=_slots(node.args))
         case Atomic():
-            return Effects(reads=_slots(node.args), writes=_slots(node.args))
+            return Effects(reads=_slots(node.args), writes=_slots(node.args), races=True)
         case Barrier():
             return Effects(syncs=True)
         case Length():
@@ -105,7 +108,7 @@ def _compute(node: Node) -> Effects:
                 _slots(actual.get(x, x) for x in slots) for slots in (inner.reads, inner.writes, inner.measures)
             )
             has_rules = not node.no_diff and (inner.has_rules or callee.rules is not None)
-            return Effects(reads, writes, measures, inner.traps, inner.syncs, has_rules)
+            return Effects(reads, writes, measures, inner.traps, inner.syncs, has_rules, inner.races)
         case _ if node.blocks:
             return of_nodes(inner for block in node.blocks for inner in block.nodes)
         case _:

@@ -171,7 +171,7 @@ AtomicOperation = Literal["add", "min", "max", "and", "or", "xor", "exchange", "
 
 @dataclass(eq=False)
 class Atomic(Access):
-    """Combines an element with its last argument in one step, and gives what the element held. It has no derivative.
+    """Combines an element with its last argument in one step, and gives what the element held.
 
     The value that `compare_exchange` expects to find comes before the one that it writes.
     """

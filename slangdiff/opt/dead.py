@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from slangdiff.ir import effects
 from slangdiff.ir.dataflow import merges
-from slangdiff.ir.nodes import Alloc, Apply, Block, Call, Function, If, Loop, Node, Slot, Space, Value
+from slangdiff.ir.nodes import Alloc, Apply, Atomic, Block, Call, Function, If, Loop, Node, Slot, Space, Store, Value
 
 
 def remove_dead_code(function: Function, keep_rules: bool = False, optional: Collection[Node] = ()) -> Function:
@@ -96,7 +96,13 @@ class _Liveness:
         return writers[start:end]
 
     def sweep(self, block: Block) -> list[Node]:
-        return [self.trim(node) if node.blocks else node for node in block.nodes if node in self.live]
+        return [self.trim(node) if node.blocks else self.weakened(node) for node in block.nodes if node in self.live]
+
+    def weakened(self, node: Node) -> Node:
+        """An atomic addition whose result is unused only accumulates."""
+        if isinstance(node, Atomic) and node.operation == "add" and node.results[0] not in self.live:
+            return Store(node.args, (), node.span, node.checked, accumulates=True)
+        return node
 
     def trim(self, node: Node) -> Node:
         """A region without the values that it merges for nothing."""

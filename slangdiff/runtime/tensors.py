@@ -18,7 +18,7 @@ from slangdiff.codegen.tensors import tangent_path
 from slangdiff.errors import ArgumentError
 from slangdiff.ir import effects
 from slangdiff.ir.signature import MOST_AXES, BufferType, Export, Field, Path, Tensor, fields, size_of
-from slangdiff.ir.types import I32
+from slangdiff.ir.types import I32, Scalar
 from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.memory import Array, Memory, Shape
 from slangdiff.runtime.values import STORED, members, nest, title
@@ -81,6 +81,9 @@ class TensorBinder:
             > I32.highest
         ):
             raise ArgumentError(f"{problem} fewer than 2**31 numbers, but got the shape {shape}")
+        for array in (values if self.is_written else None, derivatives):
+            if getattr(array, "dtype", None) == np.uint8 and any(x.scalar is not Scalar.U8 for x in self.parts):
+                raise ArgumentError(f"{problem} an array that can hold what is written, but got one of uint8")
         bound.arrays["input", self.tensor.layout.path] = layout(shape)
         bound.buffers[self.path] = values
         if derivatives is not None:

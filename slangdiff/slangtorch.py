@@ -1,0 +1,185 @@
+"""slangtorch's interface, on any device: `import slangdiff.slangtorch as slangtorch`.
+
+Kernels take PyTorch tensors on the CPU, or NumPy arrays, and write to them in place. PyTorch is never imported here.
+The names are slangtorch's, which is why they are not in Python's style.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import namedtuple
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from slangdiff.codegen.abi import Task
+from slangdiff.diagnostics import near_miss
+from slangdiff.errors import ArgumentError, Error
+from slangdiff.ir.signature import ArrayType, DataType, Level, Path, StructType, TensorType
+from slangdiff.runtime.function import Function
+from slangdiff.runtime.module import Library, UnknownName, load
+from slangdiff.runtime.runner import Runner
+from slangdiff.runtime.values import innermost, listing, title
+from slangdiff.sema import types
+
+__all__ = ["loadModule"]
+
+_KERNEL_ATTRIBUTES = ("AutoPyBindCUDA", "CudaKernel", "CUDAKernel")
+_LEVELS: dict[Task, Level] = {"dispatch": Level.NONE, "fwd": Level.FORWARD, "bwd": Level.BACKWARD}
+_CUDA_OPTIONS = ("skipNinjaCheck", "slangGenLineInfo", "cudaFastMath", "cudaGenLineInfo", "extraCudaFlags")
+
+
+class DiffTensorView(NamedTuple):
+    value: Any
+    grad: Any = None
+
+
+def loadModule(
+    fileName: str | os.PathLike[str],
+    skipSlang: object = None,
+    verbose: bool = False,
+    defines: Mapping[str, object] | None = None,
+    includePaths: Iterable[str | os.PathLike[str]] = (),
+    *,
+    extraSlangFlags: Iterable[str] = (),
+    **options: Any,
+) -> Module:
+    """Checks a Slang file, and returns its kernels and structs.
+
+    Options for the CUDA build are ignored, and the others, such as `device`, are those of `slangdiff.load`.
+    """
+    macros, folders = dict(defines or {}), list(includePaths or ())
+    flags = iter(extraSlangFlags or ())
+    for flag in flags:
+        if flag[:2] == "-D":
+            name, _, value = (flag[2:] or next(flags, "")).partition("=")
+            macros[name] = value
+        elif flag[:2] == "-I":
+            folders.append(flag[2:] or next(flags, ""))
+    ours = {name: value for name, value in options.items() if name not in _CUDA_OPTIONS}
+    return Module(load(fileName, include_dirs=folders, defines=macros, **ours).__library__)
+
+
+class Module:
+    DiffTensorView = DiffTensorView
+
+    def __init__(self, library: Library) -> None:
+        self.__library__ = library
+
+    def __dir__(self) -> list[str]:
+        return [x.name for x in self.__library__.compilation.program.functions if x.has(*_KERNEL_ATTRIBUTES)]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        library = self.__library__
+        self.__dict__[name] = _kernel(library.find(name)) if name in library.names else self.__struct(name)
+        return self.__dict__[name]
+
+    def __struct(self, name: str) -> type:
+        compilation = self.__library__.compilation
+        with compilation.working():
+            try:
+                struct = compilation.program.find_type(name)
+            except ArgumentError:
+                struct = None
+            if not isinstance(struct, types.StructType):
+                hint = near_miss(name, dir(self)) or f"its kernels are {listing(dir(self))}"
+                raise UnknownName(f"{self.__library__.file} has no kernel or struct `{name}`: {hint}")
+            return namedtuple(name, [field.name for field, _ in compilation.program.fields(struct)], rename=True)
+
+
+def _kernel(function: Function) -> Kernel:
+    source = function._ref.function
+    if source.has("TorchEntryPoint"):
+        raise Error(
+            f"`{source.name}` ({source.span}) is a [TorchEntryPoint], which is host code that slangdiff does not run: "
+            "allocate the tensors in Python, and launch its kernel from there"
+        )
+    if not source.has(*_KERNEL_ATTRIBUTES):
+        raise UnknownName(f"`{source.name}` ({source.span}) is not a kernel: mark it [AutoPyBindCUDA] [CUDAKernel]")
+    return Kernel(function)
+
+
+class Kernel:
+    """Calling it, or one of its derivatives, binds the arguments. Nothing runs until `launchRaw`."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+
+    def __call__(self, /, *positional: Any, **named: Any) -> Launch:
+        return self._bind("dispatch", positional, named)
+
+    def fwd(self, /, *positional: Any, **named: Any) -> Launch:
+        """A `DiffTensorView` that is given as `(value, tangent)` has its tangent read or written."""
+        return self._bind("fwd", positional, named)
+
+    def bwd(self, /, *positional: Any, **named: Any) -> Launch:
+        """A `DiffTensorView` that is given as `(value, grad)` has its gradient added to, or consumed."""
+        return self._bind("bwd", positional, named)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        function = self._function
+        return Runner(function._compilation, function._export, function._settings, dispatched=True)
+
+    def _bind(self, task: Task, positional: tuple[Any, ...], named: dict[str, Any]) -> Launch:
+        self._function._differentiable(task, _LEVELS[task])
+        runner = self._runner
+        known = {variable.path[0]: variable.type for variable in runner.export.globals if len(variable.path) == 1}
+        known |= {name: parameter.type for name, parameter in runner.binder.parameters.items()}
+        values = runner.binder.by_name(positional, named)
+        return Launch(runner, task, {name: _plain(x, known.get(name), (name,)) for name, x in values.items()})
+
+
+class Launch:
+    def __init__(self, runner: Runner, task: Task, values: dict[str, Any]) -> None:
+        self._runner = runner
+        self._task = task
+        self._bound = runner.binder.bind(values)
+
+    def launchRaw(self, blockSize: Iterable[int], gridSize: Iterable[int]) -> None:
+        """Runs `gridSize` groups of `blockSize` threads, and returns when they have finished."""
+        block, grid = _extent(blockSize, "blockSize", 1), _extent(gridSize, "gridSize", 0)
+        self._bound.block = block
+        threads = tuple(size * count for size, count in zip(block, grid, strict=True))
+        self._runner.run(self._task, self._bound, grid=threads[::-1])
+
+
+def _extent(given: Any, name: str, least: int) -> tuple[int, int, int]:
+    sizes = list(given) if isinstance(given, tuple | list) else []
+    if len(sizes) != 3 or not all(isinstance(size, Integral) and int(size) >= least for size in sizes):
+        raise ArgumentError(f"`{name}` wants three integers of at least {least}, but got {given!r}")
+    x, y, z = map(int, sizes)
+    return x, y, z
+
+
+def _plain(value: Any, type: DataType | None, path: Path) -> Any:
+    """`value` as our own interface takes it: with dicts for structs, and arrays that share the tensors' memory."""
+    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        return _shared_array(value, path)
+    if isinstance(type, StructType) and isinstance(value, tuple | list):
+        if len(value) != len(type.members):
+            names = listing(name for name, _ in type.members)
+            raise ArgumentError(f"{title(path)} has type {type}, so it wants {names}, but got {len(value)} values")
+        value = {name: member for (name, _), member in zip(type.members, value, strict=True)}
+    if isinstance(value, Mapping):
+        struct = innermost(type.element if isinstance(type, TensorType) else type) if type else None
+        members = dict(struct.members) if isinstance(struct, StructType) else {}
+        return {name: _plain(member, members.get(name), (*path, name)) for name, member in value.items()}
+    if isinstance(value, tuple | list):
+        items = [_plain(item, type.element if isinstance(type, ArrayType) else None, path) for item in value]
+        return tuple(items) if isinstance(value, tuple) else items
+    return value
+
+
+def _shared_array(tensor: Any, path: Path) -> Any:
+    try:
+        return tensor.detach().numpy()
+    except (RuntimeError, TypeError):
+        raise ArgumentError(
+            f"{title(path)} wants a dense tensor on the CPU, of a dtype that NumPy has, but got one of {tensor.dtype} "
+            f"on {tensor.device}: slangdiff moves it to its own device"
+        ) from None
