@@ -104,10 +104,10 @@ def warning(message: str, span: Span, cause: str = "", fix: str = "", notes: Ite
     return Diagnostic("warning", message, span, cause, fix, tuple(notes))
 
 
-def near_miss(name: str, known: Iterable[str]) -> str:
+def near_miss(name: str, known: Iterable[str], likeness: float = 0.66) -> str:
     """A suggestion of the known name most like `name`, or "" if none is close."""
     import difflib  # only errors pay for the import
 
     by_folded = {other.lower(): other for other in sorted(known) if other != name}
-    close = difflib.get_close_matches(name.lower(), by_folded, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(name.lower(), by_folded, n=1, cutoff=likeness)
     return f"did you mean `{by_folded[close[0]]}`?" if close else ""

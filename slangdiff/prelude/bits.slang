@@ -11,14 +11,18 @@ __Like<T, int> asint<T : __Floats>(T x) { return __bitcast<__Like<T, int>>(__Lik
 __Like<T, uint> asuint<T : __Integers>(T x) { return __Like<T, uint>(x); }
 __Like<T, uint> asuint<T : __Floats>(T x) { return __bitcast<__Like<T, uint>>(__Like<T, float>(x)); }
 
-void asuint(double x, out uint low, out uint high)
+void asuint<T : __Floats>(T x, out __Like<T, uint> low, out __Like<T, uint> high)
 {
-    let bits = __bitcast<uint64_t>(x);
-    low = uint(bits);
-    high = uint(bits >> 32);
+    let bits = __bitcast<__Like<T, uint64_t>>(__Like<T, double>(x));
+    low = __Like<T, uint>(bits);
+    high = __Like<T, uint>(bits >> 32);
 }
 
-double asdouble(uint low, uint high) { return __bitcast<double>(uint64_t(high) << 32 | low); }
+__Like<T, double> asdouble<T : __Integers>(T low, T high)
+{
+    let lower = __Like<T, uint64_t>(__Like<T, uint>(low));
+    return __bitcast<__Like<T, double>>(__Like<T, uint64_t>(high) << 32 | lower);
+}
 
 [__op("and")] T and<T : __Bits>(T x, T y);
 [__op("or")] T or<T : __Bits>(T x, T y);

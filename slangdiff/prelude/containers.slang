@@ -63,6 +63,7 @@ T createDynamicObject<T>(uint id) { return createDynamicObject<T>(id, 0u); }
 
 // The first scalar of a scalar, enum, vector or matrix, cast to T.
 [__op("cast")] T __cast<T, U>(U value);
+[__intrinsic("assume")] T __slang_noop_cast<T, U>(U value);
 [__op("cast")] T __realCast<T : __BuiltinRealType, U : __BuiltinArithmeticType>(U value);
 [__op("cast")] T __floatCast<T : __BuiltinFloatingPointType, U : __BuiltinArithmeticType>(U value);
 [__op("cast")] T __intCast<T : __BuiltinIntegerType, U : __BuiltinType>(U value);

@@ -171,6 +171,7 @@ def index(scope: Scope, base: tree.Expr, indices: list[tree.Expr], span: Span) -
             and 0 <= position.value < len(base.components)
         ):
             return tree.Swizzle(span, element, base.base, (base.components[int(position.value)],))
+        _warn_if_outside(scope, type_, position)
         return tree.Index(span, element, base, position)
     found = lookup.accessible(scope, lookup.members(scope, type_, "__subscript"), span)
     if not found:
@@ -179,6 +180,13 @@ def index(scope: Scope, base: tree.Expr, indices: list[tree.Expr], span: Span) -
         given = ", ".join(str(each.type) for each in indices)
         raise Fault(f"`{type_}` takes one integer as an index, not `({given})`", span)
     return accessor(scope, found, base, indices, span)
+
+
+def _warn_if_outside(scope: Scope, type_: Type, position: tree.Expr) -> None:
+    count = type_.count if isinstance(type_, ArrayType) else next(iter(numeric.sizes(type_)), None)
+    if isinstance(position, tree.Literal) and isinstance(count, int) and not 0 <= position.value < count:
+        cause = "a read there gives zero, and a write is dropped"
+        scope.world.warn(f"`{type_}` has no element {position.value}", position.span, cause)
 
 
 def accessor(
@@ -304,7 +312,9 @@ def _through_setter(scope: Scope, read: Read, verb: str, is_read: bool) -> Targe
         if "ref" in owner.members:
             raise Lacking("a `ref` accessor", read.span)
         raise Fault(
-            f"cannot {verb} `{read.span.text}`, which has no setter", read.span, notes=[names.declared_here(owner)]
+            f"cannot {verb} `{owner.name.replace('__subscript', '[]')}`, which has no setter",
+            read.span,
+            notes=[names.declared_here(owner)],
         )
     setter = FunctionRef(Found(owner.members["set"][0], {}).function, read.callee.arguments)
     result, arguments = Target(read, [], []), read.arguments.copy()

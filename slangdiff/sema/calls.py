@@ -101,8 +101,8 @@ def primitive(attribute: ast.Attribute, operands: list[tree.Expr], result: Type,
     """What a prelude function marked `[__op("name")]` or `[__intrinsic("name")]` does."""
     name = attribute.arguments[0]
     assert isinstance(name, ast.String)
-    if name.text == "cast":
-        return tree.Convert(span, result, operands[0])
+    if name.text in ("cast", "assume"):
+        return (tree.Convert if name.text == "cast" else tree.Assume)(span, result, operands[0])
     return (tree.Op if attribute.name == "__op" else tree.Intrinsic)(span, result, name.text, operands)
 
 
@@ -332,6 +332,8 @@ def _no_overload(
         return misfit.fault or Fault(
             f"cannot call `{name}`: {misfit.reason}", misfit.span or span, _expected(overloads, found), notes=notes
         )
+    if len({misfit.reason for _, misfit in misfits}) == 1:
+        return Fault(f"cannot call `{name}`: {misfits[0][1].reason}", misfits[0][1].span or span)
     given = ", ".join(str(argument.type) for argument in arguments)
     misfits.sort(key=lambda pair: (pair[0].symbol.is_prelude, pair[1].span is None))
     notes = [Note(f"not this one: {misfit.reason}", found.symbol.span) for found, misfit in misfits[:_CANDIDATES_SHOWN]]
@@ -344,10 +346,11 @@ def _expected(overloads: Overloads, found: Found) -> str:
         return ""
     derived = derivatives.derive(found.symbol.scope, headers.signature(found.function), overloads.modes)
     skipped = int(found.function.takes_this and overloads.receiver is not None)
-    return f"the derivative is `{spell(replace(derived, parameters=derived.parameters[skipped:]))}`"
+    shown = replace(derived, parameters=derived.parameters[skipped:])
+    return f"the derivative has the form `{spell(shown, overloads.name)}`"
 
 
-def spell(signature: Signature, name: str = "") -> str:
+def spell(signature: Signature, name: str) -> str:
     """A signature as it would be declared."""
     slots = [
         f"{slot.direction + ' ' if slot.direction != 'in' else ''}{slot.type} {slot.name}"

@@ -15,7 +15,7 @@ from slangdiff.ir.ops import OPS
 from slangdiff.ir.types import Scalar
 from slangdiff.sema import conversions, expressions, generics, headers, numeric, tree, witnesses
 from slangdiff.sema.scopes import Scope
-from slangdiff.sema.symbols import Case, Enum, GlobalRef, Interface, Variable
+from slangdiff.sema.symbols import Case, Enum, Global, GlobalRef, Interface, Variable
 from slangdiff.sema.types import BOOL, INT, Computed, EnumType, ScalarType, StaticValue, Symbolic, Type, Value
 from slangdiff.sema.world import Fault, query
 from slangdiff.syntax import ast, limits
@@ -87,7 +87,9 @@ def _global(scope: Scope, ref: GlobalRef) -> Constant | None:
     if isinstance(ref.variable.owner, Interface):
         scalar = scalar_of(headers.variable_type(ref.variable))
         return StaticValue(ref.variable, ref.arguments) if scalar and scalar.kind != "float" else None
-    world, key = scope.world, ("constant", ref, scope.premises if ref.arguments else ())
+    if not ref.arguments:
+        return _plain_value(ref.variable)
+    world, key = scope.world, ("constant", ref, scope.premises)
     if key not in world.memo:
         if key in world.running or len(world.running) > limits.NESTING:
             raise Fault(f"`{ref.variable.name}` is defined in terms of itself", ref.variable.span)
@@ -99,6 +101,12 @@ def _global(scope: Scope, ref: GlobalRef) -> Constant | None:
             world.running.remove(key)
     value: Constant | None = world.memo[key]
     return value
+
+
+@query
+def _plain_value(variable: Global) -> Constant | None:
+    found = headers.initializer(variable)
+    return evaluate(variable.scope, found[0]) if found else None
 
 
 def evaluate(scope: Scope, expr: tree.Expr) -> Constant | None:

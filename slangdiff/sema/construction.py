@@ -55,8 +55,8 @@ def construct(scope: Scope, type_: Type, arguments: list[tree.Expr], span: Span)
             return calls.call(scope, Overloads(str(type_), span, usable), arguments, span)
         return _without_constructor(scope, type_, arguments, span)
     except Fault as fault:
-        if only and (fallback := _cast(scope, only, type_)):
-            return fallback
+        if only and (converted := conversions.implicit(scope, only, type_)):
+            return converted[1]
         if not constructors or (isinstance(type_, StructType) and "__init" in type_.decl.members):
             raise
         try:
@@ -89,13 +89,6 @@ def _is_builtin(scope: Scope, type_: Type) -> bool:
 
 def _constructors(scope: Scope, type_: Type) -> list[Found]:
     return [] if is_dynamic(type_) else lookup.members(scope, type_, "__init")
-
-
-def _cast(scope: Scope, value: tree.Expr, type_: Type) -> tree.Expr | None:
-    if isinstance(type_, StructType) and isinstance(value, tree.Literal) and value.value == 0 and value.type is INT:
-        return tree.Zero(value.span, type_)  # HLSL's `(Struct)0`
-    converted = conversions.implicit(scope, value, type_)
-    return converted and converted[1]
 
 
 def _without_constructor(scope: Scope, type_: Type, arguments: list[tree.Expr], span: Span) -> tree.Expr:
@@ -305,6 +298,12 @@ def _fill(scope: Scope, type_: Type, left: deque[tree.Expr], span: Span) -> tree
     parts: list[tree.Expr] = []
     while left and len(parts) < count:
         parts.append(_take(scope, part_type, left, span))
-    if len(parts) < count and not isinstance(rest := default(scope, part_type, span), tree.Zero):
-        parts += [rest] * (count - len(parts))
-    return tree.Construct(span, type_, parts)
+    rest = default(scope, part_type, span) if len(parts) < count else None
+    if rest is None or isinstance(rest, tree.Zero) or not isinstance(type_, ArrayType):
+        return tree.Construct(span, type_, parts)
+    steps: access.Steps = []
+    whole = access.temporary(tree.Repeat(span, type_, rest), steps)
+    for i, part in enumerate(parts):
+        element = tree.Index(span, part_type, whole, tree.Literal(span, INT, i))
+        steps.append(tree.Evaluate(span, tree.Assign(span, part_type, element, part)))
+    return access.after(steps, whole)

@@ -22,12 +22,14 @@ from slangdiff.sema import (
 from slangdiff.sema.meanings import LIST, Builtin, Found, InitializerList, Meaning, Overloads
 from slangdiff.sema.scopes import Scope
 from slangdiff.sema.symbols import Function, Struct, Variable
-from slangdiff.sema.types import BOOL, NONE, VOID, ScalarType, StructType, Type
+from slangdiff.sema.types import BOOL, INT, INT64, NONE, VOID, ScalarType, StructType, Type
 from slangdiff.sema.world import Fault, Lacking
 from slangdiff.syntax import ast
 
 _LINKS_PER_TEMPORARY = 16  # a longer chain is cut, to keep the tree shallow
+_LOWEST = {str(2**31): INT, str(2**63): INT64}  # which fit their types only when negated
 _FIRST_VERSION_WITH_TUPLES = 2026
+_LAST_VERSION_WITH_ZERO_CAST = 2026
 
 
 def check(scope: Scope, node: ast.Expr) -> tree.Expr:
@@ -51,7 +53,7 @@ def check(scope: Scope, node: ast.Expr) -> tree.Expr:
         case ast.Conditional():
             return _conditional(scope, node)
         case ast.Cast():
-            return _apply(scope, names.resolve(scope, node.type), [check(scope, node.value)], node.type.span, span)
+            return _cast(scope, node)
         case ast.List():
             return _list(scope, node)
         case ast.String():
@@ -90,6 +92,17 @@ def _apply(scope: Scope, callee: Meaning, arguments: list[tree.Expr], callee_spa
     return construction.construct(scope, names.meant_as_type(scope, callee, callee_span), arguments, span)
 
 
+def _cast(scope: Scope, node: ast.Cast) -> tree.Expr:
+    target = names.resolve(scope, node.type)
+    if isinstance(target, Overloads) and isinstance(node.value, ast.List) and node.value.brackets == "()":
+        return calls.call(scope, target, [check(scope, item) for item in node.value.items], node.span)  # `(f)(a, b)`
+    value = check(scope, node.value)
+    is_zero = isinstance(node.value, ast.Number) and node.value.value == 0 and value.type is INT
+    if isinstance(target, StructType) and is_zero and scope.module.language_version <= _LAST_VERSION_WITH_ZERO_CAST:
+        return construction.default(scope, target, node.span)  # HLSL's `(Struct)0`
+    return _apply(scope, target, [value], node.type.span, node.span)
+
+
 def _list(scope: Scope, node: ast.List) -> tree.Expr:
     if node.brackets == "{}":
         return InitializerList(node.span, LIST, [check(scope, item) for item in node.items])
@@ -100,6 +113,12 @@ def _list(scope: Scope, node: ast.List) -> tree.Expr:
 
 
 def _prefix(scope: Scope, node: ast.Prefix) -> tree.Expr:
+    if (
+        node.operator == "-"
+        and isinstance(node.operand, ast.Number)
+        and (lowest := _LOWEST.get(node.operand.span.text))
+    ):
+        return constants.literal(-node.operand.value, lowest, node.span)
     operand = check(scope, node.operand)
     if node.operator == "no_diff":
         if isinstance(node.operand, ast.Name):

@@ -14,6 +14,7 @@ from typing import TypeAlias
 
 from slangdiff.diagnostics import Diagnostic, Note, Span, error
 from slangdiff.sema import derivatives, differentials, headers, numeric, statements, tree
+from slangdiff.sema.losses import lost_in_call, lost_in_store
 from slangdiff.sema.symbols import Field, Function, Level, Signature, Slot, Variable
 from slangdiff.sema.types import ArrayType, BufferType, EnumType, StructType, Type
 
@@ -252,8 +253,16 @@ class _Interpreter:
 
     def value(self, expr: tree.Expr) -> Marks:
         marks = self._marks(expr)
-        kinds = numeric.kinds(self.scope, expr.type) if marks else None
-        return CLEAN if (kinds and "float" not in kinds) or isinstance(expr.type, EnumType) else marks
+        return marks if marks and self._may_hold_floats(expr.type) else CLEAN
+
+    def _may_hold_floats(self, type_: Type) -> bool:
+        if isinstance(type_, ArrayType):
+            return self._may_hold_floats(type_.element)
+        if isinstance(type_, StructType) and not differentials.differentiability(self.scope, type_):
+            headers.require_finite(type_.decl)
+            return any(self._may_hold_floats(part) for _, part in headers.field_types(self.scope, type_))
+        kinds = numeric.kinds(self.scope, type_)
+        return "float" in kinds if kinds else not isinstance(type_, EnumType)
 
     def _marks(self, expr: tree.Expr) -> Marks:
         match expr:
@@ -328,7 +337,7 @@ class _Interpreter:
         for part, member in zip(expr.parts, headers.fields(struct.decl), strict=False):
             value = self.value(part)
             if _is_active(value) and not self._holds_derivative(tree.Member(part.span, part.type, expr, member)):
-                value = self._lose(value, _lost_in_store(f"{struct}.{member.name}", part.span, struct, member))
+                value = self._lose(value, lost_in_store(f"{struct}.{member.name}", part.span, struct, member))
             result |= {((member, *path), mark) for path, mark in value}
         return result
 
@@ -364,9 +373,9 @@ class _Interpreter:
             return
         is_plain = root in self.parameters and self.signature.parameters[self.parameters.index(root)].no_diff
         if blocker:
-            value = self._lose(value, _lost_in_store(place.span.text, span, blocker.base.type, blocker.field))
+            value = self._lose(value, lost_in_store(place.span.text, span, blocker.base.type, blocker.field))
         elif value and (is_plain or not isinstance(root, Variable)):
-            value = self._lose(value, _lost_in_store(place.span.text, span, None, None))
+            value = self._lose(value, lost_in_store(place.span.text, span, None, None))
         old, prefix = self.state.get(root, CLEAN), tuple(path)
         kept = {entry for entry in old if entry[0][: len(prefix)] != prefix} if is_whole else old
         self._set(root, frozenset(kept | {(prefix + inner, mark) for inner, mark in value}))
@@ -411,13 +420,13 @@ class _Interpreter:
         shared = CLEAN
         for slot, argument, value in zip(signature.parameters, call.arguments, values, strict=True):
             if _is_active(value) and not slot.no_diff and (level < self.level or not slot.differentiability):
-                value = self._lose(value, _lost_in_call(self.function, call, argument, slot, level, self.level))
+                value = self._lose(value, lost_in_call(self.function, call, argument, slot, level, self.level))
             shared |= CLEAN if slot.no_diff else _whole([value])
         if level >= self.level:
             shared |= ACTIVE if self._makes_derivative(call) else CLEAN
             return shared, summary.leaks if _is_active(shared) else {}
         if summary.tracks or (level and _originates(self.function, callee, self.known)):
-            shared |= self._lose(ACTIVE, _lost_in_call(self.function, call, None, None, level, self.level))
+            shared |= self._lose(ACTIVE, lost_in_call(self.function, call, None, None, level, self.level))
         return shared, dict.fromkeys(summary.writes, shared)
 
     def _makes_derivative(self, call: tree.Call) -> bool:
@@ -439,42 +448,7 @@ class _Interpreter:
             return
         for slot, value in zip(signature.parameters, values, strict=True):
             if slot.differentiability and self._level_of(call) < self.level and _is_active(value):
-                self._report(
-                    _lost_in_call(self.function, call, None, None, self._level_of(call), self.level), call.span
-                )
+                self._report(lost_in_call(self.function, call, None, None, self._level_of(call), self.level), call.span)
             for path, loss in value if slot.differentiability else ():
                 if loss and self._is_differentiable(slot.type, path):
                     self._report(loss, call.span)
-
-
-def _lost_in_call(
-    caller: Function, call: tree.Call, argument: tree.Expr | None, slot: Slot | None, have: Level, wanted: Level
-) -> Diagnostic:
-    callee = call.callee.function
-    name = callee.holder.name if callee.is_constructor and callee.holder else callee.qualified_name
-    name = f"the custom derivative of `{name}`" if call.modes else f"`{name}`"
-    cause = f"`{argument.span.text}` carries a derivative in, and the result reaches an output" if argument else ""
-    notes = [] if callee.is_prelude else [Note(f"`{callee.name}` is declared here", callee.span)]
-    if have >= wanted and slot:
-        message = f"{name} is not differentiable in `{slot.name}`, but `{caller.name}` needs that derivative"
-        return error(message, call.span, cause, "constrain its type by `IDifferentiable`, or pass `detach(...)`", notes)
-    lack = "is only forward-differentiable" if have else "is not differentiable"
-    message = f"{name} {lack}, but `{caller.name}` needs its {'backward ' * bool(have)}derivative"
-    return error(message, call.span, cause, "mark it [Differentiable], or write `no_diff` before the call", notes)
-
-
-def _lost_in_store(place: str, span: Span, struct: Type | None, member: Field | None) -> Diagnostic:
-    if member is None:
-        cause = "buffers, globals and `no_diff` parameters hold no derivative"
-    else:
-        cause = (
-            f"`{member.name}` is `no_diff`"
-            if member.has("no_diff")
-            else f"`{struct}` is not differentiable in `{member.name}`"
-        )
-    fix = "store `detach(...)` if no derivative is wanted"
-    if member and not member.has("no_diff"):
-        fix = f"make `{struct}` conform to `IDifferentiable`, or {fix}"
-    return error(
-        f"a derivative is lost in storing to `{place}`", span, f"{cause}, and the value reaches an output", fix
-    )

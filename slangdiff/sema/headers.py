@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from slangdiff.sema import (
     conformance,
     constants,
@@ -84,11 +87,31 @@ def bases(container: Container) -> list[Type]:
     assert isinstance(container.syntax, ast.Aggregate)
     found: list[Type] = []
     for written in container.syntax.bases:
-        with container.scope.world.recovering():
+        with _premise(container.scope):
             base = names.resolve_type(container.scope, written)
             _check_base(container, base, written, is_first=not found)
             found.append(base)
     return found
+
+
+@contextmanager
+def _premise(scope: Scope) -> Iterator[None]:
+    """Resolve a base or a constraint. If that fails, the code inside `scope` cannot be judged."""
+    try:
+        yield
+    except (Fault, Lacking) as failure:
+        scope.world.record(failure)
+        scope.unsound = failure if isinstance(failure, Lacking) else Fault()
+
+
+def require_sound(symbol: Symbol) -> None:
+    """Fail silently if a base or a constraint that `symbol` may rely on is faulty or unsupported."""
+    all_facts(symbol)
+    for level in symbol.scope.outwards():
+        if level.container:
+            bases(level.container)
+        if level.unsound:
+            raise level.unsound
 
 
 def _check_base(container: Container, base: Type, written: ast.Expr, is_first: bool) -> None:
@@ -110,15 +133,17 @@ def alias_type(alias: Alias) -> Type:
 
 
 def fact(scope: Scope, constraint: ast.Constraint) -> Fact | None:
-    """A constraint of `scope`, resolved. None if it is faulty, or is being resolved now."""
+    """A constraint of `scope`, resolved. None if it is faulty, or cannot be resolved yet."""
     world, key = scope.world, (scope, constraint)
-    if key in world.running:
-        world.cuts += 1
-        return None
     if key not in world.memo:
+        # One such as `T.A : IFoo` may rest on any constraint before it.
+        needed = [constraint] if isinstance(constraint.subject, ast.Name) else scope.constraints
+        if any((scope, each) in world.running for each in needed[: needed.index(constraint) + 1]):
+            world.cuts += 1
+            return None
         world.running.add(key)
         resolved = None
-        with world.recovering():
+        with _premise(scope):
             resolved = _resolve_fact(scope, constraint)
         world.running.remove(key)
         world.memo[key] = resolved
@@ -247,22 +272,27 @@ def fields(struct: Struct) -> list[Field]:
 
 @query
 def require_finite(struct: Struct) -> None:
-    """Refuse a struct that holds a value of its own type, however indirectly."""
-    pending: list[tuple[Type, list[Field]]] = [(self_type(struct), [])]
-    seen: set[Type] = set()
-    while pending:
-        type_, route = pending.pop()
+    """Refuse a struct that holds a value of its own type, however indirectly, or that is absurdly large."""
+    counts: dict[Type, int] = {}
+
+    def count_fields(type_: Type, route: list[Field]) -> int:
         while isinstance(type_, ArrayType):
             type_ = type_.element
         if not isinstance(type_, StructType):
-            continue
+            return 1
         if route and (type_ == self_type(struct) or len(route) > limits.NESTING):
             cause = "through " + ".".join(field.name for field in route[:_ROUTE_SHOWN])
             raise Fault(f"`{struct.name}` contains itself, so it has no size", route[0].span, cause)
-        if type_ not in seen:
+        if type_ not in counts:
             generics.limit_size(type_.arguments, struct.span)
-            seen.add(type_)
-            pending += [(part, [*route, field]) for field, part in field_types(struct.scope, type_)]
+            if route and ("require_finite", type_.decl) not in struct.scope.world.running:
+                require_finite(type_.decl)  # so that a fault is reported once, in the struct that has it
+            counts[type_] = 1 + sum(count_fields(part, [*route, f]) for f, part in field_types(struct.scope, type_))
+        if counts[type_] > limits.FIELDS:
+            raise Fault(f"`{struct.name}` has too many fields", struct.span, f"the limit is {limits.FIELDS:,}")
+        return counts[type_]
+
+    count_fields(self_type(struct), [])
 
 
 def field_types(scope: Scope, struct: StructType) -> list[tuple[Field, Type]]:

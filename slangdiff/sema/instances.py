@@ -65,7 +65,7 @@ def callees_first(world: World, functions: list[Function]) -> list[Function]:
     """Functions in an order in which each comes after those it names."""
 
     def edges(function: Function, route: object) -> Iterator[tuple[Function, Span]]:
-        for node in tree.walk(statements.body(function)):
+        for node in statements.nodes(function):
             if (
                 isinstance(node, tree.Call)
                 and node.callee.function in known

@@ -147,6 +147,8 @@ def _name(scope: Scope, name: str, span: Span) -> Meaning:
         if level and name in level.locals and not functions:
             return _local(scope, level.locals[name], span)
         found = _visible_at(level, scope, name) if level else _in_prelude(scope, name)
+        if level is not scope.module.scope:  # in `typedef Point Point;` the first `Point` is further out
+            found = [each for each in found if ("alias_type", each.symbol) not in scope.world.running]
         hidden += found
         found = [each for each in found if lookup.is_accessible(scope, each.symbol)]
         if not found:
@@ -220,7 +222,7 @@ def _local(scope: Scope, local: Variable | Argument, span: Span) -> Meaning:
         if home.frame is not scope.frame:
             constant = scope.world.constants.get(local)
             if constant is None or constants.evaluate(scope, constant) is None:
-                raise Fault(f"`{local.name}` is a local variable, and cannot be used here", span)
+                raise Lacking("using a local variable in a static variable or a local type", span)
             return constant
         return tree.Local(span, local.type, local)
     assert isinstance(local, TypeParameter | ValueParameter)

@@ -10,7 +10,7 @@ from slangdiff.sema.library import is_named
 from slangdiff.sema.meanings import LIST, Overloads
 from slangdiff.sema.scopes import Scope
 from slangdiff.sema.symbols import Function
-from slangdiff.sema.types import BOOL, INT, NONE, EnumType, MatrixType, StructType, Type, TypeParameter
+from slangdiff.sema.types import BOOL, INT, NONE, EnumType, MatrixType, ScalarType, StructType, Type, TypeParameter
 from slangdiff.sema.world import Fault
 
 
@@ -85,6 +85,11 @@ def _builtin(scope: Scope, symbol: str, operator: Operator, operands: list[tree.
         common = numeric.like(scope, common, INT)
     if common is None or not numeric.is_of(scope, common, operator.kinds):
         return None
+    scalar = numeric.element(common)
+    if operator.op in ("shl", "shr") and isinstance(scalar, ScalarType) and scalar.bits < INT.bits:
+        # As in C, so that a count past the width of a narrow type shifts everything out.
+        widened = [conversions.cast(operand, numeric.like(scope, common, INT)) for operand in operands]
+        return conversions.cast(tree.Op(span, widened[0].type, operator.op, widened), common)
     converted = [conversions.cast(operand, common) for operand in operands]
     if not operator.op:
         return converted[0]

@@ -77,6 +77,7 @@ class Scope:
         self.container: Container | None = None
         self.constraints: list[ast.Constraint] = []
         self.facts: list[Fact] = []  # known to hold, beside the constraints
+        self.unsound: Exception | None = None  # how one of its constraints or bases failed
         self.generics: tuple[Parameter, ...] = parent.generics if parent else ()
         self.frame: Frame | None = parent.frame if parent else None
         self.sees_all: bool = parent.sees_all if parent else False  # private and internal names too

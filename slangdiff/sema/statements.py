@@ -38,6 +38,7 @@ from slangdiff.syntax import ast
 
 @query
 def body(function: Function) -> tree.Body:
+    headers.require_sound(function)
     signature, syntax = headers.signature(function), function.syntax
     written = [None] * function.takes_this + list(syntax.parameters)
     parameters = [
@@ -62,6 +63,12 @@ def body(function: Function) -> tree.Body:
     if frame.this and function.is_constructor:
         block.statements.append(tree.Return(function.span, tree.Local(function.span, frame.result, frame.this)))
     return tree.Body(function.span, parameters, block)
+
+
+@query
+def nodes(function: Function) -> list[tree.Node]:
+    """Every node of a body, for the checks that each look through it."""
+    return list(tree.walk(body(function)))
 
 
 def returning(parameters: list[Variable], value: tree.Expr) -> tree.Body:
@@ -236,7 +243,7 @@ def _if_let(scope: Scope, binding: ast.Variable, block: ast.Block) -> tuple[tree
 
 def _loop(scope: Scope, node: ast.Loop) -> list[tree.Stmt]:
     frame, start = _frame(scope), _statements(scope, node.start, node.span).statements
-    unroll = node.modifiers.has("ForceUnroll") or node.span.source.is_prelude
+    unroll = node.modifiers.has("ForceUnroll", "unroll") or node.span.source.is_prelude
     loop = tree.Loop(node.span, None, tree.Block(node.span, []), None, node.tests_first, None, unroll)
     if (bound := node.modifiers.get("MaxIters")) and bound.arguments:
         with scope.world.recovering():

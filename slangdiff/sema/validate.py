@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
+
 from slangdiff.diagnostics import Note, near_miss
 from slangdiff.sema import (
     access,
@@ -14,6 +17,7 @@ from slangdiff.sema import (
     generics,
     headers,
     instances,
+    lookup,
     names,
     statements,
     tree,
@@ -38,6 +42,7 @@ from slangdiff.sema.symbols import (
 )
 from slangdiff.sema.types import ERROR, VOID, ValueParameter
 from slangdiff.sema.world import Fault, World
+from slangdiff.syntax import ast
 
 # A slip in one of these would silently change a derivative. Other attributes that we do not know are ignored.
 _DERIVATIVE_ATTRIBUTES = (
@@ -55,6 +60,7 @@ _DERIVATIVE_ATTRIBUTES = (
     "DerivativeMember",
     "NoDiffThis",
 )
+_DERIVATIVE_STEMS = re.compile("dif|tiable|deriv|ward|primal|subst", re.IGNORECASE)  # spares the rest a slow search
 
 
 def check_program(world: World) -> dict[Function, flow.Summary]:
@@ -138,6 +144,7 @@ def _overload_key(function: Function, group: list[Symbol]) -> object:
         t for fact in headers.own_facts(function) for t in (fact.subject, fact.bound)
     ]
     return (
+        function.takes_this,
         tuple(kinds),
         tuple(slot.direction == "in" for slot in parameters),
         tuple(generics.apply(scope, t, renaming) for t in types),
@@ -146,7 +153,7 @@ def _overload_key(function: Function, group: list[Symbol]) -> object:
 
 def _check_symbol(symbol: Symbol) -> None:
     _check_attributes(symbol)
-    headers.own_facts(symbol)
+    headers.require_sound(symbol)
     for parameter in symbol.own_generics:
         headers.default_argument(symbol.scope, parameter)
         if isinstance(parameter, ValueParameter):
@@ -172,35 +179,29 @@ def _check_symbol(symbol: Symbol) -> None:
 
 
 def _check_attributes(symbol: Symbol) -> None:
-    world = symbol.scope.world
     for attribute in symbol.syntax.modifiers.items:
-        name = attribute.name
-        if (
-            name not in _DERIVATIVE_ATTRIBUTES
-            and any(stem in name.lower() for stem in ("diff", "deriv", "subst"))
-            and name != "no_diff"
-        ):
-            fix = near_miss(name, _DERIVATIVE_ATTRIBUTES)
-            if fix and not name.startswith(("DerivativeGroup", "__")):
-                world.record(Fault(f"unknown attribute [{name}]", attribute.span, fix=fix))
-        elif name == "DerivativeMember" and not isinstance(symbol, Field):
-            world.record(Fault("[DerivativeMember] goes on a field of a struct", attribute.span))
-        elif isinstance(symbol, Function) and name == (
-            "TreatAsDifferentiable" if symbol.is_requirement else "MaybeDifferentiable"
-        ):
-            where = (
-                "a method that meets a requirement, not on the requirement"
-                if symbol.is_requirement
-                else "a requirement of an interface"
-            )
-            if not (symbol.is_requirement and symbol.syntax.body):
-                world.record(Fault(f"[{name}] goes on {where}", attribute.span))
+        with symbol.scope.world.recovering():
+            _check_attribute(symbol, attribute)
+
+
+def _check_attribute(symbol: Symbol, attribute: ast.Attribute) -> None:
+    name, is_requirement = attribute.name, isinstance(symbol, Function) and symbol.is_requirement
+    is_suspect = name not in _DERIVATIVE_ATTRIBUTES and name != "no_diff" and _DERIVATIVE_STEMS.search(name)
+    if is_suspect and (fix := near_miss(name, _DERIVATIVE_ATTRIBUTES, likeness=0.8)):
+        raise Fault(f"unknown attribute [{name}]", attribute.span, fix=fix)
+    if name == "DerivativeMember" and not isinstance(symbol, Field):
+        raise Fault("[DerivativeMember] goes on a field of a struct", attribute.span)
+    if name == "MaybeDifferentiable" and not is_requirement:
+        raise Fault("[MaybeDifferentiable] goes on a requirement of an interface", attribute.span)
+    if name == "TreatAsDifferentiable" and is_requirement and not lookup.has_default(symbol):
+        fix = "mark the requirement [Differentiable], and put this on a method that meets it"
+        raise Fault("[TreatAsDifferentiable] cannot go on a requirement", attribute.span, fix=fix)
 
 
 def _check_variable(symbol: Field | Global) -> None:
     initial = headers.initializer(symbol)
     if initial:
-        _check_tree(initial[0])
+        _check_nodes(tree.walk(initial[0]))
     if isinstance(symbol, Global) and symbol.storage == "const":
         if not initial and not symbol.has("extern") and not isinstance(symbol.owner, Interface):
             raise Fault(f"the constant `{symbol.name}` has no value", symbol.span)
@@ -210,6 +211,8 @@ def _check_variable(symbol: Field | Global) -> None:
 
 def _check_type(source: Container) -> None:
     headers.self_type(source)
+    headers.bases(source)
+    headers.require_sound(source)
     if isinstance(source, Struct):
         headers.require_finite(source)
     if source.has("__conjunction"):
@@ -236,7 +239,7 @@ def _check_function(function: Function) -> None:
 
 def _check_body(function: Function) -> None:
     body = statements.body(function)
-    is_whole = _check_tree(body)
+    is_whole = _check_nodes(statements.nodes(function))
     result = headers.signature(function).result.type
     if is_whole and result not in (VOID, ERROR) and _falls_through(body.block):
         function.scope.world.warn(
@@ -244,10 +247,10 @@ def _check_body(function: Function) -> None:
         )
 
 
-def _check_tree(root: tree.Node) -> bool:
+def _check_nodes(nodes: Iterable[tree.Node]) -> bool:
     """Refuse a read of a property with no getter, and say whether all of the tree was understood."""
     is_whole = True
-    for node in tree.walk(root):
+    for node in nodes:
         if isinstance(node, access.WriteOnly):
             raise Fault(f"`{node.span.text}` has no getter", node.span)
         is_whole &= not isinstance(node, statements.Faulty | tree.Unsupported)
@@ -275,7 +278,7 @@ def _falls_through(node: tree.Stmt) -> bool:
 
 def _check_derivatives(function: Function, summaries: dict[Function, flow.Summary]) -> None:
     world, scope = function.scope.world, function.scope
-    for node in tree.walk(statements.body(function)):
+    for node in statements.nodes(function):
         if isinstance(node, tree.Call):
             with world.recovering():
                 _check_call(function, node)

@@ -314,8 +314,9 @@ class _Search:
         if isinstance(fault, _Absent):
             own = replace(self.signature, parameters=self.signature.parameters[self.requirement.takes_this :])
             addition = f"add `{calls.spell(own, self.member.name)}`" if self.member is self.requirement else ""
+            similar = near_miss(self.member.name, self.source.members).replace("did you mean", "or rename").rstrip("?")
             return _missing(
-                self.source, self.requirement, fix=near_miss(self.member.name, self.source.members) or addition
+                self.source, self.requirement, fix=", ".join(filter(None, (addition, addition and similar)))
             )
         if fault.diagnostic is None:
             return fault

@@ -25,9 +25,7 @@ _UNSUPPORTED_PREFIXES = {
     "try": "error handling",
     "new": "a class",
 }
-_AFTER_GENERIC = frozenset(
-    ("(", ")", "[", "]", "{", "}", ".", "::", ",", ";", ":", "?", "==", "!=", "&&", "||", ">", "")
-)
+_AFTER_GENERIC = frozenset(("(", ")", "[", "]", "{", "}", ".", "::", ",", ";", ":", "?", "==", "!=", "&&", "||", ""))
 _LAYOUT_WORDS = frozenset(("row_major", "column_major", "unorm", "snorm", "const", "no_diff", "dyn", "some"))
 _PACK_QUERIES = ("__packBranch", "__first", "__last", "__trimFirst", "__trimLast")
 _BUILTIN_TYPE = re.compile(r"(bool|half|float|double|u?int)(\d+_t)?([1-4](x[1-4])?)?")
@@ -39,6 +37,7 @@ class ExpressionParser(Cursor):
         super().__init__(tokens, end)
         self.type_names = {self.tokens[i + 1].text for i, t in enumerate(self.tokens) if t.text in _TYPE_INTRODUCERS}
         self.variable_names: set[str] = set()  # of the function being parsed
+        self._open_angles = 0
         self._generic_lists: dict[int, tuple[list[ast.Expr] | None, int]] = {}
 
     # expression = assignment ("," assignment)*
@@ -155,7 +154,7 @@ class ExpressionParser(Cursor):
         if start not in self._generic_lists:  # remembered, or `a < b < c < ...` would take exponential time
             self._generic_lists[start] = self.attempt(self.generic_arguments), self.position
         arguments, self.position = self._generic_lists[start]
-        if arguments is not None and self.token.text in _AFTER_GENERIC:
+        if arguments is not None and (self.token.text in _AFTER_GENERIC or (self._open_angles and self.at(">"))):
             may_be_operand = self.at("(", ">") and self.peek().text != ")"
             if not (may_be_operand and any(map(self._is_not_constant, arguments))):
                 return ast.Generic(self.since(base.span), base, arguments)
@@ -166,6 +165,8 @@ class ExpressionParser(Cursor):
         """Whether `argument` is more likely the middle of something like `a.x < b && c > (d)`."""
         if isinstance(argument, ast.Chain):
             return argument.links[0].operator in ("&&", "||", "==", "!=")
+        if isinstance(argument, ast.Member) and isinstance(argument.base, ast.Name):
+            return argument.base.name in self.variable_names
         return isinstance(argument, ast.Conditional)
 
     # generic_arguments = "<" (type | conditional) ("," ...)* ">"
@@ -182,7 +183,11 @@ class ExpressionParser(Cursor):
             return self.type()
         if self.peek().text == "*" and self.peek(2).text in (">", ",", "*"):
             return self.type()
-        return self.conditional(in_angles=True)
+        self._open_angles += 1
+        try:
+            return self.conditional(in_angles=True)
+        finally:
+            self._open_angles -= 1
 
     # primary = name | number | string | "{" list "}" | "(" expression ")" | "(" type ")" unary | lambda
     def primary(self) -> ast.Expr:

@@ -6,26 +6,9 @@ from slangdiff.diagnostics import Span, error
 from slangdiff.errors import CompileError
 from slangdiff.syntax import ast
 from slangdiff.syntax.cursor import ParseError
+from slangdiff.syntax.headers import MODIFIERS, HeaderParser
 from slangdiff.syntax.lexer import Token
-from slangdiff.syntax.statements import StatementParser
 
-_MODIFIERS = {
-    *("in", "out", "inout", "__constref", "__ref", "no_diff", "const", "constexpr", "static", "uniform", "groupshared"),
-    *("public", "private", "internal", "extern", "export", "__exported", "override", "__prefix", "__postfix"),
-    # These mean nothing to us.
-    *("inline", "dyn", "some", "shared", "precise", "volatile", "globallycoherent", "coherent", "dynamic_uniform"),
-    *("row_major", "column_major", "unorm", "snorm", "nointerpolation", "noperspective", "linear", "centroid"),
-    *("sample", "point", "line", "triangle", "lineadj", "triangleadj", "vertices", "indices", "primitives", "payload"),
-    *("__global", "__extern_cpp"),
-}
-_BRACKETED_MODIFIERS = (
-    "layout",
-    "__implicit_conversion",
-    "__target_intrinsic",
-    "__glsl_extension",
-    "__glsl_version",
-    "__intrinsic_type",
-)
 _DERIVATIVE_OF = {"fwd_diff": "ForwardDerivativeOf", "bwd_diff": "BackwardDerivativeOf"}
 _TYPE_KEYWORDS = ("struct", "class", "interface", "enum")
 _LOCAL_KEYWORDS = (*_TYPE_KEYWORDS, "typedef", "typealias", "using", "var", "let", "__generic")
@@ -43,41 +26,10 @@ def parse(tokens: list[Token], end: Span) -> list[ast.Declaration]:
     return declarations
 
 
-class Parser(StatementParser):
-    # attributes = ("[" attribute ("," attribute)* "]" | "[[" ... "]]")*
-    def attributes(self) -> list[ast.Attribute]:
-        found = []
-        while opener := self.accept("["):
-            is_double = self.at("[")
-            found += self.bracketed("[", self._attribute) if is_double else self.separated(self._attribute, "]")
-            self.close(opener)
-        return found
-
-    def _attribute(self) -> ast.Attribute:
-        first = self.expect_name("the name of an attribute")
-        name = first.text
-        while self.accept("::"):
-            name += "::" + self.expect_name().text
-        return ast.Attribute(first.span, name, self.bracketed("(", self.assignment) if self.at("(") else [])
-
-    def _at_modifier(self) -> bool:
-        """Modifiers are not reserved: in `out[0] = 1` and `no_diff f(x);` there is none."""
-        if self.token.text not in _MODIFIERS:
-            return False
-        return self.peek().kind == "name" or (self.peek().text == "[" and self.token.text not in self.variable_names)
-
-    def _modifiers(self) -> ast.Modifiers:
-        items = self.attributes()
-        while self._at_modifier() or (self.token.text in _BRACKETED_MODIFIERS and self.peek().text == "("):
-            word = self.advance()
-            if self.at("("):
-                self.skip()
-            items += [ast.Attribute(word.span, word.text), *self.attributes()]
-        return ast.Modifiers(items)
-
+class Parser(HeaderParser):
     def at_declaration(self) -> bool:
         start = self.position
-        while self.token.text in _MODIFIERS and self.peek().kind == "name":
+        while self.token.text in MODIFIERS and (self.peek().kind == "name" or self.peek().text == "::"):
             self.advance()
         if self.at(*_LOCAL_KEYWORDS) and (self.peek().kind == "name" or self.peek().text in ("{", "<")):
             found = True
@@ -100,10 +52,10 @@ class Parser(StatementParser):
         if self.accept(";"):
             return []
         self.descend()
-        header = ast.Declaration(self.token.span, "", self._modifiers())
+        header = ast.Declaration(self.token.span, "", self.modifiers())
         if self.accept("__generic"):
-            self._generics(header)
-            header.modifiers.items += self._modifiers().items
+            self.generics(header)
+            header.modifiers.items += self.modifiers().items
         declarations = self._by_keyword(header)
         if declarations is None:
             declarations = self._declarators(header, self.type())
@@ -134,9 +86,9 @@ class Parser(StatementParser):
                 return self._modern_variables(header)
             case "func" if follows_name:
                 self.advance()
-                return [self._function(self._named(header), None)]
+                return [self._function(self.named(header), None)]
             case "__init":
-                return [self._function(self._named(header), None)]
+                return [self._function(self.named(header), None)]
             case "property" | "__subscript":
                 return [self._property(header)]
             case "using" | "import" | "__import" | "__include" | "module" | "implementing":
@@ -144,64 +96,6 @@ class Parser(StatementParser):
             case "cbuffer" | "tbuffer" | "__transparent_block" | "__file_decl" | "__ignored_block":
                 return self._group()
         return None
-
-    def _named(self, header: ast.Declaration) -> ast.Declaration:
-        """A copy of `header` with the name that comes next."""
-        token = self.expect_name()
-        name = token.text
-        if name == "operator" and self.token.kind == "symbol":
-            operator, width = ("()", 2) if self.at("(") else self.operator()
-            name += operator
-            self.position += width
-        generics, constraints = header.generics[:], header.constraints[:]
-        return ast.Declaration(
-            self.since(token.span), name, header.modifiers, generics=generics, constraints=constraints
-        )
-
-    # generics = "<" generic_parameter ("," generic_parameter)* ">"
-    def _generics(self, header: ast.Declaration) -> None:
-        if self.accept("<"):
-            header.generics += self.separated(lambda: self._generic_parameter(header), ">")
-            self.expect(">")
-
-    # generic_parameter = ("let" name ":" type | type name | "typename"? name (":" bounds)?) ("=" argument)?
-    def _generic_parameter(self, header: ast.Declaration) -> ast.GenericParameter:
-        is_value, is_pack = bool(self.accept("let")), bool(self.accept("each"))
-        self.accept("typename")
-        type_ = None if self.peek().text in (":", ",", ">", "=") else self.type()
-        name = self.expect_name("the name of a generic parameter")
-        if is_value:
-            type_ = self.type() if self.accept(":") else ast.Name(name.span, "int")
-        elif type_ is None:
-            self.type_names.add(name.text)
-            if self.accept(":"):
-                subject = ast.Name(name.span, name.text)
-                header.constraints += [ast.Constraint(bound.span, subject, bound) for bound in self._bounds("&")]
-        default = self.generic_argument() if self.accept("=") else None
-        return ast.GenericParameter(name.span, name.text, type_, default, is_pack)
-
-    def _bounds(self, *separators: str) -> list[ast.Expr]:
-        bounds = [self.type()]
-        while self.accept(*separators):
-            bounds.append(self.type())
-        return bounds
-
-    # where = ("where" "optional"? type (":" type ("," type)* | "==" type))*
-    def _where(self, header: ast.Declaration) -> None:
-        while self.accept("where"):
-            is_optional = self.at_name(1) and bool(self.accept("optional"))
-            subject = self.type()
-            if self.at("("):  # a constraint on a variadic pack, or `T(U)`, which we do not check
-                self.skip()
-                self.accept("implicit")
-                if self.accept("=="):
-                    self.unary()
-                continue
-            is_equality = bool(self.accept("=="))
-            if not is_equality:
-                self.expect(":")
-            for bound in self._bounds(",", "&"):
-                header.constraints.append(ast.Constraint(bound.span, subject, bound, is_equality, is_optional))
 
     def _members(self) -> list[ast.Declaration]:
         opener = self.expect("{")
@@ -214,7 +108,7 @@ class Parser(StatementParser):
         declaration = self._type_declaration(header)
         if not (self.at_name() and not self.token.starts_line and self.peek().text in (";", "=", "[", ",")):
             return [declaration]
-        if self._at_modifier():
+        if self.at_modifier():
             return [declaration]
         return [declaration, *self._declarators(header, ast.Name(declaration.span, declaration.name))]
 
@@ -228,10 +122,10 @@ class Parser(StatementParser):
             modifiers = ast.Modifiers([*header.modifiers.items, ast.Attribute(keyword.span, "UnscopedEnum")])
             header = ast.Declaration(keyword.span, f"anonymous_{keyword.span.line}_{keyword.span.column}", modifiers)
         else:
-            header = self._named(header)
-        self._generics(header)
-        bases = self._bounds(",", "&") if self.accept(":") else []
-        self._where(header)
+            header = self.named(header)
+        self.generics(header)
+        bases = self.bounds(",", "&") if self.accept(":") else []
+        self.where(header)
         span, name, modifiers = header.span, header.name, header.modifiers
         result: ast.Declaration
         if keyword.text == "enum":
@@ -256,10 +150,10 @@ class Parser(StatementParser):
     # extension = "extension" generics? type (":" types)? where "{" members "}"
     def _extension(self, header: ast.Declaration) -> ast.Declaration:
         self.advance()
-        self._generics(header)
+        self.generics(header)
         target = self.type()
-        bases = self._bounds(",", "&") if self.accept(":") else []
-        self._where(header)
+        bases = self.bounds(",", "&") if self.accept(":") else []
+        self.where(header)
         head = target.base if isinstance(target, ast.Application) else target
         name = head.name if isinstance(head, ast.Name | ast.Member) else "extension"
         result = ast.Aggregate(target.span, name, header.modifiers, "extension", bases, self._members(), target)
@@ -292,16 +186,16 @@ class Parser(StatementParser):
     # alias = "typealias" name generics? where "=" type ";" | "associatedtype" name (":" types)? where ";"
     def _alias(self, header: ast.Declaration) -> list[ast.Declaration]:
         is_associated = self.advance().text == "associatedtype"
-        header = self._named(header)
-        self._generics(header)
+        header = self.named(header)
+        self.generics(header)
         if is_associated and self.accept(":"):
             subject = ast.Name(header.span, header.name)
-            header.constraints += [ast.Constraint(bound.span, subject, bound) for bound in self._bounds(",", "&")]
-        self._where(header)
+            header.constraints += [ast.Constraint(bound.span, subject, bound) for bound in self.bounds(",", "&")]
+        self.where(header)
         types = []
         if not is_associated:
             self.expect("=")
-            types = self._bounds("&")
+            types = self.bounds("&")
         self.expect(";")
         if len(types) > 1:
             return _conjunction(header, types)
@@ -312,7 +206,7 @@ class Parser(StatementParser):
     # function_extension = "__func_extension" generics? ("fwd_diff" | "bwd_diff") "(" type ")" function
     def _function_extension(self, header: ast.Declaration) -> ast.Declaration:
         self.advance()
-        self._generics(header)
+        self.generics(header)
         operator = self.expect_name()
         attribute = _DERIVATIVE_OF.get(operator.text.removeprefix("__"))
         if attribute is None:
@@ -366,12 +260,12 @@ class Parser(StatementParser):
 
     # declarators = name (function | variable ("," name variable)* ";")
     def _declarators(self, header: ast.Declaration, type_: ast.Expr) -> list[ast.Declaration]:
-        named = self._named(header)
+        named = self.named(header)
         if self.at("(", "<"):
             return [self._function(named, type_)]
         variables: list[ast.Declaration] = [self._variable(named, type_)]
         while self.accept(","):
-            variables.append(self._variable(self._named(header), type_))
+            variables.append(self._variable(self.named(header), type_))
         self.expect(";")
         return variables
 
@@ -384,12 +278,12 @@ class Parser(StatementParser):
         return [*variables]
 
     def _modern_variable(self, header: ast.Declaration) -> ast.Variable:
-        named = self._named(header)
+        named = self.named(header)
         return self._variable(named, self._annotated_type(named) if self.accept(":") else None)
 
     def _annotated_type(self, header: ast.Declaration) -> ast.Expr:
         """A type after `:` or `->`. The modifiers before it count as those of the declaration."""
-        header.modifiers = ast.Modifiers(header.modifiers.items + self._modifiers().items)
+        header.modifiers = ast.Modifiers(header.modifiers.items + self.modifiers().items)
         return self.type()
 
     # variable = ("[" size "]")* semantic ("=" assignment)?
@@ -416,15 +310,15 @@ class Parser(StatementParser):
 
     # parameter = modifiers (name ":" type | type name?) variable
     def _parameter(self) -> ast.Variable:
-        header = ast.Declaration(self.token.span, "", self._modifiers())
+        header = ast.Declaration(self.token.span, "", self.modifiers())
         if self.peek().text == ":":
             return self._modern_variable(header)
         type_ = self.type()
-        return self._variable(self._named(header) if self.at_name() else header, type_)
+        return self._variable(self.named(header) if self.at_name() else header, type_)
 
     # function = generics? "(" parameters ")" ("->" type)? ("throws" type)? semantic where (block | ";")
     def _function(self, header: ast.Declaration, result: ast.Expr | None) -> ast.Function:
-        self._generics(header)
+        self.generics(header)
         parameters = self.bracketed("(", self._parameter)
         if len(parameters) == 1 and not parameters[0].name and getattr(parameters[0].type, "name", "") == "void":
             parameters = []
@@ -435,7 +329,7 @@ class Parser(StatementParser):
         if self.accept("throws"):
             self.type()
         self._semantic()
-        self._where(header)
+        self.where(header)
         function = ast.Function(header.span, header.name, header.modifiers, parameters, result, None)
         function.body = self._function_body(parameters)
         _with_generics(function, header)
@@ -454,21 +348,21 @@ class Parser(StatementParser):
     def _property(self, header: ast.Declaration) -> ast.Declaration:
         parameters = []
         if self.at("__subscript"):
-            header = self._named(header)
-            self._generics(header)
+            header = self.named(header)
+            self.generics(header)
             parameters = self.bracketed("(", self._parameter)
             self.expect("->")
             type_ = self._annotated_type(header)
-            self._where(header)
+            self.where(header)
         elif self.peek(2).text == ":":
             self.advance()
-            header = self._named(header)
+            header = self.named(header)
             self.advance()
             type_ = self._annotated_type(header)
         else:
             self.advance()
             type_ = self._annotated_type(header)
-            header = self._named(header)
+            header = self.named(header)
             type_ = self.array_suffixes(type_)
         accessors = []
         if not self.accept(";"):
@@ -483,7 +377,7 @@ class Parser(StatementParser):
     def _accessor(self, indices: list[ast.Variable]) -> list[ast.Function]:
         if self.accept(";"):
             return []
-        modifiers = self._modifiers()
+        modifiers = self.modifiers()
         if not self.at("get", "set", "ref"):
             raise self.unexpected("`get` or `set`")
         keyword = self.advance()

@@ -18,7 +18,7 @@ _PREDEFINED = {"__SLANG__": "1", "__SLANG_COMPILER__": "1", "__SLANGDIFF__": "1"
 _CONDITIONALS = ("if", "ifdef", "ifndef", "elif", "else", "endif")
 _IGNORED = ("line", "version", "extension")
 _VERSIONS = {"legacy": 2018, "default": 2018, "2018": 2018, "2025": 2025, "202a": 2025}
-_VERSIONS |= dict.fromkeys(("2026", "202b", "latest", "202c", "next"), 2026)
+_VERSIONS |= {"2026": 2026, "202b": 2026, "latest": 2026, "202c": 2027, "next": 2027}
 
 
 @dataclass(eq=False, repr=False)
