@@ -19,7 +19,7 @@ _LIMITS = {
     "slangdiff.opt.simplify._MAX_INLINED": 30,
     "slangdiff.opt.simplify._MAX_DUPLICATED": 10,
     "slangdiff.autodiff.plan._BUDGET": 48,
-    "slangdiff.autodiff.plan._BUDGET_UNHINTED": 24,
+    "slangdiff.autodiff.plan._UNHINTED_PASSES": 3,
 }
 
 

@@ -20,9 +20,8 @@ from slangdiff.ir.ops import TWINS
 if TYPE_CHECKING:
     from slangdiff.autodiff.derivatives import Differentiator
 
-# Bytes of tape for one loop and one thread.
-_BUDGET = 16384
-_BUDGET_UNHINTED = 1024
+_BUDGET = 16384  # bytes of tape for one loop and one thread
+_UNHINTED_PASSES = 128
 
 
 @dataclass
@@ -54,8 +53,7 @@ class Plan:
         """How many passes the tape holds, or None if the loop needs no tape."""
         if not (row := self.row_bytes.get(loop)):
             return None
-        expected = bound(loop)
-        return max(1, min(expected, _BUDGET // row) if expected else _BUDGET_UNHINTED // row)
+        return max(1, min(bound(loop) or _UNHINTED_PASSES, _BUDGET // row))
 
     def refine(self, survey: Survey, function: Function) -> bool:
         """Learn from an attempt. Returns whether it must be made again."""
@@ -91,8 +89,8 @@ class Plan:
                 continue
             if isinstance(region, Loop):
                 row = self.row_bytes.get(region, 0) + sum(result.type.size for result in node.results)
-                passes = bound(region)
-                fits = passes and row * passes <= _BUDGET and (region in self.row_bytes or is_counted(region, passes))
+                passes = bound(region) or _UNHINTED_PASSES
+                fits = row * passes <= _BUDGET and (region in self.row_bytes or is_counted(region, passes))
                 if not (fits or insists):
                     continue
                 self.row_bytes[region] = row

@@ -11,7 +11,7 @@ block read from memory that has since changed comes from one of three places:
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from slangdiff.autodiff.plan import Plan, Survey, bound, is_counted
@@ -85,6 +85,9 @@ class Sweep(Rewriter):
         before, self.now = self.now, now
         yield
         self.now = before
+
+    def muting(self, slots: frozenset[Slot]) -> AbstractContextManager[None]:
+        return self.during(replace(self.now, muted=self.now.muted | slots)) if slots else nullcontext()
 
     def replaying(self, muted: Collection[Slot], recalling: Mapping[Node, Record]) -> Pass:
         return Pass(False, {}, {**self.now.recalling, **recalling}, self.now.muted.union(muted, self.plan.external))

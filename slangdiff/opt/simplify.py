@@ -19,10 +19,12 @@ from slangdiff.ir.nodes import (
     Const,
     Function,
     If,
+    Load,
     Loop,
     Node,
     Slot,
     Space,
+    Store,
     Trap,
     Value,
     Var,
@@ -33,6 +35,7 @@ from slangdiff.ir.types import BOOL, I32
 from slangdiff.opt.folding import FoldingBuilder, operands
 from slangdiff.opt.induction import counters
 from slangdiff.opt.invariants import invariant_carried
+from slangdiff.opt.memory import Memory
 
 # In nodes. Inlining stops at these, so code does not double with each level of a call tree.
 _MAX_INLINED = 2000
@@ -71,6 +74,7 @@ class _Simplifier(Rewriter):
         self.sites = Counter(callees(node.callee) for node in function.body.walk() if isinstance(node, Call))
         self.facts: dict[Value, Value] = {}  # the conditions of the branches that we are in
         self.inlining: Call | None = None
+        self.memory = Memory(builder)
         self.reshaped = False
 
     def __getitem__(self, value: Value) -> Value:
@@ -98,6 +102,8 @@ class _Simplifier(Rewriter):
                 return self.call(node)
             case Access() if (results := self.constant_access(node)) is not None:
                 return results
+            case Load() | Store() if not self.slot(node.slot).space.is_communal:
+                return self.memory.access(replace(node, args=self.values(node.args), span=self.b.span))
             case Trap() if self[node.args[0]] is FALSE:
                 return ()
         return super().node(node)

@@ -97,3 +97,21 @@ def test_a_forward_sweep_that_nothing_reads_is_not_run():
         wrt=["x"],
     )
     assert [loop.reverse for loop in nodes(derivative, Loop)] == [True]
+
+
+def test_an_array_that_only_feeds_sums_is_not_saved():
+    derivative = finished(
+        """
+        [Differentiable]
+        float f(float x[20]) {
+            float v[20];
+            for (int t = 0; t < 10; t++) {
+                for (int i = 0; i < 20; i++) v[i] -= x[i] * x[i];
+                for (int i = 0; i < 20; i++) x[i] += 0.1 * v[i];
+            }
+            return x[3];
+        }
+        """,
+        wrt=["x"],
+    )
+    assert [name for name in arrays(derivative) if name.endswith(("tape", "saved"))] == ["x_tape"]
