@@ -84,7 +84,7 @@ class KernelBuilder:
             traps,
             status,
             _private_bytes(function),
-            self.block,
+            block=self.block,
         )
 
     def partial_sums(self, function: Function, variables: Sequence[Global]) -> dict[Path, PartialSums]:
