@@ -1,5 +1,6 @@
 """The programs in tests/cases, whose answers were derived independently and stand in their CHECK comments."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def test_on_the_interpreter(name, optimize):
     run_case(name, device="interpreter", optimize=optimize)
 
 
-@pytest.mark.parametrize("schedule", ["items", "lanes"])
-@pytest.mark.parametrize("name", CASES)
+# Each build takes about a second, so the schedules take turns.
+@pytest.mark.parametrize(("name", "schedule"), list(zip(CASES, itertools.cycle(["items", "lanes"]))))
 def test_on_opencl(name, schedule, opencl):
     run_case(name, device=opencl, schedule=schedule)

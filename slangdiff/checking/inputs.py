@@ -20,7 +20,7 @@ from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.memory import HOST, Array, is_resident
-from slangdiff.runtime.values import STORED, describe, dotted_prefixes, nest, unknown_name
+from slangdiff.runtime.values import STORED, describe, dotted_prefixes, nest, tag_ids, unknown_name
 
 # Samples take turns between a range inside nearly every function's domain, and one that reaches most branches.
 _FLOAT_RANGES = ((0.1, 1.0), (-2.0, 2.0))
@@ -48,10 +48,10 @@ class Inputs:
 def gather(binder: Binder, args: Any, ranges: Ranges, count: int, rng: np.random.Generator, spare: int) -> Inputs:
     """At most `count` elements of the given batch. If anything is sampled, there are `spare` times as many."""
     given = {} if args is None else binder.unpack(_on_host(args))
-    sampler = _Sampler(ranges, rng)
+    sampler = _Sampler(binder, ranges, rng)
     missing = [] if isinstance(args, tuple | list) else [name for name in binder.parameters if name not in given]
     sampled = [port.field for port in binder.inputs if port.parameter.name in missing]
-    placeholders = nest((part.path, np.zeros(part.shape, STORED[part.scalar])) for part in sampled)
+    placeholders = nest((part.path, sampler.draw(part, 1)[0]) for part in sampled)
     empty = {name: None if (name,) in binder.buffers else dict[str, Any]() for name in missing}
     bound = binder.bind(empty | placeholders | given)
     batch = plans.broadcast(binder, "primal", plans.batch_shapes(binder, {k: x.shape for k, x in bound.arrays.items()}))
@@ -106,13 +106,20 @@ def check_ranges(ranges: Any, known: set[str]) -> None:
 
 
 class _Sampler:
-    def __init__(self, ranges: Ranges, rng: np.random.Generator) -> None:
+    def __init__(self, binder: Binder, ranges: Ranges, rng: np.random.Generator) -> None:
+        roots = [
+            *((x.type, (x.name,)) for x in binder.parameters.values()),
+            *((x.type, x.path) for x in binder.globals),
+        ]
+        self._ids = {tag: ids for type, path in roots for tag, ids in tag_ids(type, path).items()}
         self._ranges = ranges
         self._rng = rng
 
     def draw(self, part: Field, count: int) -> Array:
         asked = next((self._ranges[name] for name in dotted_prefixes(part.path) if name in self._ranges), None)
         shape, scalar = (count, *part.shape), part.scalar
+        if part.path in self._ids:
+            return self._rng.choice(self._ids[part.path], shape).astype(STORED[scalar])
         if scalar.is_float:
             bounds = np.resize([asked] if asked is not None else _FLOAT_RANGES, (count, 2))
             low, high = bounds.T.reshape((2, count) + (1,) * len(part.shape))

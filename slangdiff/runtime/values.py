@@ -10,7 +10,7 @@ import numpy as np
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.signature import RESULT, ArrayType, BufferType, DataType, Path, StructType, fields
-from slangdiff.ir.types import BOOL, Scalar
+from slangdiff.ir.types import BOOL, I32, Scalar
 from slangdiff.runtime.memory import Array, DType, Shape, is_resident
 
 STORED: dict[Scalar, DType] = {scalar: np.dtype(scalar.code) for scalar in Scalar}  # as kernels hold them
@@ -73,9 +73,12 @@ def members(value: Any) -> Mapping[str, Any] | None:
 
 
 def split(
-    value: Any, type: DataType, path: Path, role: str = "input", partial: bool = False
+    value: Any, type: DataType, path: Path, role: str = "input", partial: bool = False, axes: Shape = ()
 ) -> list[tuple[Path, DataType, Any]]:
-    """The value and the type of each field. If `partial`, what is left out or None is skipped."""
+    """The value and the type of each field. If `partial`, what is left out or None is skipped.
+
+    `axes` are those of the arrays that `type` lies within.
+    """
     struct = innermost(type)
     if isinstance(struct, BufferType) or (partial and value is None):
         return []
@@ -90,13 +93,53 @@ def split(
     for name in given:
         if name not in types:
             raise unknown_name(name, types, f"{title(path, role)} has type {type}, which has no member", "members")
+    axes += _array_axes(type)
+    if struct.ids and role == "input":
+        given = _completed(given, struct, path, axes)
     parts = []
     for name, member in types.items():
         if name in given:
-            parts += split(given[name], member, (*path, name), role, partial)
+            parts += split(given[name], member, (*path, name), role, partial, axes)
         elif not partial and fields(member):
             raise ArgumentError(f"{title(path, role)} has type {type}, but its member `{name}` ({member}) is missing")
     return parts
+
+
+def _array_axes(type: DataType) -> Shape:
+    return (type.length, *_array_axes(type.element)) if isinstance(type, ArrayType) else ()
+
+
+def _completed(given: Mapping[str, Any], struct: StructType, path: Path, axes: Shape) -> Mapping[str, Any]:
+    """An interface value with its tag and every variant. One variant alone implies the tag."""
+    (tag, _), *variants = struct.members
+    ids = {name: id for (name, _), id in zip(variants, struct.ids, strict=True)}
+    present = {name: id for name, id in ids.items() if name in given}
+    if tag not in given and len(present) != 1:
+        raise ArgumentError(
+            f"{title(path)} has type {struct}, so it wants one of {listing(ids)}, or several and `{tag}` to choose"
+        )
+    chosen = given[tag] if tag in given else np.full(axes, next(iter(present.values())))
+    if not is_resident(chosen):
+        tags = as_array(chosen, I32, (*path, tag), I32)
+        for wrong in tags[~np.isin(tags, list(present.values()))][:1]:
+            choices = ", ".join(f"{id} for `{name}`" for name, id in ids.items())
+            raise ArgumentError(
+                f"{title((*path, tag))} wants the id of a member that is given ({choices}), but got {wrong}"
+            )
+    absent = (part for name, type in variants if name not in given for part in fields(type, (name,)))
+    zeros = nest((part.path, np.zeros(axes + part.shape, STORED[part.scalar])) for part in absent)
+    return {**zeros, **given, tag: chosen}
+
+
+def tag_ids(type: DataType, path: Path) -> dict[Path, tuple[int, ...]]:
+    """The tag of each interface value within `type`, and the ids that it may hold."""
+    struct = innermost(type)
+    if not isinstance(struct, StructType):
+        return {}
+    found = {(*path, struct.members[0][0]): struct.ids} if struct.ids else {}
+    for name, member in struct.members:
+        found |= tag_ids(member, (*path, name))
+    return found
 
 
 def as_array(value: Any, scalar: Scalar, path: Path, type: DataType, role: str = "input") -> Array:

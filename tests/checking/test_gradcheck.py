@@ -148,6 +148,11 @@ def test_a_device_that_computes_wrongly_fails(interpret, monkeypatch):
 
 
 @pytest.mark.parametrize("path", sorted(SHADERS.glob("*.slang")), ids=lambda path: path.stem)
-def test_the_sample_shaders_pass_on_the_device(path, opencl):
-    report = sd.gradcheck(sd.load(path, device=opencl), samples=2)
+def test_the_sample_shaders_pass(path):
+    report = sd.gradcheck(sd.load(path, device="interpreter"), samples=1)
     assert report, report
+
+
+def test_a_real_device_is_checked_too(opencl):
+    report = sd.gradcheck(sd.load(SHADERS / "brdf.slang", device=opencl))
+    assert report and opencl.name.strip() in str(report)

@@ -136,6 +136,26 @@ def test_a_wrong_argument_is_named_with_what_it_wants_and_got(m, call, message):
         call(m)
 
 
+def test_an_interface_value_is_a_variant_by_name_or_several_with_ids(interpret):
+    source = """
+        interface IShape { [Differentiable] float area(float scale); }
+        struct Square : IShape { float side; [Differentiable] float area(float k) { return k * side * side; } }
+        struct Box : IShape { float2 sides; [Differentiable] float area(float k) { return k * sides.x * sides.y; } }
+        [Differentiable] float area(IShape shape, float k) { return shape.area(k); }
+        float first(IShape shapes[2]) { return shapes[0].area(1); }
+    """
+    module = interpret(source, conformances=[("IShape", "Square", 10), ("IShape", "Box", 20)])
+    square, box = {"Square": {"side": 3}}, {"Box": {"sides": [2, 5]}}
+    assert module.area(box, 1) == 10
+    assert module.area({"type": [20, 10], **square, **box}, 1).tolist() == [10, 9]
+    assert module.first({"Square": {"side": [3, 4]}}) == 9
+    assert sd.gradcheck(module.area, samples=2).as_dict()["functions"][0]["parameters"]["k"]["verdict"] == "ok"
+    with pytest.raises(sd.ArgumentError, match=r"`shape.type` wants the id of a member that is given .* but got 10"):
+        module.area({"type": [20, 10], **box}, 1)
+    with pytest.raises(sd.ArgumentError, match="wants one of `Square`, `Box`, or several and `type`"):
+        module.area(square | box, 1)
+
+
 def test_a_global_hidden_by_a_parameter_is_refused(interpret):
     module = interpret("uniform float k; float g() { return k; } float f(float k) { return k + g(); }")
     with pytest.raises(sd.Error, match="parameter `k` and also uses a global of that name"):
