@@ -124,14 +124,14 @@ class TapedLoop(Region):
         first = named((s & (s + 1)).value, "first_segment")
         sweep.env[self.row] = named(self.b.apply("popcount", first), "level")
         with sweep.during(sweep.replaying(self.writes.difference(self.read), {})):
-            state = sweep.recall(self.checkpoints)
+            state = sweep.recall(self.checkpoints, rewinding=True)
             self.run_segments(first, (s - Formula(self.b, first) + 1).value, UNBOUNDED, state)
         return ()
 
     def backward(self, adjoints: Values, names: list[str], reverse_pass: ReversePass) -> Values:
         """The adjoints before the first pass, then the sums that `reverse_pass` adds to."""
         b = self.b
-        self.write_back()
+        self.rewind()
         incoming = tuple(Var(x.type, name) for x, name in zip(adjoints, names, strict=True))
         if not self.is_segmented:
             return self.reverse_rows(_ZERO, self.trips, adjoints, incoming, reverse_pass)[0]
@@ -152,7 +152,7 @@ class TapedLoop(Region):
         sweep, b, row, span = self.sweep, self.b, self.new_row(), self.b.span
         with b.inside(Block((row, *incoming))) as body, self.replay():
             self.enter_pass(start, row)
-            sweep.bind(self.carried, sweep.recall(self.tape))
+            sweep.bind(self.carried, sweep.recall(self.tape, rewinding=True))
             outgoing, terms = reverse_pass(incoming)
             b.span = span
             sums = tuple(fresh(x, derived_name(x)) for x in terms)

@@ -41,9 +41,9 @@ class Region:
             self.snapshots[slot] = self.sweep.new_tape(slot, ())
             self.b.copy(self.snapshots[slot], self.sweep.slot(slot))
 
-    def write_back(self) -> None:
+    def rewind(self) -> None:
         for slot, snapshot in self.snapshots.items():
-            self.sweep.write_back(slot, snapshot)
+            self.sweep.rewind(slot, snapshot)
 
     def note(self, results: dict[tuple[Node, Node], tuple[Value, ...]], nodes: Collection[Node]) -> None:
         """Tell the survey what stands for the costly nodes at the moment."""

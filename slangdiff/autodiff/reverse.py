@@ -234,7 +234,7 @@ class _Reverse(Transcriber):
     def branch(self, node: If, region: Region) -> None:
         outer = self.signals
         seeds = [outer.pop(result, None) for result in node.results]
-        region.write_back()
+        region.rewind()
         arms: list[tuple[Block, dict[Value, Value]]] = []
         for block in node.blocks:
             with self.b.inside(Block()) as arm, region.replay():
@@ -282,7 +282,7 @@ class _Reverse(Transcriber):
             k: self.shadows[x] if k in wanted and live is None else self.b.alloc(x.type, x.shape, derived_name(x))
             for k, x in slots.items()
         }
-        region.write_back()
+        region.rewind()
         cotangents = [self.take(node.results[k]) for k in shape.outputs]
         gradients = self.b.call(callee, (*self.sweep.values(node.args), *shadows.values(), *cotangents))
         if live:

@@ -4,8 +4,8 @@ The reverse sweep needs the values that a branch or a pass of a loop computed, s
 block read from memory that has since changed comes from one of three places:
 
 - a *record* of each load, if the block makes them itself;
-- a *snapshot* of the whole slot, which is written back first, if an inner loop or a call makes them;
-- the *journal*, if the slot is a buffer, which cannot be written back. It has an axis for each loop around the load.
+- a *snapshot* of the whole slot, which takes its place, if an inner loop or a call makes them;
+- the *journal*, if the slot is a buffer, which cannot be copied. It has an axis for each loop around the load.
 """
 
 from __future__ import annotations
@@ -78,13 +78,16 @@ class Sweep(Rewriter):
         self.journal: dict[Node, Record] = {}
         self.overflowed: Slot | None = None  # whether a loop outran the journal
         self.copies: set[Node] = set()  # of primal nodes with side effects, which only happen if they are needed
+        self.displaced: list[tuple[Slot, Value]] = []  # what stood for each slot before an older state of it did
         self.quiet = {True: Quiet(self.now.muted), False: Quiet(plan.external, is_replay=True)}
 
     @contextmanager
     def during(self, now: Pass) -> Iterator[None]:
-        before, self.now = self.now, now
+        before, self.now, count = self.now, now, len(self.displaced)
         yield
         self.now = before
+        while len(self.displaced) > count:
+            self.env.update([self.displaced.pop()])
 
     def muting(self, slots: frozenset[Slot]) -> AbstractContextManager[None]:
         return self.during(replace(self.now, muted=self.now.muted | slots)) if slots else nullcontext()
@@ -138,11 +141,22 @@ class Sweep(Rewriter):
         for slot, tape in record.written.items():
             self.b.copy(tape, self.slot(slot), at=at)
 
-    def recall(self, record: Record) -> Values:
+    def recall(self, record: Record, rewinding: bool = False) -> Values:
         at = self.values(record.counters)
         for slot, tape in record.written.items():
-            self.write_back(slot, tape, at)
+            (self.rewind if rewinding else self.write_back)(slot, tape, at)
         return tuple(self.b.load(tape, at, record.checked) for tape in record.results)
+
+    def rewind(self, slot: Slot, tape: Slot, at: Sequence[Value] = ()) -> None:
+        """Go back to a saved state of `slot`, until the current pass ends.
+
+        A new slot takes the place of a local one, so that it is plain what reads this state. Callees name a static.
+        """
+        if slot.space is Space.LOCAL:
+            self.displaced.append((slot, self[slot]))
+            self.env[slot] = self.b.alloc(slot.type, slot.shape, slot.name, zeroed=False) if at else tape
+        if self[slot] is not tape:
+            self.write_back(slot, tape, at)
 
     def write_back(self, slot: Slot, tape: Slot, at: Sequence[Value] = ()) -> None:
         start = len(self.b.block.nodes)

@@ -103,9 +103,9 @@ def test_an_array_that_only_feeds_sums_is_not_saved():
     derivative = finished(
         """
         [Differentiable]
-        float f(float x[20]) {
+        float f(float x[20], int steps) {
             float v[20];
-            for (int t = 0; t < 10; t++) {
+            for (int t = 0; t < steps; t++) {
                 for (int i = 0; i < 20; i++) v[i] -= x[i] * x[i];
                 for (int i = 0; i < 20; i++) x[i] += 0.1 * v[i];
             }
