@@ -2,7 +2,8 @@
 
 `interpret(source, **options)` loads source text to run on the IR interpreter, which builds nothing: prefer it.
 `opencl` is the default OpenCL device, and `on_opencl(source, **options)` loads source text to run there.
-`anywhere(source, **options)` repeats a test on the interpreter and on OpenCL in both schedules.
+`opengl` and `on_glsl` are the same for the target `glsl`.
+`anywhere(source, **options)` repeats a test on the interpreter, on OpenCL in both schedules, and on OpenGL.
 """
 
 import functools
@@ -28,6 +29,22 @@ def opencl():
 
 
 @pytest.fixture(scope="session")
+def opengl():
+    """The best OpenGL device. With no driver the test is skipped, or in CI fails."""
+    from slangdiff.runtime import selection
+
+    try:
+        return selection.select(0, "glsl")
+    except sd.DeviceError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def on_glsl(opengl):
+    return functools.partial(sd.loads, target="glsl", device=0)
+
+
+@pytest.fixture(scope="session")
 def interpret():
     return functools.partial(sd.loads, device="interpreter")
 
@@ -37,8 +54,10 @@ def on_opencl(opencl):
     return functools.partial(sd.loads, device=opencl)
 
 
-@pytest.fixture(scope="session", params=["interpreter", "items", "lanes"])
+@pytest.fixture(scope="session", params=["interpreter", "items", "lanes", "glsl"])
 def anywhere(request):
     if request.param == "interpreter":
         return request.getfixturevalue("interpret")
+    if request.param == "glsl":
+        return request.getfixturevalue("on_glsl")
     return functools.partial(request.getfixturevalue("on_opencl"), schedule=request.param)

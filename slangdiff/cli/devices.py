@@ -1,15 +1,37 @@
-"""`slangdiff devices`: what `--device`, `device=` and SLANGDIFF_DEVICE can name."""
+"""`slangdiff devices`: what `--device`, `device=` and SLANGDIFF_DEVICE can name. Each target counts its own."""
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
+from collections.abc import Iterator
 
-from slangdiff.runtime import opencl
+from slangdiff.errors import DeviceError
+from slangdiff.runtime import opencl, opengl
+
+
+def _opencl() -> Iterator[str]:
+    for device in opencl.available():
+        units, memory = device.max_compute_units, device.global_mem_size / 2**30
+        doubles = "" if opencl.has_doubles(device) else ", no double precision"
+        yield f"{opencl.describe(device)}, OpenCL, {units} compute units, {memory:.1f} GiB{doubles}"
+
+
+def _opengl() -> Iterator[str]:
+    return (f"{device.name}, for the target glsl" for device in opengl.available())
 
 
 def main(_: Namespace) -> int:
-    for index, device in enumerate(opencl.available()):
-        units, memory = device.max_compute_units, device.global_mem_size / 2**30
-        doubles = "" if opencl.has_doubles(device) else ", no double precision"
-        print(f"{index}: {opencl.describe(device)}, OpenCL, {units} compute units, {memory:.1f} GiB{doubles}")
+    """Fails only if neither target has a device."""
+    problems = []
+    for listing in (_opencl, _opengl):
+        try:
+            for index, line in enumerate(listing()):
+                print(f"{index}: {line}")
+        except DeviceError as error:
+            problems.append(str(error))
+    if len(problems) > 1:
+        raise DeviceError("\n".join(problems))
+    for problem in problems:
+        print(f"note: {problem}", file=sys.stderr)
     return 0

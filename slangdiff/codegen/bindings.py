@@ -47,9 +47,9 @@ class Bindings(ABC):
     @abstractmethod
     def placed(self, slot: Slot, place: Placement) -> Storage: ...
 
+    @abstractmethod
     def shared(self, slot: Slot) -> Storage:
-        """A slot of `groupshared` memory, which the template of a kernel declares."""
-        return replace(dense(slot, Root(self.module.namer.claim(slot.name), None)), is_atomic=True)
+        """A slot of `groupshared` memory."""
 
     def plan(self, kernels: Sequence[Kernel]) -> None:  # noqa: B027
         """Sees every kernel of the file before any code is emitted."""

@@ -20,7 +20,7 @@ from slangdiff.codegen.names import Namer
 from slangdiff.codegen.spill import spill_arrays
 from slangdiff.codegen.storage import Root, Storage, dense_index
 from slangdiff.codegen.targets import call
-from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, Value, reachable
+from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, Value, as_slot, reachable
 from slangdiff.ir.signature import fields
 from slangdiff.ir.types import F32, I32, U32, Scalar
 
@@ -79,7 +79,7 @@ class Home:
     scope: Scope
     variable: Variable
     holds: Scalar
-    block: Block | None = None  # a plain uniform has none
+    block: Block | None = None  # a plain uniform has none, nor has `groupshared` memory
     offset: int = 0  # of the variable in its block, in bytes
     words_per_element: int = 0
     start: str | None = None
@@ -100,18 +100,25 @@ def _words(argument: Argument) -> int:
     return -(-math.prod(argument.shape) * argument.scalar.size // WORD)
 
 
-def _atomic_slots(function: Function) -> set[Value]:
-    """The slots that may be changed atomically, if they are communal."""
-    found: dict[Function, set[Value]] = {}
+def _atomic_uses(function: Function) -> set[tuple[Slot, str]]:
+    """Each slot with each operation that is atomic on it, if it is communal."""
+    found: dict[Function, set[tuple[Slot, str]]] = {}
     for each in reachable(function):
-        slots = found[each] = set()
+        uses = found[each] = set()
         for node in each.body.walk():
-            if isinstance(node, Atomic) or (isinstance(node, Store) and node.accumulates):
-                slots.add(node.slot)
+            if isinstance(node, Atomic):
+                uses.add((node.slot, node.operation))
+            elif isinstance(node, Store) and node.accumulates:
+                uses.add((node.slot, "add"))
             elif isinstance(node, Call):
                 actual = dict(zip(node.callee.params, node.args, strict=True))
-                slots.update(actual.get(x, x) for x in found[node.callee])
+                uses.update((as_slot(actual.get(slot, slot)), operation) for slot, operation in found[node.callee])
     return found[function]
+
+
+def _widened(scalar: Scalar) -> Scalar:
+    """The type in which a value is kept where the layout is ours to choose."""
+    return stored(scalar) if scalar.size >= WORD else I32 if scalar.is_signed else U32
 
 
 class Blocks(Bindings):
@@ -124,7 +131,8 @@ class Blocks(Bindings):
         self.numbers: list[str] = []  # the uniform ints, in the order of Vulkan's push constants
         self.number_names: dict[Hashable, str] = {}
         self.uniforms: list[Variable] = []  # those that are in no block
-        self.atomics: set[Hashable] = set()
+        self.groupshared: list[Variable] = []
+        self.atomics: dict[Hashable, set[str]] = {}  # the operations on each array
         self.cap_block: Block | None = None  # where a kernel reports that the driver cut its loops short
         self.spill: Home | None = None
         self.spill_bytes = 0  # for each group
@@ -133,9 +141,10 @@ class Blocks(Bindings):
         has_kernels, driver = self.module.has_kernels, self.target.driver
         common = {_identity(x): x for kernel in kernels for x in kernel.arguments if x.shared or not x.is_array}
         for kernel in kernels:
-            slots = _atomic_slots(kernel.function)
-            changed = (place.argument for slot, place in kernel.placements.items() if slot in slots)
-            self.atomics.update(_identity(x) for x in changed if x.atomic)
+            arrays: dict[Slot, Hashable] = {x: _identity(y.argument) for x, y in kernel.placements.items()}
+            for slot, operation in _atomic_uses(kernel.function):
+                if slot not in kernel.placements or kernel.placements[slot].argument.atomic:
+                    self.atomics.setdefault(arrays.get(slot, slot), set()).add(operation)
         self.numbers += [FIRST_GROUP] * has_kernels
         for identity, argument in common.items():
             if argument.role == "length" or (has_kernels and not argument.is_array):
@@ -168,13 +177,13 @@ class Blocks(Bindings):
         """The type that the argument's array is declared with."""
         parts = [x.scalar for x in fields(argument.element)] if argument.element else [argument.scalar]
         scalar, *others = dict.fromkeys(map(stored, parts))
-        is_atomic_type = scalar in (I32, U32) or (scalar is F32 and self.adds_floats(argument))
-        needs_words = others or scalar.size < WORD or (_identity(argument) in self.atomics and not is_atomic_type)
+        needs_words = others or scalar.size < WORD or not self.has_atomics(scalar, _identity(argument))
         return U32 if needs_words else scalar
 
-    def adds_floats(self, argument: Argument) -> bool:
-        """Whether the driver's atomic addition does all that is needed: a buffer may see other atomics too."""
-        return self.target.driver.adds_floats and argument.role != "buffer"
+    def has_atomics(self, scalar: Scalar, array: Hashable) -> bool:
+        """Whether the driver has, for this type, every atomic operation that `array` needs."""
+        offered = {"add", "exchange"} if scalar is F32 and self.target.driver.adds_floats else set()
+        return scalar in (I32, U32) or self.atomics.get(array, set()) <= offered
 
     def add_array(self, scope: Scope, hint: str, holds: Scalar, written: bool) -> Home:
         variable = Variable(self.target.scalars[holds], scope.namer.claim(hint))
@@ -254,6 +263,14 @@ class Blocks(Bindings):
             return Storage(self.root(place.argument), partial(self.plain_element, home.variable, place))
         return self.storage(home, stored(slot.type), partial(self.index, place), length, place.argument.atomic)
 
+    def shared(self, slot: Slot) -> Storage:
+        scalar = _widened(slot.type)
+        holds = scalar if self.has_atomics(scalar, slot) else U32
+        length = max(slot.size, 1) * scalar.size // holds.size
+        self.groupshared.append(Variable(self.target.scalars[holds], self.module.namer.claim(slot.name), length))
+        home = Home(self.file, self.groupshared[-1], holds)
+        return self.storage(home, scalar, lambda indices, _=(): dense_index(slot, indices), atomic=True)
+
     def plain_element(self, variable: Variable, place: Placement, name: str, indices: Sequence[Expr]) -> str:
         components = place.argument.shape[len(indices) :]
         if not components or not self.target.shaped(place.argument.scalar, components):
@@ -293,7 +310,7 @@ class Blocks(Bindings):
         offsets = [sum(size + -size % 8 for size in sizes[:k]) for k in range(len(sizes) + 1)]
         self.spill_bytes = offsets.pop()
         for slot, offset in zip(slots, offsets, strict=True):
-            scalar = stored(slot.type) if slot.type.size >= WORD else I32 if slot.type.is_signed else U32
+            scalar = _widened(slot.type)
             index = partial(self.spilled_index, slot, offset, scalar.size, kernel.group_size)
             self.module.storage[slot] = self.storage(home, scalar, index)
         return function

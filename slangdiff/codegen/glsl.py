@@ -27,9 +27,9 @@ _KEYWORDS = """
     devicecoherent discard do double else enum extern external false filter fixed flat float for goto half highp if in
     inline inout input int interface invariant layout length long lowp main mediump namespace noinline nonprivate
     noperspective out output packed partition patch precise precision public queuefamilycoherent readonly resource
-    restrict return row_major sample sampler shadercallcoherent shared short sizeof smooth static struct subgroupcoherent
-    subroutine superp switch template this true typedef uint uniform union unsigned using varying void volatile while
-    workgroupcoherent writeonly demote terminateInvocation nonuniformEXT defined VULKAN
+    restrict return row_major sample sampler shadercallcoherent shared short sizeof smooth static struct
+    subgroupcoherent subroutine superp switch template this true typedef uint uniform union unsigned using varying void
+    volatile while workgroupcoherent writeonly demote terminateInvocation nonuniformEXT defined VULKAN
 """
 _FUNCTIONS = """
     abs acos acosh all any asin asinh atan atanh barrier bitCount bitfieldExtract bitfieldInsert bitfieldReverse ceil
@@ -44,7 +44,8 @@ _PATTERN = r"""
     (sd|gl|GL|webgl|spirv)_\w+
   | ([biudhf]|[iuf](8|16|32|64))?(vec\d|mat\d(x\d)?) | (u?int|float)(8|16|32|64)_t
   | (f16|[iu](64)?)?(sampler|image|texture|shadow)([123]D|Cube|Buffer|External)\w* | samplerShadow | [iu]?subpass[IL]\w+
-  | texture(Size|Query|Proj|Lod|Offset|Grad|Gather|Samples)\w* | texelFetch\w* | image(Load|Store|Size|Samples|Atomic\w+)
+  | texture(Size|Query|Proj|Lod|Offset|Grad|Gather|Samples)\w* | texelFetch\w*
+  | image(Load|Store|Size|Samples|Atomic\w+)
   | atomic(Add|Min|Max|And|Or|Xor|Exchange|CompSwap|Counter\w*|Load|Store) | memoryBarrier\w* | interpolateAt\w+
   | (dFd[xy]|fwidth)(Fine|Coarse)? | (un)?pack(Unorm|Snorm|Half|Double|Int|Uint)\dx\d+
 """
@@ -105,6 +106,7 @@ GLSL = Target(
         "saturate:float": Spelling("sd_from_float_{r}({0})"),
         "saturate:double": Spelling("sd_from_double_{r}({0})"),
         "group": Spelling("sd_first_group + int(gl_WorkGroupID.x)", SUM),
+        "barrier": Spelling("groupMemoryBarrier(); barrier()"),
         "lane": Spelling("int(gl_LocalInvocationID.x)"),
     },
     keywords=frozenset(_KEYWORDS.split()),
