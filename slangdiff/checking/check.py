@@ -76,8 +76,16 @@ class _Check:
         self, runner: Runner, pipeline: Pipeline, inputs: Inputs, wrt: frozenset[Path], rng: np.random.Generator
     ) -> None:
         self.runner, self.inputs, self.rng = runner, inputs, rng
-        layout = self.layout = Layout(runner.export, wrt)
-        self.subject = Subject(pipeline, runner.export.function, layout.inputs, layout.outputs, layout.written)
+        layout = self.layout = Layout(runner.export, wrt, inputs)
+        self.subject = Subject(
+            pipeline,
+            runner.export.function,
+            layout.inputs,
+            layout.outputs,
+            layout.written,
+            layout.tracked,
+            layout.moving,
+        )
         self.groups = {".".join(path): places for path, places in layout.sources.items()}
         self.report = FunctionReport(runner.export.name, "no inputs", errors={name: {} for name in self.groups})
         self.rows: dict[Trial, int] = {}
@@ -211,8 +219,9 @@ class _Check:
         )
 
     def _input(self, row: int) -> dict[str, Any]:
-        uniforms = self.runner.binder.uniforms
-        return {".".join(path): _plain(x if path in uniforms else x[row]) for path, x in self.inputs.arrays.items()}
+        binder = self.runner.binder
+        arrays = {path: x for path, x in self.inputs.given(binder).items() if path not in binder.wholes}
+        return {".".join(path): _plain(x if path in binder.uniforms else x[row]) for path, x in arrays.items()}
 
 
 def _label(fields: Mapping[str, Any], place: int) -> str:

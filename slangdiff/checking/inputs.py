@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from slangdiff.checking.subject import Point
 from slangdiff.errors import ArgumentError
+from slangdiff.ir import effects
 from slangdiff.ir.interpreter import Memory
 from slangdiff.ir.nodes import Slot, Value
 from slangdiff.ir.signature import BufferType, Export, Field, Path, Port, fields, size_of
@@ -26,6 +27,8 @@ from slangdiff.runtime.values import STORED, describe, dotted_prefixes, nest, ta
 _FLOAT_RANGES = ((0.1, 1.0), (-2.0, 2.0))
 _INTEGER_RANGE = (0, 4)
 _BUFFER_LENGTH = 16
+_TENSOR_SHAPE = (4, 5, 3, 2, 2, 2, 2, 2)
+_TENSOR_RANK = 3  # where the type does not say
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -38,9 +41,14 @@ class Inputs:
     sampled: list[str]  # the names that were not given
     batch: int  # the size of the batch that was given
 
+    def given(self, binder: Binder) -> dict[Path, Array]:
+        """The arrays that a user could pass: the layout of a tensor is not one."""
+        layouts = {tensor.tensor.layout.path for tensor in binder.tensors}
+        return {path: array for path, array in self.arrays.items() if path not in layouts}
+
     def arguments(self, binder: Binder, rows: list[int]) -> dict[str, Any]:
         """Some rows, as a call takes them, with buffers of their own."""
-        flat = {path: array if path in binder.uniforms else array[rows] for path, array in self.arrays.items()}
+        flat = {path: x.copy() if path in binder.uniforms else x[rows] for path, x in self.given(binder).items()}
         empty: dict[str, Any] = {name: {} for name in binder.parameters}
         return empty | nest([*flat.items(), *((path, buffer.data.copy()) for path, buffer in self.buffers.items())])
 
@@ -51,7 +59,10 @@ def gather(binder: Binder, args: Any, ranges: Ranges, count: int, rng: np.random
     sampler = _Sampler(binder, ranges, rng)
     missing = [] if isinstance(args, tuple | list) else [name for name in binder.parameters if name not in given]
     sampled = [port.field for port in binder.inputs if port.parameter.name in missing]
-    placeholders = nest((part.path, sampler.draw(part, 1)[0]) for part in sampled)
+    roots = {*missing, *(tensor.path[0] for tensor in binder.tensors if tensor.path[0] not in binder.parameters)}
+    tensors = [tensor for tensor in binder.tensors if tensor.path[0] in roots - given.keys()]
+    drawn = [(part.path, sampler.tensor(part, tensor.type.rank)) for tensor in tensors for part in tensor.parts]
+    placeholders = nest([*drawn, *((part.path, sampler.draw(part, 1)[0]) for part in sampled)])
     empty = {name: None if (name,) in binder.buffers else dict[str, Any]() for name in missing}
     bound = binder.bind(empty | placeholders | given)
     batch = plans.broadcast(binder, "primal", plans.batch_shapes(binder, {k: x.shape for k, x in bound.arrays.items()}))
@@ -75,7 +86,8 @@ def gather(binder: Binder, args: Any, ranges: Ranges, count: int, rng: np.random
         path: sampler.buffer(type, path) if path in absent else stage(bound.buffers[path], type, path, False, HOST)
         for path, type in binder.buffers.items()
     }
-    return Inputs(len(rows), arrays, buffers, list(dict.fromkeys([*missing, *(path[0] for path in absent)])), total)
+    names = [*missing, *(path[0] for path in absent), *(tensor.path[0] for tensor in tensors)]
+    return Inputs(len(rows), arrays, buffers, list(dict.fromkeys(names)), total)
 
 
 def _on_host(value: Any) -> Any:
@@ -128,6 +140,10 @@ class _Sampler:
         first, last = (min(max(int(x), least), most) for x in (_INTEGER_RANGE if asked is None else asked))
         return self._rng.integers(first, last, shape, STORED[scalar], endpoint=True)
 
+    def tensor(self, part: Field, rank: int | None) -> Array:
+        shape = _TENSOR_SHAPE[: _TENSOR_RANK if rank is None else rank]
+        return self.draw(part, 2 * math.prod(shape))[::2].reshape(shape + part.shape)
+
     def buffer(self, type: BufferType, path: Path) -> Buffer:
         buffer = Buffer(np.zeros(_BUFFER_LENGTH * size_of(type.element), np.uint8), _BUFFER_LENGTH)
         for part in fields(type.element, path):
@@ -138,7 +154,7 @@ class _Sampler:
 class Layout:
     """Where the differentiable fields of a function lie in a `Subject`'s vectors."""
 
-    def __init__(self, export: Export, wrt: frozenset[Path]) -> None:
+    def __init__(self, export: Export, wrt: frozenset[Path], inputs: Inputs) -> None:
         self._export = export
         ports = [port for port in export.ports if port.differentiable]
         checked = [port for port in ports if port.is_input and port.field.path in wrt]
@@ -151,17 +167,33 @@ class Layout:
         self.sources = {port.field.path: places for port, places in _places(moving) if port in checked}
         self.targets = {port.field.path: places for port, places in _places(scalars + slots)}
 
+        self.moving: list[Slot] = []
+        start = sum(math.prod(port.field.shape) for port in moving)
+        for tensor in export.tensors:
+            for part in (part for part in fields(tensor.type.element, tensor.path) if part.path in wrt):
+                self.moving += [tensor.values.slots[leaf] for leaf in part.leaves]
+                self.sources[part.path] = _grid(start, part, inputs.arrays[part.path].shape)
+                start += inputs.arrays[part.path].size
+        writes = effects.of_function(export.function).writes
+        idle = {x for tensor in export.tensors for x in tensor.values.slots if x not in writes} - set(self.moving)
+        self.tracked = [(values, diff) for values, diff in export.tracked if values not in idle]
+
     def memory(self, inputs: Inputs) -> dict[Slot, Memory]:
         memory = {}
+        values = {x.path: x for x in self._export.tensors}
+        diffs = {x.diff.path: x for x in self._export.tensors if x.diff}
         for variable in self._export.globals:
             type = variable.type
             for part in fields(type.element if isinstance(type, BufferType) else type, variable.path):
-                if isinstance(type, BufferType):
+                if tensor := values.get(variable.path) or diffs.get(variable.path):
+                    whole = inputs.arrays[tensor.path + part.path[len(variable.path) :]].reshape((-1, *part.shape))
+                    array = np.zeros_like(whole) if variable.path in diffs else whole
+                elif isinstance(type, BufferType):
                     array = inputs.buffers[variable.path].column(type.element, part)
                 else:
                     array = inputs.arrays[part.path]
-                for leaf, values in zip(part.leaves, _leaves(array, part), strict=True):
-                    memory[variable.slots[leaf]] = Memory.dense(values.ravel().tolist(), values.shape)
+                for leaf, cells in zip(part.leaves, _leaves(array, part), strict=True):
+                    memory[variable.slots[leaf]] = Memory.dense(cells.ravel().tolist(), cells.shape)
         return memory
 
     def point(self, inputs: Inputs, row: int, memory: dict[Slot, Memory]) -> Point:
@@ -188,7 +220,9 @@ def _places(ports: list[Port]) -> Iterator[tuple[Port, NDArray[np.intp]]]:
     """For each field, an array of its shape that holds places in a vector, which runs leaf by leaf."""
     start = 0
     for port in ports:
-        part = port.field
-        count = math.prod(part.shape)
-        yield port, np.arange(start, start + count).reshape(len(part.leaves), -1).T.reshape(part.shape)
-        start += count
+        yield port, _grid(start, port.field, port.field.shape)
+        start += math.prod(port.field.shape)
+
+
+def _grid(start: int, part: Field, shape: tuple[int, ...]) -> NDArray[np.intp]:
+    return np.arange(start, start + math.prod(shape)).reshape(len(part.leaves), -1).T.reshape(shape)

@@ -46,7 +46,8 @@ def compare(
 ) -> list[Comparison]:
     """`trials` are by row of `inputs`. Probes on which single precision cannot tell are left out."""
     writes = effects.of_function(next(iter(trials.values())).subject.function).writes
-    alone = any(slot.space is Space.BUFFER for slot in writes)  # or one element would see another's writes
+    # In one batch, the elements would see each other's writes, and share a tensor's tangent and gradient.
+    alone = bool(layout.moving) or any(slot.space is Space.BUFFER for slot in writes)
     comparisons = []
     for rows in [[row] for row in trials] if alone else [list(trials)]:
         batch = [trials[row] for row in rows]
@@ -80,7 +81,8 @@ class _Device:
 
     def _jvp(self, directions: Vector, outputs: int) -> Vector:
         bound = self._bind()
-        bound.arrays |= {("tangent", path): directions[:, places] for path, places in self._layout.sources.items()}
+        for path, places in self._layout.sources.items():
+            bound.arrays["tangent", path] = directions[0 if path in self._runner.binder.wholes else slice(None), places]
         return self._join(self._runner.run("fwd", bound).arrays, "output_tangent", self._layout.targets, outputs)
 
     def _join(self, results: Mapping[Key, Array], role: Role, fields: Mapping[Path, Array], width: int) -> Vector:

@@ -37,7 +37,10 @@ def flatten(values: Iterable[Any]) -> list[Any]:
 
 
 class Subject:
-    """It maps the parameters `inputs` to the results `outputs`, then the slots `written`, which are among `inputs`."""
+    """It maps the parameters `inputs` to the results `outputs`, then the slots `written`, which are among `inputs`.
+
+    The input vector goes on with the buffers in `moving`. Those are among the `tracked`, which carry derivatives.
+    """
 
     def __init__(
         self,
@@ -46,9 +49,12 @@ class Subject:
         inputs: Sequence[int],
         outputs: Sequence[int],
         written: Sequence[int],
+        tracked: Sequence[tuple[Slot, Slot]] = (),
+        moving: Sequence[Slot] = (),
     ) -> None:
         self.pipeline = pipeline
         self.inputs, self.outputs, self.written = tuple(inputs), tuple(outputs), tuple(written)
+        self.tracked, self.moving = dict(tracked), tuple(moving)
         self.function = pipeline.prepare(_caller(function))
         self.derivatives: dict[Mode, Function] = {}
         self.refusals: dict[Mode, CompileError] = {}
@@ -57,7 +63,9 @@ class Subject:
         """A custom derivative may serve one mode only, so only a refusal of every mode is an error."""
         for mode in modes:
             try:
-                declared = declare(Derivative(self.function, mode, self.inputs, self.outputs))
+                declared = declare(
+                    Derivative(self.function, mode, self.inputs, self.outputs, tuple(self.tracked.items()))
+                )
                 self.derivatives[mode] = self.pipeline.prepare(declared)
             except CompileError as refusal:
                 self.refusals[mode] = refusal
@@ -65,7 +73,9 @@ class Subject:
             raise next(iter(self.refusals.values()))
 
     def vector(self, point: Point) -> Vector:
-        return np.array(flatten(point.args[k] for k in self.inputs), np.float64)
+        return np.array(
+            flatten([*(point.args[k] for k in self.inputs), *map(point.memory.get, self.moving)]), np.float64
+        )
 
     def memory(self, point: Point) -> Globals:
         """The globals, for an interpreter that is to run the function or a derivative once."""
@@ -79,7 +89,9 @@ class Subject:
         return flatten([*(results[k] for k in self.outputs), *(args[k] for k in self.written)])
 
     def jvp(self, interpreter: Interpreter, point: Point, x: Vector, tangent: Vector) -> list[Any]:
-        tangents = self._unflatten(interpreter, self.inputs, iter(tangent.tolist()))
+        numbers = iter(tangent.tolist())
+        tangents = self._unflatten(interpreter, self.inputs, numbers)
+        _fill(interpreter, [self.tracked[slot] for slot in self.moving], numbers)
         results = interpreter.call(self.derivatives["fwd"], [*self._args(interpreter, point, x), *tangents.values()])
         return flatten([*results[len(self.function.results) :], *(tangents[k] for k in self.written)])
 
@@ -91,10 +103,13 @@ class Subject:
         shadows |= self._unflatten(interpreter, self.written, numbers)
         args = [*self._args(interpreter, point, x), *shadows.values(), *seeds]
         scalars = iter(interpreter.call(self.derivatives["bwd"], args))
-        return flatten([shadows[k] if k in shadows else next(scalars) for k in self.inputs])
+        gradients = [shadows[k] if k in shadows else next(scalars) for k in self.inputs]
+        return flatten([*gradients, *(interpreter.memory[self.tracked[slot]] for slot in self.moving)])
 
     def _args(self, interpreter: Interpreter, point: Point, x: Vector) -> list[Any]:
-        moved = self._unflatten(interpreter, self.inputs, iter(x.tolist()))
+        numbers = iter(x.tolist())
+        moved = self._unflatten(interpreter, self.inputs, numbers)
+        _fill(interpreter, self.moving, numbers)
         return [moved[k] if k in moved else copied(value) for k, value in enumerate(point.args)]
 
     def _unflatten(
@@ -106,6 +121,13 @@ class Subject:
             cells = list(map(interpreter.widened(param.type).convert, itertools.islice(numbers, size(param))))
             values[k] = Memory.dense(cells, param.shape) if isinstance(param, Slot) else cells[0]
         return values
+
+
+def _fill(interpreter: Interpreter, buffers: Iterable[Slot], numbers: Iterator[float]) -> None:
+    for slot in buffers:
+        old = interpreter.memory[slot]
+        cells = list(map(interpreter.widened(slot.type).convert, itertools.islice(numbers, len(old.cells))))
+        interpreter.memory[slot] = Memory.dense(cells, old.shape)
 
 
 def _caller(function: Function) -> Function:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,9 +52,10 @@ def _serves(rule: Callable[[], Function] | None) -> bool:
 class _Stopper(Interpreter):
     """Passes each value that loses its derivative through `stop`."""
 
-    def __init__(self, memory: Globals, prepare: Callable[[Function], Function]) -> None:
+    def __init__(self, memory: Globals, prepare: Callable[[Function], Function], tracked: Container[Slot]) -> None:
         super().__init__(memory, wide=True)
         self._prepare = prepare
+        self._tracked = tracked  # the globals that keep the derivative of what is stored in them
         self._custom_depth = 0  # a custom derivative answers for the whole of its function, whatever that stops
         self._constant_depth = 0
 
@@ -80,7 +81,9 @@ class _Stopper(Interpreter):
         if isinstance(node, Call) and not self._constant_depth:
             return self._call_node(node, args)
         if isinstance(node, Store) and node.slot.space is not Space.LOCAL and not self._custom_depth:
-            args[-1] = self.stop(node, args[-1]) if node.slot.type.is_float else args[-1]
+            args[-1] = (
+                self.stop(node, args[-1]) if node.slot.type.is_float and node.slot not in self._tracked else args[-1]
+            )
         return super().node(node, args, frame)
 
     def _is_stopping(self) -> bool:
@@ -111,8 +114,10 @@ class _Stopper(Interpreter):
 
 
 class Recorder(_Stopper):
-    def __init__(self, memory: Globals, prepare: Callable[[Function], Function], steps: float) -> None:
-        super().__init__(memory, prepare)
+    def __init__(
+        self, memory: Globals, prepare: Callable[[Function], Function], tracked: Container[Slot], steps: float
+    ) -> None:
+        super().__init__(memory, prepare, tracked)
         self.tape: Tape = defaultdict(list)
         self.custom_calls: dict[Function, list[CustomCall]] = defaultdict(list)  # the innermost first
         self._steps = steps
@@ -139,8 +144,10 @@ class Recorder(_Stopper):
 
 
 class Replayer(_Stopper):
-    def __init__(self, memory: Globals, prepare: Callable[[Function], Function], tape: Tape) -> None:
-        super().__init__(memory, prepare)
+    def __init__(
+        self, memory: Globals, prepare: Callable[[Function], Function], tracked: Container[Slot], tape: Tape
+    ) -> None:
+        super().__init__(memory, prepare, tracked)
         self._tape: dict[Node, Iterator[Any]] = {node: iter(values) for node, values in tape.items()}
         self.held: dict[Span | None, None] = {}  # where a value would have moved
 

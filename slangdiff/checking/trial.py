@@ -43,7 +43,7 @@ class Trial:
         """Runs the function, and raises `TooLong` if that takes more than `steps`."""
         self.subject, self.point = subject, point
         self.x = subject.vector(point)
-        self.recorder = Recorder(subject.memory(point), subject.pipeline.prepare, steps)
+        self.recorder = Recorder(subject.memory(point), subject.pipeline.prepare, subject.tracked, steps)
         self.y = np.array(subject.primal(self.recorder, point, self.x), np.float64)
         self.probes: list[Probe] = []
         self.weights = np.ones_like(self.y)  # the cotangent
@@ -124,8 +124,11 @@ class Trial:
         held: dict[Span | None, None] = {}
 
         def replay(x: Vector) -> Any:
-            replayer = Replayer(self.subject.memory(self.point), self.subject.pipeline.prepare, self.recorder.tape)
-            y = self.subject.primal(replayer, self.point, x)
+            subject = self.subject
+            replayer = Replayer(
+                subject.memory(self.point), subject.pipeline.prepare, subject.tracked, self.recorder.tape
+            )
+            y = subject.primal(replayer, self.point, x)
             held.update(replayer.held)
             return y
 

@@ -130,6 +130,18 @@ def test_structs_arrays_globals_and_several_results_are_checked(interpret):
     )
 
 
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "ok"), (3, "wrong")])
+@pytest.mark.parametrize("args", [None, {"t": np.arange(1.0, 11.0).reshape(5, 2)}], ids=["sampled", "given"])
+def test_the_gradient_of_a_tensor_is_checked(interpret, args, factor, verdict):
+    source = f"""import slangpy;
+        {SQUARE}
+        [Differentiable] float f(DiffTensor<float2, 1> t, float x) {{ return x * t[1].x * square(t[2].y); }}
+    """
+    report = sd.gradcheck(interpret(source, defines={"FORWARD": 2, "BACKWARD": factor}).f, args, samples=2)
+    (function,) = report.as_dict()["functions"]
+    assert {name: row["verdict"] for name, row in function["parameters"].items()} == {"x": "ok", "t": verdict}
+
+
 def test_a_device_that_computes_wrongly_fails(interpret, monkeypatch):
     honest = InterpreterDevice.launcher
 
