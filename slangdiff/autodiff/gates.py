@@ -20,7 +20,7 @@ from itertools import count
 
 from slangdiff.ir.builder import Builder, Formula, named
 from slangdiff.ir.nodes import TRUE, Const, Value, const
-from slangdiff.ir.ops import Gated, Only, Partial
+from slangdiff.ir.ops import Factors, Gated, Only, Partial
 from slangdiff.ir.types import Scalar
 
 _MAX_TERMS = 12  # of a gate, and of the ancestors searched to shorten one: both keep the work per node constant
@@ -104,7 +104,9 @@ class Signals:
             case factor:
                 return self.times(signal, factor)
 
-    def times(self, signal: Signal, factor: Formula | float) -> Signal:
+    def times(self, signal: Signal, factor: Factors) -> Signal:
+        if isinstance(factor, tuple):
+            return reduce(self.times, factor, signal)
         value = factor.value if isinstance(factor, Formula) else const(signal.value.type, factor)
         if isinstance(value, Const) and math.isfinite(value.value):
             if abs(value.value) == 1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -71,7 +71,9 @@ class Builder:
         return self.emit_apply(op, args, type)
 
     def remember(self, op: Op, args: Values, result: Value) -> None:
-        """A hint that `result` is what `op` gives for `args`."""
+        """Note that `result`, which was read back from memory, is what `op` gives for `args`."""
+        if isinstance(result, Var):
+            result.origin = Apply(args, (result,), self.span, op)
 
     def emit_apply(self, op: Op, args: Values, type: Scalar) -> Var:
         result = Var(type)
@@ -178,6 +180,16 @@ class Formula:
 
     def like(self, number: Number) -> Formula:
         return Formula(self.builder, const(self.value.type, number))
+
+    def depends_on(self, names: Collection[str]) -> bool:
+        """Whether one of these ops made the value, or a term or a factor a few steps back."""
+        values: Sequence[Value] = [self.value]
+        for _ in range(4):
+            origins = [x.origin for x in values if isinstance(x, Var) and x.origin]
+            if any(origin.op.name in names for origin in origins):
+                return True
+            values = [x for origin in origins if origin.op.name in ("add", "sub", "mul") for x in origin.args]
+        return False
 
     def __getattr__(self, name: str) -> Callable[..., Formula]:
         return lambda *args: self.apply(name, self, *args)

@@ -11,7 +11,7 @@ import operator
 import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from slangdiff.ir import arithmetic
 from slangdiff.ir.arithmetic import integral, maximum, minimum, total
@@ -34,10 +34,12 @@ class Gated:
     """A partial that is known to be zero unless `live` holds."""
 
     live: Formula
-    partial: Formula
+    partial: Factors
 
 
-Partial = Callable[..., "Formula | Only | Gated | float"]
+# Several factors are applied one after another, where their product alone could overflow or vanish.
+Factors: TypeAlias = "Formula | float | tuple[Formula | float, ...]"
+Partial = Callable[..., "Factors | Only | Gated"]
 
 ANY = frozenset(Scalar)
 FLOATS = frozenset(t for t in Scalar if t.is_float)
@@ -87,6 +89,12 @@ def _share(r: Formula, x: Formula, y: Formula) -> Only:
     return Only(r.eq(x), x.eq(y).select(x.like(0.5), 1.0))
 
 
+def _divisor(r: Formula, x: Formula, y: Formula) -> Factors | Gated:
+    """Once the exponential in `1 / (1 + exp(-x))` has overflowed, the slope is zero rather than 0 * inf."""
+    factors = (1.0 / y, r, -1.0)
+    return Gated((1.0 / y).ne(0.0), factors) if y.depends_on({"exp", "exp2", "sinh", "cosh"}) else factors
+
+
 def _power_base(r: Formula, x: Formula, y: Formula) -> Formula:
     # At pow(0, 0) the usual formula would be 0 * inf.
     return y * x.pow((x.eq(0.0) & y.eq(0.0)).select(y, y - 1.0))
@@ -107,7 +115,7 @@ _TABLE = (
     Op("add", 2, NUMBERS, operator.add, (_ONE, _ONE), commutes=True),
     Op("sub", 2, NUMBERS, operator.sub, (_ONE, lambda r, x, y: -1.0)),
     Op("mul", 2, NUMBERS, operator.mul, (lambda r, x, y: y, lambda r, x, y: x), commutes=True),
-    Op("div", 2, NUMBERS, arithmetic.divide, (lambda r, x, y: 1.0 / y, lambda r, x, y: -(r * (1.0 / y)))),
+    Op("div", 2, NUMBERS, arithmetic.divide, (lambda r, x, y: 1.0 / y, _divisor)),
     Op("rem", 2, NUMBERS, arithmetic.remainder, (_ONE, lambda r, x, y: ((r - x) / y).round())),
     Op("neg", 1, NUMBERS, operator.neg, (lambda r, x: -1.0,)),
     Op("abs", 1, NUMBERS, abs, (lambda r, x: Only(x.ne(0.0), (x < 0.0).select(x.like(-1.0), 1.0)),)),
@@ -165,7 +173,7 @@ _TABLE = (
     Op("trunc", 1, FLOATS, integral(math.trunc)),
     Op("round", 1, FLOATS, integral(round)),  # ties go to even
     _analytic("sqrt", total(math.sqrt), lambda r, x: 0.5 / r.eq(0.0).select(_SQRT_FLOOR, r)),
-    _analytic("rsqrt", total(lambda x: arithmetic.divide(1.0, math.sqrt(x))), lambda r, x: -0.5 * r * (r * r)),
+    _analytic("rsqrt", total(lambda x: arithmetic.divide(1.0, math.sqrt(x))), lambda r, x: (r, r, r, -0.5)),
     _analytic("exp", total(math.exp), lambda r, x: r),
     _analytic("exp2", total(math.exp2), lambda r, x: r * _LN2),
     _analytic("log", total(math.log, {0.0: -math.inf}), lambda r, x: 1.0 / x),

@@ -50,6 +50,7 @@ class FoldingBuilder(Builder):
         return found
 
     def remember(self, op: Op, args: Values, result: Value) -> None:
+        super().remember(op, args, result)
         self.computed.setdefault((op, args, result.type), result)
 
     def cheaper(self, name: str, args: Values, type: Scalar) -> Value | None:

@@ -73,3 +73,17 @@ def test_a_zero_cotangent_discards_its_result(anywhere):
 def test_a_singularity_that_reaches_the_result_is_not_hidden(interpret):
     module = interpret("[Differentiable] float f(float x, int n) { return n > 0 ? log(x) : x; }")
     assert module.f.vjp((0.0, 1), 1.0)["x"] == float("inf")
+
+
+@pytest.mark.parametrize("formula", ["1.0 / (1.0 + exp(-x))", "x / (1.0 + exp(-x))", "2.0 / (exp(-x) + exp(x))"])
+def test_a_quotient_whose_exponential_has_overflowed_is_flat(interpret, formula):
+    loop = f"float y; for (int i = 0; i < n; i++) y = (y + 1.0) * ({formula}); return y;"
+    for body in (f"return {formula};", loop):
+        f = interpret(f"[Differentiable] float f(float x, int n) {{ {body} }}").f
+        assert f.vjp((-200.0, 2), 1.0)["x"] == f.jvp((-200.0, 2), (1.0,))[1] == 0.0
+
+
+@pytest.mark.parametrize("size", [1e-15, 1e15])
+def test_the_slope_of_normalize_survives_a_very_short_or_long_vector(interpret, size):
+    f = interpret("[Differentiable] float f(float2 v) { return normalize(v).x; }").f
+    assert f.vjp(([3 * size, 4 * size],), 1.0)["v"] * size == approx([16 / 125, -12 / 125], rel=1e-5)
