@@ -151,7 +151,7 @@ def test_an_array_too_large_for_one_thread_is_an_error(on_opencl, opencl):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_use_after_a_fork_raises_where_it_would_hang(opencl):
     finished = python("product(1, 2)\nif os.fork() == 0:\n    product(1, 2)\nelse:\n    os.wait()")
-    assert "DeviceError: OpenCL was started before this process was forked" in finished.stderr
+    assert "DeviceError: a driver was started before this process was forked" in finished.stderr
 
 
 def test_a_missing_linker_is_an_error_where_pocl_would_abort(opencl, monkeypatch):
