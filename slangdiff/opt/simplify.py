@@ -121,11 +121,11 @@ class _Simplifier(Rewriter):
 
     def branch(self, node: If) -> Values:
         condition, arms = self[node.args[0]], node.blocks
+        if (opposite := operands(condition, "not")) and (not arms[0].nodes or opposite[0] in self.facts):
+            condition, arms = self.facts.get(opposite[0], opposite[0]), arms[::-1]
         if isinstance(condition, Const):
             self.reshaped = True
             return self.splice(arms[condition is FALSE])
-        if (opposite := operands(condition, "not")) and not arms[0].nodes:
-            condition, arms = opposite[0], arms[::-1]
         then, otherwise = (self.arm(block, condition, fact) for block, fact in zip(arms, (TRUE, FALSE), strict=True))
         # A choice between values that exist already needs no branch.
         inner = {result for block in (then, otherwise) for made in block.nodes for result in made.results}
