@@ -14,7 +14,8 @@ from fuzz.modes import MODES
 from fuzz.oracle import Unavailable
 from fuzz.planted import PLANTS
 
-_NO_CACHES = {"POCL_KERNEL_CACHE": "0", "PYOPENCL_NO_CACHE": "1"}  # no kernel is built twice
+_NO_CACHES = {"SLANGDIFF_CACHE": "off", "POCL_KERNEL_CACHE": "0", "PYOPENCL_NO_CACHE": "1"}  # no kernel is built twice
+_MOST_FAILURES = 20
 
 _say = functools.partial(print, flush=True)
 
@@ -39,7 +40,7 @@ def _passes(name: str, options: argparse.Namespace) -> bool:
         _say(MODES[name].generate(options.seeds[0]).source)
         return True
     try:
-        tally = campaign.run(MODES[name], options.seeds, options.seconds, options.shrink, _say)
+        tally = campaign.run(MODES[name], options.seeds, options.seconds, options.shrink, _say, _MOST_FAILURES)
     except Unavailable as reason:
         _say(f"{name}: skipped, because {reason}")
         return True

@@ -62,12 +62,19 @@ class _Caller:
 
     def check(self) -> None:
         args = self.nested("input")
-        if self.oracle.rng.random() < 0.2:  # `jvp` gives the results too, and a build is dear
+        if self.oracle.rng.random() < 0.2:  # builds are dear, and the reverse sweep exercises the most
             self.batch.judge(f"{self.who} primal", self.by_result("output", self.function(**args)))
+        if self.oracle.rng.random() < 0.5:
+            self.forward(args)
+        self.backward(args)
+
+    def forward(self, args: dict[str, Any]) -> None:
         values, tangents = self.function.jvp(args, self.nested("tangent"))
         self.batch.judge(
             f"{self.who} fwd", self.by_result("output", values) | self.by_result("output_tangent", tangents)
         )
+
+    def backward(self, args: dict[str, Any]) -> None:
         seeds = self.nested("cotangent")
         cotangent = tuple(map(seeds.get, self.results)) if len(self.results) > 1 else seeds[self.results[0]]
         wrt = list(dict.fromkeys(port.parameter.name for port in self.oracle.wanted))

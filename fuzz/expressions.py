@@ -1,4 +1,4 @@
-"""Random expressions of a given type. None has a side effect, so they can be repeated and evaluated in any order."""
+"""Random expressions of a given type, and the places and calls in them."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ class Expressions:
         if function.owner:
             self.scope += [Variable(name, type, function.mutating) for name, type in function.owner.members]
         self.earlier: list[Code] = []  # what is written again gives the optimiser common subexpressions and facts
+        self.is_sealed = False  # nothing that happens here may be seen outside
         self.repeats = 1  # how often the loops around this place run it
 
     def affords(self, cost: float) -> bool:
@@ -43,7 +44,7 @@ class Expressions:
 
     def _expression(self, type: Type, depth: int) -> Part:
         chance = self.world.chance
-        if depth > 0 and chance(0.25) and (call := self.pure_call(type, depth - 1)):
+        if depth > 0 and chance(0.25) and (call := self.inner_call(type, depth - 1)):
             return call
         if depth > 0 and self.world.stops and type.is_real and type.kind != "array" and chance(0.06):
             return fixed("detach(", self.expression(type, depth - 1), ")")
@@ -117,8 +118,11 @@ class Expressions:
             code = self.fill("{int}", depth=self.rng.choice([0, 0, 0, 1]))
         return Code([code], "index", "0")
 
-    def pure_call(self, type: Type, depth: int) -> Code | None:
-        choices = [x for x in self.world.functions if x.is_pure and x.result == type and self.affords(x.cost)]
+    def callable(self) -> list[Function]:
+        return [x for x in self.world.functions if self.affords(x.cost) and not (x.draws and self.is_sealed)]
+
+    def inner_call(self, type: Type, depth: int) -> Code | None:
+        choices = [x for x in self.callable() if x.result == type and (x.is_pure or self.world.has_loose_calls)]
         return self.call(self.rng.choice(choices), depth) if choices else None
 
     def call(self, callee: Function, depth: int) -> Code | None:
@@ -149,6 +153,10 @@ class Expressions:
         type = parameter.type
         if type.kind == "array" and not type.length:
             return self.one_of([x for x in self.scope if x.type.kind == "array" and x.type.element == FLOAT]).name
+        kept = [x for x in self.world.state if x.type == type and type.base == INT and not x.name.count("buffer")]
+        if kept and parameter.direction == "in" and not self.is_sealed and self.world.chance(0.5):
+            self.function.draws = True
+            return kept[0].name
         if parameter.direction != "in":
             return self.target(type, free)
         return self.expression(self.world.interface or type if type.kind == "interface" else type, depth)

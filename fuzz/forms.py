@@ -54,7 +54,7 @@ _ELEMENTWISE = [
     "floor({T})",
     "ceil({T})",
     "trunc({T})",
-    "round({T})",
+    "round({T} + 0.003)",
     "step({T}, {T})",
     "fmod({T}, 1.5 + sin({T}))",
     "select({T} < {T}, {T}, {T})",
@@ -142,7 +142,7 @@ FORMS = {
 OUR_FORMS = {
     "float2x2": ["(-{T})"],
     "float2x3": ["(-{T})"],
-    "float": ["max(log({T}), {T})", "min({T}, -log({T}))"],
+    "float": ["round({T})", "max(log({T}), {T})", "min({T}, -log({T}))"],
     "int": [
         "({T} / int(2.5 * sin({float} + {variable})))",
         "({T} % int(2.5 * cos({float} + {variable})))",
@@ -166,6 +166,10 @@ SIDE_EFFECTS = [
     "({bool} ? 0.5 : (# -= 0.2))",
     "({bool} ? --# : 0.1)",
 ]
+
+# Not finite unless `@` is positive, and ways to add such a value to a variable only where it is.
+SINGULAR = ["log(@)", "sqrt(@) * {float}", "{float} / max(@, 0.0)"]
+DISCARDS = ["if (@ > 0.1) # += #;", "# += @ > 0.1 ? # : 0.0;", "# += select(@ > 0.1, #, 0.0);"]
 
 # Functions of (x, y) with their partial derivatives, for custom derivatives that are written out.
 CLOSED_FORMS = [

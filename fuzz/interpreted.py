@@ -52,7 +52,7 @@ def check(programs: Sequence[Program]) -> int:
 def _check_differences(oracle: Oracle, point: Point) -> None:
     """A central difference is the slope somewhere within its step, which the bound on the tangent covers."""
     request, prepare = oracle.requests["primal"], oracle.compiled.pipeline.prepare
-    recorder = Recorder({}, prepare, steps=float("inf"))
+    recorder = Recorder({}, prepare, (), steps=float("inf"))
     if oracle.program.stops:
         oracle.compiled.run(request, point.given, recorder)
 
@@ -62,7 +62,7 @@ def _check_differences(oracle: Oracle, point: Point) -> None:
             moved["input", path] = [
                 x + step * t for x, t in zip(moved["input", path], moved["tangent", path], strict=True)
             ]
-        interpreter = Replayer({}, prepare, recorder.tape) if oracle.program.stops else Interpreter(wide=True)
+        interpreter = Replayer({}, prepare, (), recorder.tape) if oracle.program.stops else Interpreter(wide=True)
         return oracle.compiled.run(request, moved, interpreter)
 
     before, after = outputs(-STEP), outputs(STEP)

@@ -129,6 +129,7 @@ class World:
     stops: bool = False  # it may stop derivatives on purpose
     has_generator: bool = False
     has_odd_names: bool = False
+    has_loose_calls: bool = False  # it calls functions with side effects in the midst of expressions
     nesting: float = 1  # how much it likes to take derivatives itself
     state: list[Variable] = field(default_factory=list)  # mutable globals, which carry no derivative
     has_buffer: bool = False  # among `state`; then every loop needs a bound that holds

@@ -104,6 +104,7 @@ class _Author:
         if world.chance(0.3):  # a program that is mostly about memory
             world.types += [array(FLOAT, rng.randint(2, 4))] * 4
         world.has_odd_names = not world.portable and world.chance(0.25)
+        world.has_loose_calls = world.chance(0.2)
         world.nesting = rng.choice([0, 1, 1, 6])
         if world.chance(0.5 if world.stops else 0.1):
             self.mutable_globals()
@@ -164,6 +165,7 @@ class _Author:
         if not world.has_buffer or world.chance(0.3):
             type, value = self.rng.choice([(element, "1"), (array(element, 3), "{ 1, 2, -1 }")])
             world.state.append(Variable(world.global_name("kept"), type))
+            world.types += [type]
             self.parts.append(statement(f"static {type.declare(world.state[-1].name)} = {value};"))
 
     def ready_made(self) -> None:

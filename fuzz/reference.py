@@ -93,6 +93,7 @@ def _device() -> tuple[Any, Any]:
         slangpy = importlib.import_module("slangpy")
     except ImportError:
         raise Unavailable("the reference compiler is not installed: `pip install slangpy`") from None
+    slangpy.Logger.get().level = slangpy.LogLevel.error
     return slangpy, slangpy.Device(type=slangpy.DeviceType.cpu)
 
 

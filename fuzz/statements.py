@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fuzz.code import Code, Part, fixed, listed, optional, statement
 from fuzz.expressions import Expressions, NoPlace
-from fuzz.forms import SIDE_EFFECTS, TAMERS
+from fuzz.forms import DISCARDS, SIDE_EFFECTS, SINGULAR, TAMERS
 from fuzz.loops import choose_header
 from fuzz.model import BOOL, FLOAT, INT, Function, Type, Variable, World
 
@@ -37,6 +37,7 @@ class Statements(Expressions):
             (self.call_statement, 3),
             (self.side_effect, 0.7),
             (self.global_state, 3 * bool(world.state)),
+            (self.discarded, 0 if world.portable else 0.7),
             (self.deferred, 0.2),
             (self.derivative, 0 if world.portable else 0.8 * world.nesting),
         ]
@@ -100,12 +101,19 @@ class Statements(Expressions):
         return statement(target, operator, value, ";")
 
     def condition(self) -> Code:
-        return self.expression(BOOL, self.rng.choice([1, 1, 2]))
+        condition = self.expression(BOOL, self.rng.choice([1, 1, 2]))
+        return fixed(optional("!"), "(", condition, ")") if self.world.chance(0.2) else condition
 
     def branch(self) -> Code | None:
         if self.depth > 3:
             return None
-        parts: list[Part] = ["if (", self.condition(), ") {\n", self.block(3, 0.2), "}"]
+        parts: list[Part] = [
+            "if (",
+            self.condition(),
+            ") {\n",
+            self.block(3, 0.2) if self.world.chance(0.93) else "",
+            "}",
+        ]
         while self.world.chance(0.2):
             parts.append(optional(" else if (", self.condition(), ") {\n", self.block(2, 0.2), "}"))
         if self.world.chance(0.45):
@@ -167,8 +175,11 @@ class Statements(Expressions):
 
     def exit(self) -> Code:
         loops = [x for x in self.around if x.is_loop]
-        choices = ["return", *["break"] * 2 * bool(self.around), *["continue", "continue", "label"] * bool(loops)]
-        choice = self.rng.choice(choices + ["label"] * (len(loops) > 1))
+        choices = ["return"] * (not self.is_sealed) + [
+            *["break"] * 2 * bool(self.around),
+            *["continue", "continue", "label"] * bool(loops),
+        ]
+        choice = self.rng.choice(choices + ["label"] * (len(loops) > 1) or [""])
         if choice == "label":
             loop = self.rng.choice(loops)
             loop.is_named = True
@@ -192,7 +203,7 @@ class Statements(Expressions):
         return fixed(f"{{\n{type.declare(result.name)} = ", value, ";\n", added, f"return {result.name};\n}}")
 
     def call_statement(self) -> Code | None:
-        choices = [x for x in self.world.functions if self.affords(x.cost)]
+        choices = self.callable()
         if not choices or not (call := self.call(callee := self.rng.choice(choices[-3:] + choices), 1)):
             return None
         if callee.result is None:
@@ -207,7 +218,7 @@ class Statements(Expressions):
     def side_effect(self) -> Code:
         free = [x for x in self.scope if x.writable]
         target = self.target(FLOAT, free)
-        if self.world.has_generator and self.world.chance(0.8):
+        if self.world.has_generator and not self.is_sealed and self.world.chance(0.8):
             self.function.draws = True
             draw = f"{self.world.prefix}random()"
             if self.world.chance(0.3):
@@ -221,7 +232,27 @@ class Statements(Expressions):
         opening, closing = self.rng.choice(SIDE_EFFECTS).split("#")
         return statement(target, " += ", self.fill(opening), self.target(FLOAT, free), closing, ";")
 
-    def global_state(self) -> Code:
+    def discarded(self) -> Code | None:
+        """A value that may be a NaN goes through any statements, and is used only where it is not."""
+        if self.is_sealed or self.depth > 2:
+            return None
+        target = self.target(FLOAT, [x for x in self.scope if x.writable])
+        gate, value = self.world.name("gate"), Variable(self.world.name("odd"), FLOAT)
+        singular = self.rng.choice(SINGULAR).replace("@", gate)
+        start = self.fill(f"float {gate} = {{float}};\nfloat {value.name} = {singular};\n")
+        outside = self.scope, self.around, self.earlier
+        self.scope = [*(replace(x, writable=False) for x in self.scope), value]
+        self.around, self.earlier, self.is_sealed = [], [], True
+        parts = [self.declaration(), *(self.statement() for _ in range(self.rng.randint(0, 3)))]
+        terms = [optional(" + ", x) for x in map(self.digest, self.scope[len(outside[0]) + 1 :]) if x]
+        self.scope, self.around, self.earlier = outside
+        self.is_sealed = False
+        before, between, after = self.rng.choice(DISCARDS).replace("@", gate).split("#")
+        return statement("{\n", start, *parts, before, target, between, f"sin({value.name}", *terms, ")", after, "\n}")
+
+    def global_state(self) -> Code | None:
+        if self.is_sealed:
+            return None
         variable = self.rng.choice(self.world.state)
         type = variable.type.base
         place = self.target(type, [variable])
