@@ -95,7 +95,7 @@ class Pointers(Bindings):
 
     def shared(self, slot: Slot) -> Storage:
         type = self.module.target.scalars[slot.type]
-        return replace(dense(slot, Root(slot.name, lambda name: f"local {type}* {name}")), is_atomic=True)
+        return replace(dense(slot, Root(slot.name, lambda name: f"volatile local {type}* {name}")), is_atomic=True)
 
     def placed(self, slot: Slot, place: Placement) -> Storage:
         argument = place.argument

@@ -1,8 +1,9 @@
 """GLSL has no pointers: a kernel's arrays lie in storage blocks, and its ints are uniforms, all at file scope.
 
-An array has a block to itself, and its own type, where it can. A driver need only allow eight blocks, so arguments of a
-fixed size share one, and others are packed together when they are too many. Memory that holds several types, narrow
-integers, or floats that change atomically is declared as `uint` words, and is reached through accessor functions.
+An array has a block to itself, and its own type, where it can. A driver need only allow eight blocks, so arrays are
+packed together when they are too many. Memory that holds several types, narrow integers, or floats that change
+atomically is declared as `uint` words, and is reached through accessor functions. Small arguments that all threads only
+read go in a uniform block, which is faster.
 """
 
 from __future__ import annotations
@@ -17,9 +18,11 @@ from slangdiff.codegen.abi import Argument, Kernel, Placement
 from slangdiff.codegen.bindings import Bindings, hint_of, stored
 from slangdiff.codegen.expressions import Expr, linear, spell
 from slangdiff.codegen.names import Namer
+from slangdiff.codegen.rolled import keep_rolled
 from slangdiff.codegen.spill import spill_arrays
 from slangdiff.codegen.storage import Root, Storage, dense_index
 from slangdiff.codegen.targets import call
+from slangdiff.codegen.uniforms import MOST_BYTES, Uniform
 from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, Value, as_slot, reachable
 from slangdiff.ir.signature import fields
 from slangdiff.ir.types import F32, I32, U32, Scalar
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 
 WORD = 4
 COUNT, FIRST_GROUP = "sd_count", "sd_first_group"
+ZERO = "sd_zero"  # a uniform that is never set, which the driver cannot know
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class Block:
     name: str
     binding: int
     written: bool
-    variables: list[Variable] = field(default_factory=list)
+    variable: Variable | None = None  # of a storage block
 
 
 @dataclass(eq=False)
@@ -67,8 +71,9 @@ class Scope:
     blocks: list[Block] = field(default_factory=list)
     accessors: dict[Hashable, Accessor] = field(default_factory=dict)
 
-    def add_block(self, hint: str, written: bool) -> Block:
-        self.blocks.append(Block(self.namer.claim(f"{hint}_block"), self.first_binding + len(self.blocks), written))
+    def add_block(self, variable: Variable, written: bool) -> Block:
+        name = self.namer.claim(f"{variable.name}_block")
+        self.blocks.append(Block(name, self.first_binding + len(self.blocks), written, variable))
         return self.blocks[-1]
 
 
@@ -80,7 +85,8 @@ class Home:
     variable: Variable
     holds: Scalar
     block: Block | None = None  # a plain uniform has none, nor has `groupshared` memory
-    offset: int = 0  # of the variable in its block, in bytes
+    uniform: Uniform | None = None
+    offset: int = 0  # of a uniform in its block, in bytes
     words_per_element: int = 0
     start: str | None = None
 
@@ -130,7 +136,9 @@ class Blocks(Bindings):
         self.homes: dict[Hashable, Home] = {}
         self.numbers: list[str] = []  # the uniform ints, in the order of Vulkan's push constants
         self.number_names: dict[Hashable, str] = {}
-        self.uniforms: list[Variable] = []  # those that are in no block
+        self.uniforms: list[Variable] = []
+        self.uniform_block: Block | None = None  # if they are in one
+        self.uniform_bytes = 0
         self.groupshared: list[Variable] = []
         self.atomics: dict[Hashable, set[str]] = {}  # the operations on each array
         self.cap_block: Block | None = None  # where a kernel reports that the driver cut its loops short
@@ -145,22 +153,17 @@ class Blocks(Bindings):
             for slot, operation in _atomic_uses(kernel.function):
                 if slot not in kernel.placements or kernel.placements[slot].argument.atomic:
                     self.atomics.setdefault(arrays.get(slot, slot), set()).add(operation)
-        self.numbers += [FIRST_GROUP] * has_kernels
+        self.numbers += [FIRST_GROUP] * has_kernels + [ZERO] * bool(driver.caps_loops or driver.most_unrolled)
         for identity, argument in common.items():
             if argument.role == "length" or (has_kernels and not argument.is_array):
                 self.number_names[identity] = self.add_number(hint_of(argument), is_ours=not argument.path)
 
-        fixed = [x for x in common.values() if _is_fixed(x)]
-        if has_kernels or self.target.profile == "vulkan":
-            self.add_fixed(fixed)
-        else:
-            self.add_plain(fixed, kernels)
+        self.add_uniforms([x for x in common.values() if _is_fixed(x)], kernels)
         if driver.caps_loops:
-            self.cap_block = self.file.add_block("capped", written=True)
-            self.cap_block.variables.append(Variable("int", "sd_capped", None))
+            self.cap_block = self.file.add_block(Variable("int", "sd_capped", None), written=True)
         batches = {x: [y for y in x.arguments if y.is_array and not y.shared] for x in kernels if has_kernels}
         kept = min(max(map(len, batches.values()), default=0), 2) + bool(driver.most_local_scalars)
-        unsized = [x for x in common.values() if x.is_array and not _is_fixed(x)]
+        unsized = [x for x in common.values() if x.is_array and _identity(x) not in self.homes]
         self.add_unsized(unsized, driver.most_blocks - len(self.file.blocks) - kept)
         if driver.most_local_scalars:
             self.spill = self.add_array(self.file, "spilled", U32, written=True)
@@ -187,39 +190,26 @@ class Blocks(Bindings):
 
     def add_array(self, scope: Scope, hint: str, holds: Scalar, written: bool) -> Home:
         variable = Variable(self.target.scalars[holds], scope.namer.claim(hint))
-        block = scope.add_block(variable.name, written)
-        block.variables.append(variable)
-        return Home(scope, variable, holds, block)
+        return Home(scope, variable, holds, scope.add_block(variable, written))
 
     def add_alone(self, scope: Scope, arguments: Sequence[Argument]) -> None:
         for x in arguments:
             self.homes[_identity(x)] = self.add_array(scope, hint_of(x), self.holds(x), x.written)
 
-    def add_fixed(self, arguments: Sequence[Argument]) -> None:
-        if not arguments:
-            return
-        block, offset = self.file.add_block("uniforms", written=False), 0
-        for argument in arguments:
-            holds = self.holds(argument)
-            length = max(_words(argument) * WORD // holds.size, 1)
-            is_array = argument.shape or holds is not stored(argument.scalar)
-            name = self.module.namer.claim(hint_of(argument))
-            block.variables.append(Variable(self.target.scalars[holds], name, length if is_array else None))
-            offset += -offset % holds.size
-            self.homes[_identity(argument)] = Home(self.file, block.variables[-1], holds, block, offset)
-            offset += length * holds.size
-
-    def add_plain(self, arguments: Sequence[Argument], kernels: Sequence[Kernel]) -> None:
-        """Functions that go into someone else's shader take ordinary uniforms, with vector and matrix types."""
+    def add_uniforms(self, arguments: Sequence[Argument], kernels: Sequence[Kernel]) -> None:
+        """As many as fit in a uniform block. Functions for someone else's OpenGL shader take plain uniforms."""
         axes = {_identity(place.argument): slot.shape for x in kernels for slot, place in x.placements.items()}
+        is_plain = not self.module.has_kernels and self.target.profile != "vulkan"
+        block = None if is_plain else Block("sd_uniforms", self.target.driver.most_blocks, written=False)
         for argument in arguments:
-            outer = axes[_identity(argument)]
-            type = self.target.shaped(argument.scalar, argument.shape[len(outer) :])
-            shape = outer if type else argument.shape
-            name = self.module.namer.claim(hint_of(argument))
-            variable = Variable(type or self.target.scalars[argument.scalar], name, math.prod(shape) if shape else None)
-            self.uniforms.append(variable)
-            self.homes[_identity(argument)] = Home(self.file, variable, argument.scalar)
+            uniform = Uniform.of(argument, axes[_identity(argument)], self.target)
+            offset = self.uniform_bytes + -self.uniform_bytes % uniform.alignment
+            if is_plain or offset + uniform.size <= MOST_BYTES:
+                variable = Variable(uniform.type, self.module.namer.claim(hint_of(argument)), uniform.length)
+                self.uniforms.append(variable)
+                self.homes[_identity(argument)] = Home(self.file, variable, argument.scalar, block, uniform, offset)
+                self.uniform_block, self.uniform_bytes = block, offset + uniform.size
+        self.uniform_bytes += -self.uniform_bytes % 16
 
     def add_unsized(self, arguments: Sequence[Argument], room: int) -> None:
         alone = len(arguments) if len(arguments) <= room else room - 1
@@ -259,8 +249,8 @@ class Blocks(Bindings):
 
     def placed(self, slot: Slot, place: Placement) -> Storage:
         home, length = self.home(place.argument), self.root(place.length) if place.length else None
-        if home.block is None:
-            return Storage(self.root(place.argument), partial(self.plain_element, home.variable, place))
+        if home.uniform:
+            return Storage(self.root(place.argument), partial(home.uniform.element, place))
         return self.storage(home, stored(slot.type), partial(self.index, place), length, place.argument.atomic)
 
     def shared(self, slot: Slot) -> Storage:
@@ -271,14 +261,6 @@ class Blocks(Bindings):
         home = Home(self.file, self.groupshared[-1], holds)
         return self.storage(home, scalar, lambda indices, _=(): dense_index(slot, indices), atomic=True)
 
-    def plain_element(self, variable: Variable, place: Placement, name: str, indices: Sequence[Expr]) -> str:
-        components = place.argument.shape[len(indices) :]
-        if not components or not self.target.shaped(place.argument.scalar, components):
-            return name if variable.length is None else f"{name}[{self.index(place, indices)}]"
-        terms = [(index, stride // math.prod(components)) for index, stride in zip(indices, place.strides, strict=True)]
-        row, column = divmod(place.offset, components[-1])
-        return f"{name}{f'[{linear(terms)}]' * bool(terms)}{f'[{row}]' * (len(components) > 1)}.{'xyzw'[column]}"
-
     def storage(
         self, home: Home, scalar: Scalar, index: Callable[..., Expr], length: Root | None = None, atomic: bool = False
     ) -> Storage:
@@ -286,7 +268,7 @@ class Blocks(Bindings):
         start = [(Expr(home.start or COUNT), home.words_per_element or 1)] * bool(home.start or home.words_per_element)
 
         def element(name: str, indices: Sequence[Expr]) -> str:
-            return name if home.variable.length is None else f"{name}[{index(indices, start)}]"
+            return f"{name}[{index(indices, start)}]"
 
         def access(operation: str, indices: Sequence[Expr], values: Sequence[Expr]) -> Expr | None:
             if home.holds is scalar and not operation.startswith("atomic"):
@@ -302,10 +284,12 @@ class Blocks(Bindings):
         return Storage(Root(home.variable.name, None), element, length, atomic, True, access)
 
     def prepared(self, kernel: Kernel) -> Function:
-        home, most = self.spill, self.target.driver.most_local_scalars
-        if home is None or most is None:
-            return kernel.function
-        function, slots = spill_arrays(kernel.function, most)
+        home, driver, function = self.spill, self.target.driver, kernel.function
+        if driver.most_unrolled:
+            function = keep_rolled(function, driver.most_unrolled)
+        if home is None or driver.most_local_scalars is None:
+            return function
+        function, slots = spill_arrays(function, driver.most_local_scalars)
         sizes = [slot.size * max(slot.type.size, WORD) * kernel.group_size for slot in slots]
         offsets = [sum(size + -size % 8 for size in sizes[:k]) for k in range(len(sizes) + 1)]
         self.spill_bytes = offsets.pop()
@@ -332,9 +316,12 @@ class Blocks(Bindings):
         home = self.home(argument)
         if home.block is None:
             return {"uniform": home.variable.name}
-        facts: dict[str, Any] = {"binding": home.block.binding, "offset": home.offset}
-        facts["offset_per_element"] = home.words_per_element * WORD
-        return facts | ({"start": self.describe_number(home.start)} if home.start else {})
+        facts: dict[str, Any] = {"binding": home.block.binding}
+        if home.uniform:
+            return facts | {"offset": home.offset, "strides": home.uniform.strides}
+        if home.start:
+            return facts | {"start": self.describe_number(home.start)}
+        return facts | ({} if argument.shared else {"offset_per_element": home.words_per_element * WORD})
 
     def describe_number(self, name: str) -> dict[str, Any]:
         if self.target.profile == "vulkan":
@@ -343,10 +330,12 @@ class Blocks(Bindings):
 
     def describe_kernel(self, kernel: Kernel) -> dict[str, Any]:
         blocks = [*self.file.blocks, *self.scopes[kernel.name].blocks]
+        uniforms = self.uniform_block and {"binding": self.uniform_block.binding, "bytes": self.uniform_bytes}
         facts = {
             "define": kernel.name,
             "first_group": self.describe_number(FIRST_GROUP),
-            "blocks": [{"name": x.name, "binding": x.binding, "writable": x.written} for x in blocks],
+            "storage_blocks": [{"binding": x.binding, "writable": x.written} for x in blocks],
+            "uniform_block": uniforms,
         }
         vulkan = {"set": 0, "push_constant_bytes": len(self.numbers) * WORD}
         return facts | (vulkan if self.target.profile == "vulkan" else {})

@@ -107,6 +107,7 @@ GLSL = Target(
         "saturate:double": Spelling("sd_from_double_{r}({0})"),
         "group": Spelling("sd_first_group + int(gl_WorkGroupID.x)", SUM),
         "barrier": Spelling("groupMemoryBarrier(); barrier()"),
+        "hidden": Spelling("{0} + sd_zero", SUM),
         "lane": Spelling("int(gl_LocalInvocationID.x)"),
     },
     keywords=frozenset(_KEYWORDS.split()),

@@ -78,7 +78,7 @@ class ModuleEmitter:
         has_lanes = kernel.schedule == "lanes"
         self.use_lanes(kernel.group_size if has_lanes else 1)
         function = self.lowered(self.bindings.prepared(kernel), kernel)
-        function = mask_control_flow(function) if has_lanes else function
+        function = mask_control_flow(function, kernel.placements) if has_lanes else function
         body = (emitter or FunctionEmitter)(self, function)
         body.namer.shunned.update(self.bindings.own_names(kernel))
         roots = [self.bindings.root(argument) for argument in kernel.arguments]

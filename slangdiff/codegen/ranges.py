@@ -66,7 +66,7 @@ class Ranges:
                 return 0, (I32.highest - _MOST_THREADS) // self.of(node.args[0])[1]
             case Intrinsic(name="lane"):
                 return 0, _MOST_THREADS - 1
-            case Intrinsic(name="most"):
+            case Intrinsic(name="most" | "hidden"):
                 return self.of(node.args[0])
             case Apply(op=op) if not node.args[-1].type.is_float:
                 return self.hull(*node.args[1:]) if op.name == "select" else self.of_op(op.name, node.args)

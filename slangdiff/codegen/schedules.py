@@ -8,16 +8,22 @@ Kernels use these intrinsics:
     any(c), most(n)             lanes only: whether c holds in any lane; the largest n
     read_rows(first, *slots)    lanes only: element `first + lane` of slots that are interleaved in one array
     write_rows(first, *slots, *values)
+    hidden(n)                   GLSL only: n, in a form that the driver cannot see through
     sincos(x)                   lanes only: both at the price of one
 """
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Sequence
 
 from slangdiff.ir.builder import Builder, Formula, Values, named
 from slangdiff.ir.nodes import TRUE, Block, Intrinsic, Slot, Value, Var, const
+from slangdiff.ir.signature import Field
 from slangdiff.ir.types import F32, I32, Scalar
+
+_MOST_WRITTEN_OUT = 64  # scalars
 
 
 def intrinsic(b: Builder, name: str, args: Sequence[Value], types: Sequence[Scalar], writes: bool = False) -> Values:
@@ -64,7 +70,11 @@ class Items:
 
     def write(self, slots: Sequence[Slot], values: Sequence[Value], at: Values = ()) -> None:
         for slot, value in zip(slots, values, strict=True):
-            self.b.store(slot, (self.element, *at), value, checked=False)
+            self.b.store(slot, (self.source, *at), value, checked=False)
+
+    def each_index(self, field: Field, visit: Callable[[Values], object]) -> None:
+        """Go through the arrays of one element."""
+        self.b.each(field.axes, visit)
 
     def is_leader(self) -> Value:
         """Whether this thread writes for its group."""
@@ -111,18 +121,23 @@ class Lanes(Items):
         return self.b.branch(self.is_full, whole, part)
 
     def write(self, slots: Sequence[Slot], values: Sequence[Value], at: Values = ()) -> None:
+        """Lanes past the end write the last element too. Its own lane is the lowest of them, and so writes last."""
         if not self.is_transposed(slots, at):
-            self.write_each(slots, values, at)
+            super().write(slots, values, at)
             return
         with self.b.inside(Block()) as whole:
             intrinsic(self.b, "write_rows", (self.first, *slots, *values), (), writes=True)
         with self.b.inside(Block()) as part:
-            self.write_each(slots, values, at)
+            super().write(slots, values, at)
         self.b.branch(self.is_full, whole, part)
 
-    def write_each(self, slots: Sequence[Slot], values: Sequence[Value], at: Values) -> None:
-        for slot, value in zip(slots, values, strict=True):
-            self.b.store(slot, (self.element, *at), value)
+    def each_index(self, field: Field, visit: Callable[[Values], object]) -> None:
+        """Written out, the accesses to a small array are packed, and it may become variables."""
+        if math.prod(field.shape) > _MOST_WRITTEN_OUT or field.scalar is not F32:
+            super().each_index(field, visit)
+            return
+        for index in itertools.product(*map(range, field.axes)):
+            visit(tuple(const(I32, k) for k in index))
 
     def is_leader(self) -> Value:
         return TRUE

@@ -67,6 +67,7 @@ class Driver:
 
     most_blocks: int = 8  # storage blocks in one shader
     most_local_scalars: int | None = None  # arrays beyond this go to a block that the host provides
+    most_unrolled: int | None = None  # nodes that it may be allowed to unroll a loop to
     caps_loops: bool = False  # it silently ends long loops, so each kernel must check
     adds_floats: bool = False  # atomically
 

@@ -72,7 +72,7 @@ class Context:
                 f"{renderer} cannot build `{name}`. The fault is slangdiff's or the driver's.\n{error}"
             ) from None
 
-    def bind(self, binding: int, size: int, parts: Sequence[Part]) -> None:
+    def bind(self, binding: int, size: int, parts: Sequence[Part], is_uniform: bool = False) -> None:
         """Outside `parts`, the buffer holds anything."""
         size = max(size + -size % 8, 8)  # OpenGL has no empty buffers, and kernels read whole words
         if binding not in self._buffers:
@@ -83,7 +83,7 @@ class Context:
         for offset, data in parts:
             if data.size:
                 buffer.write(data, offset)
-        buffer.bind_to_storage_buffer(binding, size=size)
+        (buffer.bind_to_uniform_block if is_uniform else buffer.bind_to_storage_buffer)(binding, size=size)
 
     def dispatch(self, shader: Any, groups: int, uniforms: Mapping[str, int]) -> None:
         for name, value in uniforms.items():

@@ -31,8 +31,10 @@ from slangdiff.runtime.memory import Array
 
 _GROUP_SIZE = 64
 _MOST_DEVICES = 16
+_MOST_BLOCKS = 32  # the uniform block takes the next binding, and every driver has that one
 _GROUPS_ON_GPU, _GROUPS_PER_CORE = 1024, 4
-_LLVMPIPE_SCALARS, _GPU_SCALARS = 768, 16384  # of local arrays, for each thread
+_LLVMPIPE_SCALARS, _GPU_SCALARS = 1536, 16384  # of local arrays, for each thread
+_LLVMPIPE_UNROLLED = 512
 _MOST_CAPPED_ROUNDS = 32
 _SPILL_BYTES = 32 << 20
 _NO_DEVICE = (
@@ -69,9 +71,12 @@ class OpenGLDevice(Device):
         self.block_bytes: int = min(info["GL_MAX_SHADER_STORAGE_BLOCK_SIZE"] % 2**32, 2**31 - 8)
         driver = Driver(
             most_blocks=min(
-                info["GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS"], info["GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS"]
+                _MOST_BLOCKS,
+                info["GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS"],
+                info["GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS"],
             ),
             most_local_scalars=_LLVMPIPE_SCALARS if self.is_llvmpipe else _GPU_SCALARS,
+            most_unrolled=_LLVMPIPE_UNROLLED if self.is_llvmpipe else None,
             caps_loops=self.is_llvmpipe,
             adds_floats="GL_NV_shader_atomic_float" in context.extensions,
         )
@@ -108,7 +113,7 @@ class _Program:
         module = emit_kernel(kernel, device.target)
         assert isinstance(module.bindings, Blocks)
         self.blocks = module.bindings
-        self.arrays = [x for x in kernel.arguments if x.is_array]
+        self.arrays = [x for x in kernel.arguments if x.is_array and not self.blocks.home(x).uniform]
         self.written = written_arguments(kernel)
         source = render(module, 1)
         self.shader = self.context.call(lambda: self.context.build(source, kernel.name))
@@ -121,13 +126,23 @@ class _Program:
         given = dict(zip(self.kernel.arguments, values, strict=True))
         numbers = {self.blocks.number(x): int(value) for x, value in given.items() if not x.is_array}
         arrays = {x: given[x] for x in self.arrays}
+        uniforms = self.uniforms(given)
         while True:
             rounds = min(numbers.get("sd_rounds", 1), self.most_rounds)
-            if self.attempt(arrays, numbers | {"sd_rounds": rounds, "sd_two": 2}):
+            if self.attempt(arrays, uniforms, numbers | {"sd_rounds": rounds}):
                 return
             if rounds == 1:
                 raise self.capped()
             self.most_rounds = max(rounds // 4, 1)
+
+    def uniforms(self, given: dict[Argument, Array]) -> Array:
+        """The bytes of the uniform block."""
+        block = np.zeros(self.blocks.uniform_bytes, np.uint8)
+        for x, array in given.items():
+            if x.is_array and (uniform := (home := self.blocks.home(x)).uniform) and array.size:
+                dtype = np.dtype(f"{array.dtype.kind}{uniform.unit}")
+                np.ndarray(x.shape, dtype, block, home.offset, uniform.strides)[...] = array.reshape(x.shape)
+        return block
 
     def capped(self) -> DeviceError:
         span = self.kernel.function.span
@@ -136,7 +151,7 @@ class _Program:
             f"Make the loops shorter, or use a GPU or the target `opencl`" + (f"\n{span.excerpt()}" if span else "")
         )
 
-    def attempt(self, given: dict[Argument, Array], numbers: dict[str, int]) -> bool:
+    def attempt(self, given: dict[Argument, Array], uniforms: Array, numbers: dict[str, int]) -> bool:
         """Whether every loop ran to its end. If not, the shared arrays are as they were."""
         count, per_group = numbers[COUNT], numbers["sd_rounds"] * self.kernel.group_size
         totals = {x: np.zeros(x.shape) for x in self.arrays if _is_summed(x)}
@@ -145,7 +160,9 @@ class _Program:
         for first in range(0, count, step):
             length = min(step, count - first)
             arrays = self.slice(current, first, length, count, per_group)
-            if not self.context.call(functools.partial(self.run, arrays, numbers | {COUNT: length}, per_group)):
+            if not self.context.call(
+                functools.partial(self.run, arrays, uniforms, numbers | {COUNT: length}, per_group)
+            ):
                 return False
             with np.errstate(all="ignore"):  # an infinite gradient is a result like any other
                 for x, total in totals.items():
@@ -192,7 +209,7 @@ class _Program:
         for x, array in arrays.items():
             home, binding = self.blocks.home(x), self.binding(x)
             end = sizes.get(binding, 0)
-            offset = end + -end % WORD if home.start else home.offset + home.words_per_element * WORD * count
+            offset = end + -end % WORD if home.start else home.words_per_element * WORD * count
             parts[x] = offset, _bytes(array)
             sizes[binding] = max(end, offset + array.nbytes)
         return sizes, parts
@@ -202,7 +219,7 @@ class _Program:
         assert block is not None
         return block.binding
 
-    def run(self, arrays: dict[Argument, Array], numbers: dict[str, int], per_group: int) -> bool:
+    def run(self, arrays: dict[Argument, Array], uniforms: Array, numbers: dict[str, int], per_group: int) -> bool:
         """One slice, on the context's thread."""
         context, blocks, capped = self.context, self.blocks, np.zeros(1, np.int32)
         sizes, parts = self.arrange(arrays, numbers[COUNT])
@@ -212,6 +229,8 @@ class _Program:
             context.bind(
                 binding, size, [parts[x] for x in arrays if self.binding(x) == binding and (x.shared or not x.written)]
             )
+        if blocks.uniform_block:
+            context.bind(blocks.uniform_block.binding, uniforms.nbytes, [(0, uniforms)], is_uniform=True)
         if blocks.cap_block:
             context.bind(blocks.cap_block.binding, capped.nbytes, [(0, capped)])
         if blocks.spill and blocks.spill.block:
