@@ -56,3 +56,20 @@ float reading(float x, int i) { return x * cells[i]; }
 
 [numthreads(4, 1, 1)]
 void fill(uint3 id : SV_DispatchThreadID) { cells[id.x] = exposure * id.x; }
+
+[Differentiable]
+double gather(DiffTensorView<double> grid, int i, double x) { return grid[i, 0] * sin(x * grid[i, 1]); }
+
+[Differentiable]
+float look_up(DiffTensorView<float> row, int i, float x) { return row[i] * row[i] * x; }
+
+[Differentiable]
+float counting(TensorView<float> counts, float x)
+{
+    float count = counts[0];
+    counts[0] = count + 1.0;
+    return x * count;
+}
+
+[Differentiable]
+void storing(DiffTensorView<float> target, float x) { target[0] = x * x; }

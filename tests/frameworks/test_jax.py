@@ -101,3 +101,15 @@ def test_globals_and_buffers_can_be_traced_and_mapped(jax, wrap, m):
 def test_faults_are_raised_while_tracing(jax, wrap, m, use, message):
     with pytest.raises(sd.Error, match=message):
         jax.eval_shape(lambda: use(jax, lambda name: wrap(m[name])))
+
+
+@pytest.mark.parametrize("transform", ["grad", "hessian"])
+def test_tensor_parameters_are_differentiated_and_mapped(jax, wrap, m, transform):
+    def derivative(f):
+        def loss(row, x):
+            return f(row, np.int32([2, 0, 2, 1]), x).sum()
+
+        return jax.jit(jax.vmap(getattr(jax, transform)(loss, (0, 1)), (0, None)))(C, X)
+
+    ours, theirs = derivative(wrap(m.look_up)), derivative(lambda row, i, x: row[i] ** 2 * x)
+    jax.tree.map(lambda x, y: assert_allclose(x, y, rtol=1e-5, strict=True), ours, theirs)

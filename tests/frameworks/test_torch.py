@@ -179,3 +179,29 @@ def test_an_empty_batch_has_zero_gradients(leaf, m):
 def test_neither_framework_is_imported_unless_it_is_used():
     script = f"import sys, slangdiff as sd; sd.load({str(SHADERS)!r}, device='interpreter').plain(1.0)\n"
     subprocess.run([sys.executable, "-c", script + "assert not {'torch', 'jax'} & set(sys.modules)"], check=True)
+
+
+def test_a_tensor_parameter_has_two_derivatives_in_both_modes(torch, leaf, m):
+    def gather(grid, x):
+        return m.gather(grid, torch.tensor([2, 0, 2]), x)
+
+    inputs = leaf(3, 2, dtype=torch.float64), leaf(3, dtype=torch.float64)
+    assert torch.autograd.gradcheck(gather, inputs, check_forward_ad=True)
+    assert torch.autograd.gradgradcheck(gather, inputs, check_fwd_over_rev=True)
+
+
+def test_the_gradient_sees_a_written_tensor_as_it_was_at_the_call(torch, leaf, m):
+    x, counts = leaf(), torch.tensor([5.0])
+    (m.counting(counts, x) + m.counting(counts, x)).backward()
+    assert (x.grad, counts[0]) == (5 + 6, 7)
+
+
+def test_derivatives_that_would_bypass_autograd_are_refused(torch, leaf, m):
+    x, target = leaf(), torch.zeros(1)
+    with pytest.raises(sd.Error, match="stores to the differentiable tensor `target`"):
+        m.storing(target, x)
+    with pytest.raises(sd.ArgumentError, match="`row` wants one array"):
+        m.look_up((torch.ones(2), torch.zeros(2)), 0, x)
+    with torch.no_grad():
+        m.storing(target, x)
+    assert target[0] == x * x

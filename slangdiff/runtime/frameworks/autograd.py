@@ -11,37 +11,57 @@ from typing import Any
 import numpy as np
 import torch
 
-from slangdiff.errors import ArgumentError
+from slangdiff.errors import ArgumentError, Error
 from slangdiff.ir.signature import Path
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.frameworks import rules
-from slangdiff.runtime.frameworks.operations import Operation, Site, leaves, within
+from slangdiff.runtime.frameworks.operations import Operation, Site, is_writable, leaves
 from slangdiff.runtime.memory import Array, is_resident
 from slangdiff.runtime.runner import Runner
-from slangdiff.runtime.values import nest, title
+from slangdiff.runtime.tensors import unpair
+from slangdiff.runtime.values import title
 
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 
 
 def call(runner: Runner, values: Mapping[str, Any]) -> Any:
     """The results are tensors, on the device of the arguments."""
-    tensors, constants, writable = _sort(runner.binder, values)
-    if torch.is_grad_enabled():  # autograd notices a later change to a tensor, but not to anything else
-        constants |= {path: _copy(x) for path, x in constants.items() if not _is_writable(runner.binder, path)}
+    binder = runner.binder
+    tensors, constants, writable = _sort(binder, values)
+    if torch.is_grad_enabled():
+        if any(tensor.requires_grad for tensor in tensors.values()):
+            _refuse_stored_derivatives(binder)
+        # Autograd notices a later change to a tensor, but not to anything else.
+        constants |= {path: _copy(value) for path, value in constants.items() if not is_writable(binder, path)}
     operation = Operation.primal(Site(runner, constants), list(tensors))
     results = _apply(operation, [_on_host(tensor) for tensor in tensors.values()])
     _mark_changed(writable)
     device = next((tensor.device for tensor in tensors.values() if not tensor.is_cpu), None)
     if device is not None:
         results = [result.to(device) for result in results]
-    return runner.binder.pack(dict(zip(operation.results, results, strict=True)))
+    return binder.pack(dict(zip(operation.results, results, strict=True)))
 
 
 def outside_autograd(binder: Binder, values: Mapping[str, Any], use: Callable[[dict[str, Any]], object]) -> None:
     """Gives `use` the values with an array in the place of each tensor."""
-    tensors, constants, writable = _sort(binder, values)
-    use(nest((constants | {path: _array(_on_host(tensor)) for path, tensor in tensors.items()}).items()))
-    _mark_changed(writable)
+    changed: list[torch.Tensor] = []
+
+    def convert(value: Any, path: Path, is_written: bool = False) -> Any:
+        if isinstance(value, Mapping):
+            return {name: convert(member, (*path, name), is_written) for name, member in value.items()}
+        if isinstance(value, list | tuple):
+            is_pair = any(tensor.path == path for tensor in binder.tensors) and unpair(value)[1] is not None
+            items = [convert(item, path, is_written or (is_pair and k == 1)) for k, item in enumerate(value)]
+            return items if isinstance(value, list) else tuple(items)
+        if not isinstance(value, torch.Tensor):
+            return value
+        if is_written or is_writable(binder, path):
+            changed.append(value)
+            return _view(value, path)
+        return _array(_on_host(_dense(value, path)))
+
+    use(convert(values, ()))
+    _mark_changed(changed)
 
 
 def _sort(
@@ -49,20 +69,33 @@ def _sort(
 ) -> tuple[dict[Path, torch.Tensor], dict[Path, Any], list[torch.Tensor]]:
     """The tensors that are only read, all else, and the tensors that are there as arrays for a kernel to write."""
     tensors, constants, writable = {}, {}, []
-    for path, leaf in leaves(values):
+    for path, leaf in leaves(binder, values):
         value = _stack(leaf, path)
         if is_resident(value):
             raise ArgumentError(f"{title(path)} is a PyOpenCL array, which cannot be used in a call with tensors")
         if not isinstance(value, torch.Tensor):
             constants[path] = value
-        elif value.layout != torch.strided or value.is_meta:
-            raise ArgumentError(f"{title(path)} wants a dense tensor with data, but got a sparse or a meta one")
-        elif _is_writable(binder, path):
+        elif is_writable(binder, path):
             constants[path] = _view(leaf, path)
             writable.append(value)
         else:
-            tensors[path] = value
+            tensors[path] = _dense(value, path)
     return tensors, constants, writable
+
+
+def _refuse_stored_derivatives(binder: Binder) -> None:
+    for tensor in binder.tensors:
+        if tensor.is_written and tensor.differentiable:
+            raise Error(
+                f"`{binder.name}` stores to the differentiable tensor {title(tensor.path)}, where autograd cannot "
+                "follow: return the values, or use `slangdiff.slangtorch` in a `torch.autograd.Function`"
+            )
+
+
+def _dense(tensor: torch.Tensor, path: Path) -> torch.Tensor:
+    if tensor.layout != torch.strided or tensor.is_meta:
+        raise ArgumentError(f"{title(path)} wants a dense tensor with data, but got a sparse or a meta one")
+    return tensor
 
 
 def _stack(value: Any, path: Path) -> Any:
@@ -77,10 +110,6 @@ def _stack(value: Any, path: Path) -> Any:
         return torch.stack([x if torch.is_tensor(x) else torch.tensor(np.array(x), device=first.device) for x in items])
     except (RuntimeError, TypeError, ValueError) as error:
         raise ArgumentError(f"{title(path)} is a list that does not stack into one tensor: {error}") from None
-
-
-def _is_writable(binder: Binder, path: Path) -> bool:
-    return any(type.writable and within(path, buffer) for buffer, type in binder.buffers.items())
 
 
 def _view(tensor: Any, path: Path) -> Array:

@@ -14,12 +14,13 @@ from typing import Any, Literal
 import numpy as np
 
 from slangdiff.codegen.abi import Key, Role
-from slangdiff.errors import Error
+from slangdiff.errors import ArgumentError, Error
 from slangdiff.ir.signature import Level, Path
 from slangdiff.ir.types import BOOL
-from slangdiff.runtime.binding import Arguments
+from slangdiff.runtime.binding import Arguments, Binder, look_up
 from slangdiff.runtime.memory import Array, DType, Shape
 from slangdiff.runtime.runner import Runner
+from slangdiff.runtime.tensors import unpair
 from slangdiff.runtime.values import STORED, members, nest, title
 
 Task = Literal["primal", "fwd", "bwd", "hvp"]
@@ -27,18 +28,33 @@ Task = Literal["primal", "fwd", "bwd", "hvp"]
 _GIVES: dict[Task, Role] = {"primal": "output", "fwd": "output_tangent", "bwd": "gradient", "hvp": "gradient"}
 
 
-def leaves(values: Mapping[str, Any], prefix: Path = ()) -> Iterator[tuple[Path, Any]]:
+def leaves(binder: Binder, values: Mapping[str, Any]) -> Iterator[tuple[Path, Any]]:
     """All that is in `values` and is not a dict, or a list of dicts."""
+    for tensor in binder.tensors:
+        given = look_up(values, tensor.path)
+        if unpair(given)[0] is not given:
+            raise ArgumentError(f"{title(tensor.path)} wants one array, since the framework keeps its derivatives")
+    return _leaves(values, ())
+
+
+def _leaves(values: Mapping[str, Any], prefix: Path) -> Iterator[tuple[Path, Any]]:
     for name, value in values.items():
         inner = members(value) if isinstance(value, Mapping | list | tuple) else None
         if inner:
-            yield from leaves(inner, (*prefix, name))
+            yield from _leaves(inner, (*prefix, name))
         elif value is not None:
             yield (*prefix, name), value
 
 
 def within(path: Path, whole: Path) -> bool:
     return path[: len(whole)] == whole
+
+
+def is_writable(binder: Binder, path: Path) -> bool:
+    """Whether it is part of something that the function may change in place."""
+    wholes = [buffer for buffer, type in binder.buffers.items() if type.writable]
+    wholes += [tensor.path for tensor in binder.tensors if tensor.is_written]
+    return any(within(path, whole) for whole in wholes)
 
 
 @dataclass(eq=False)
@@ -75,7 +91,7 @@ class Operation:
         runner, blanks = self.site.runner, [_blank(array.shape, array.dtype) for array in arrays]
         bound = self._bind_slice(blanks)
         plan = runner.plan(self.task, bound, self._wrt)
-        if written := [path for path, is_written in plan.buffers.items() if is_written]:
+        if written := [path for path in bound.buffers if plan.buffers.get(path)]:
             raise Error(
                 f"`{runner.export.name}` or its derivative writes to {title(written[0])}, which cannot be done under "
                 "`vmap` or in JAX: return the values, or call it with NumPy arrays"
@@ -119,6 +135,7 @@ class Operation:
         bound = site.runner.binder.bind(nest({**site.constants, **inputs}.items()))
         bound.arrays |= {key: array for key, array in given.items() if key[0] != "input"}
         if self.task != "primal":
+            bound.arrays |= site.before.arrays
             bound.snapshots, bound.overwritten = site.before.snapshots, site.before.overwritten
         return bound
 
@@ -128,13 +145,12 @@ class Operation:
 
     def _launch(self, arrays: Sequence[Array]) -> list[Array]:
         runner, bound = self.site.runner, self._bind(arrays)
-        if self.task == "primal" and runner.export.level > Level.NONE and self._has_writable_buffers(bound):
-            self.site.before = replace(runner.snapshot(bound), arrays={})
+        may_write = any(is_writable(runner.binder, path) for path in bound.buffers)
+        if may_write and self.task == "primal" and runner.export.level > Level.NONE:
+            before = self.site.before = runner.snapshot(bound)
+            before.arrays = {key: array for key, array in before.arrays.items() if key not in self.operands}
         written = runner.run(self.task, bound, self._wrt).arrays
         return [written[_GIVES[self.task], path].astype(self._dtype(path), copy=False) for path in self.results]
-
-    def _has_writable_buffers(self, bound: Arguments) -> bool:
-        return any(self.site.runner.binder.buffers[path].writable for path in bound.buffers)
 
     def _fuse(self, arrays: Sequence[Array]) -> list[Array] | None:
         """`arrays` with the mapped axes as the first of the batch, unless that is impossible or wasteful."""

@@ -20,15 +20,17 @@ from slangdiff.runtime.values import STORED, as_array, members, title
 
 def call(site: Site, values: Mapping[str, Any]) -> Any:
     """Every argument is an operand, so one site serves all calls."""
-    operands = {path: _operand(site, path, value) for path, value in leaves(_by_member(values))}
+    binder = site.runner.binder
+    given = leaves(binder, {name: _by_member(value) for name, value in values.items()})
+    operands = {path: _operand(site, path, value) for path, value in given}
     operation = Operation.primal(site, list(operands))
     results = _apply(operation, list(operands.values()))
-    return site.runner.binder.pack(dict(zip(operation.results, results, strict=True)))
+    return binder.pack(dict(zip(operation.results, results, strict=True)))
 
 
 def _by_member(value: Any) -> Any:
     """JAX has no structured arrays."""
-    inner = members(value)
+    inner = None if isinstance(value, tuple) else members(value)
     return {name: _by_member(member) for name, member in inner.items()} if inner else value
 
 

@@ -125,8 +125,8 @@ def _carries_derivative(runner: Runner, path: Path) -> bool:
         return True
     if any(within(path, variable.path) for variable in runner.export.globals):
         raise Error(
-            f"`{runner.export.name}` has no derivative with respect to {title(path)}, which is a global or a buffer: "
-            "make it a parameter or a differentiable tensor, or stop its gradient before the call"
+            f"`{runner.export.name}` has no derivative with respect to {title(path)}, which is a global, a buffer or "
+            "a plain tensor: make it a parameter or a differentiable tensor, or stop its gradient before the call"
         )
     return False
 
