@@ -23,8 +23,9 @@ def in_a_copy_of_the_checkout(tmp_path, monkeypatch):
     monkeypatch.setenv("SLANGDIFF_DEVICE", "interpreter")
 
 
-def test_the_python_examples_hold():
-    script = "".join(examples("python.md", "python"))
+@pytest.mark.parametrize("page", ["python.md", "tensors.md", "migrating.md"])
+def test_the_python_examples_hold(page):
+    script = "".join(examples(page, "python"))
     assert "assert" in script
     exec(script, {})
 

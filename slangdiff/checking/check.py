@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from numbers import Integral
 from typing import Any
 
@@ -16,7 +17,7 @@ from slangdiff.checking.report import Finding, FunctionReport, Report
 from slangdiff.checking.subject import Subject
 from slangdiff.checking.tracing import TooLong
 from slangdiff.checking.trial import Probe, Trial
-from slangdiff.errors import ArgumentError
+from slangdiff.errors import ArgumentError, UnsupportedError
 from slangdiff.ir.nodes import Mode
 from slangdiff.ir.signature import RESULT, Level, Path
 from slangdiff.pipeline import Pipeline
@@ -46,29 +47,58 @@ def gradcheck(
     What `args` does not give is sampled, within `ranges` by name. Of a given batch, `samples` elements are checked.
     """
     if isinstance(f, Module):
-        return check_functions(f.__library__.differentiable(), args, wrt, ranges, samples, seed)
+        return check_functions(f.__library__.differentiable(), args, wrt, ranges, samples, seed, skips=True)
     if not isinstance(f, Function):
         raise ArgumentError(f"`gradcheck` wants a shader's function or a module, but got {describe(f)}")
     return check_functions([f], args, wrt, ranges, samples, seed)
 
 
 def check_functions(
-    functions: Sequence[Function], args: Any, wrt: Names, ranges: Ranges | None, samples: int, seed: int
+    functions: Sequence[Function],
+    args: Any,
+    wrt: Names,
+    ranges: Ranges | None,
+    samples: int,
+    seed: int,
+    skips: bool = False,
 ) -> Report:
+    """With `skips`, a function that reaches a feature we lack is only reported, unless all do."""
     for name, number, least in (("samples", samples, 1), ("seed", seed, 0)):
         if not isinstance(number, Integral) or number < least:
             raise ArgumentError(f"`{name}` wants an integer of at least {least}, but got {number!r}")
     if len(functions) > 1 and (args is not None or wrt is not None):
         raise ArgumentError("arguments and `wrt` belong to one function, but several are to be checked: name one")
-    runners = [function._differentiable("gradcheck", Level.FORWARD) for function in functions]
-    check_ranges(ranges or {}, set().union(*(range_names(runner.binder) for runner in runners)))
-    pipeline, reports = Pipeline(optimize=False), []
-    for runner in runners:
+    runners: dict[Function, Runner] = {}
+    reports: dict[Function, FunctionReport] = {}
+    lacks: dict[Function, UnsupportedError] = {}
+    for function in functions:
+        with _noting(lacks, function):
+            runners[function] = function._differentiable("gradcheck", Level.FORWARD)
+    if runners:
+        check_ranges(ranges or {}, set().union(*(range_names(runner.binder) for runner in runners.values())))
+    pipeline = Pipeline(optimize=False)
+    for function, runner in runners.items():
         rng = np.random.default_rng(seed)
         inputs = gather(runner.binder, args, ranges or {}, samples, rng, _SPARE)
-        with runner.compilation.working(), np.errstate(all="ignore"):
-            reports.append(_Check(runner, pipeline, inputs, runner.binder.select(wrt), rng).run(samples, seed))
-    return Report(reports)
+        with _noting(lacks, function), runner.compilation.working(), np.errstate(all="ignore"):
+            reports[function] = _Check(runner, pipeline, inputs, runner.binder.select(wrt), rng).run(samples, seed)
+    if lacks and not (skips and reports):
+        raise next(iter(lacks.values()))
+    return Report([reports.get(function) or _skipped(function, lacks[function]) for function in functions])
+
+
+@contextmanager
+def _noting(lacks: dict[Function, UnsupportedError], function: Function) -> Iterator[None]:
+    try:
+        yield
+    except UnsupportedError as lack:
+        lacks[function] = lack
+
+
+def _skipped(function: Function, lack: UnsupportedError) -> FunctionReport:
+    first = lack.diagnostics[0]
+    finding = Finding("skipped", None, f"it was not checked, since {first.message}", f"it reaches {first.span}")
+    return FunctionReport(function.__name__, "no inputs", findings=[finding])
 
 
 class _Check:
@@ -85,6 +115,7 @@ class _Check:
             layout.written,
             layout.tracked,
             layout.moving,
+            layout.stored,
         )
         self.groups = {".".join(path): places for path, places in layout.sources.items()}
         self.report = FunctionReport(runner.export.name, "no inputs", errors={name: {} for name in self.groups})

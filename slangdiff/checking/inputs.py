@@ -176,7 +176,18 @@ class Layout:
                 start += inputs.arrays[part.path].size
         writes = effects.of_function(export.function).writes
         idle = {x for tensor in export.tensors for x in tensor.values.slots if x not in writes} - set(self.moving)
-        self.tracked = [(values, diff) for values, diff in export.tracked if values not in idle]
+        diffs = {x: y for t in export.tensors if t.diff for x, y in zip(t.values.slots, t.diff.slots, strict=True)}
+        tracked = {slot: diffs[slot] for slot in self.moving} | dict(export.tracked)
+        self.tracked = [(values, diff) for values, diff in tracked.items() if values not in idle]
+
+        self.stored: list[Slot] = []  # tensors that the function writes, which are among its outputs
+        start = sum(math.prod(port.field.shape) for port in scalars + slots)
+        for tensor in export.tensors:
+            if tensor.path in inputs.arrays and all(x in writes and x in tracked for x in tensor.values.slots):
+                (part,), array = fields(tensor.type.element, tensor.path), inputs.arrays[tensor.path]
+                self.stored += tensor.values.slots
+                self.targets[tensor.path] = _grid(start, part, array.shape)
+                start += array.size
 
     def memory(self, inputs: Inputs) -> dict[Slot, Memory]:
         memory = {}

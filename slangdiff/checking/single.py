@@ -72,6 +72,7 @@ class _Device:
         weights = np.array([trial.weights for trial in trials])
         bound = self._bind()
         bound.arrays |= {("cotangent", path): weights[:, places] for path, places in self._layout.targets.items()}
+        self._pair(bound, "cotangent")
         results = self._runner.run("bwd", bound, frozenset(self._layout.sources)).arrays
         gradients = self._join(results, "gradient", self._layout.sources, len(trials[0].x))
         return np.array([trial.project(gradient) for trial, gradient in zip(trials, gradients, strict=True)])
@@ -83,7 +84,17 @@ class _Device:
         bound = self._bind()
         for path, places in self._layout.sources.items():
             bound.arrays["tangent", path] = directions[0 if path in self._runner.binder.wholes else slice(None), places]
-        return self._join(self._runner.run("fwd", bound).arrays, "output_tangent", self._layout.targets, outputs)
+        stored: dict[Key, Array] = {("output_tangent", path): x for path, x in self._pair(bound, "tangent").items()}
+        results = {**self._runner.run("fwd", bound).arrays, **stored}
+        return self._join(results, "output_tangent", self._layout.targets, outputs)
+
+    def _pair(self, bound: Arguments, role: Role) -> dict[Path, Array]:
+        """A tensor that is written takes its derivatives as the second of a pair, which this returns."""
+        pairs = {}
+        for tensor in (x for x in self._runner.binder.tensors if x.path in self._layout.targets):
+            pairs[tensor.path] = bound.buffers[tensor.diff_path] = np.zeros_like(bound.arrays["input", tensor.path])
+            pairs[tensor.path][...] = bound.arrays.pop((role, tensor.path), 0)
+        return pairs
 
     def _join(self, results: Mapping[Key, Array], role: Role, fields: Mapping[Path, Array], width: int) -> Vector:
         joined = np.zeros((len(self._rows), width))

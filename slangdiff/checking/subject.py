@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slangdiff.checking.tracing import Globals, copied
-from slangdiff.errors import CompileError
+from slangdiff.errors import CompileError, UnsupportedError
 from slangdiff.ir import effects
 from slangdiff.ir.interpreter import Interpreter, Memory
 from slangdiff.ir.nodes import Block, Call, Derivative, Function, Mode, Slot, Value, Var, declare, fresh
@@ -39,7 +39,8 @@ def flatten(values: Iterable[Any]) -> list[Any]:
 class Subject:
     """It maps the parameters `inputs` to the results `outputs`, then the slots `written`, which are among `inputs`.
 
-    The input vector goes on with the buffers in `moving`. Those are among the `tracked`, which carry derivatives.
+    The input vector goes on with the buffers in `moving`, and the output vector with those in `stored`. Both are among
+    the `tracked`, which carry derivatives.
     """
 
     def __init__(
@@ -51,10 +52,11 @@ class Subject:
         written: Sequence[int],
         tracked: Sequence[tuple[Slot, Slot]] = (),
         moving: Sequence[Slot] = (),
+        stored: Sequence[Slot] = (),
     ) -> None:
         self.pipeline = pipeline
         self.inputs, self.outputs, self.written = tuple(inputs), tuple(outputs), tuple(written)
-        self.tracked, self.moving = dict(tracked), tuple(moving)
+        self.tracked, self.moving, self.stored = dict(tracked), tuple(moving), tuple(stored)
         self.function = pipeline.prepare(_caller(function))
         self.derivatives: dict[Mode, Function] = {}
         self.refusals: dict[Mode, CompileError] = {}
@@ -70,7 +72,7 @@ class Subject:
             except CompileError as refusal:
                 self.refusals[mode] = refusal
         if not self.derivatives:
-            raise next(iter(self.refusals.values()))
+            raise max(self.refusals.values(), key=lambda refusal: isinstance(refusal, UnsupportedError))
 
     def vector(self, point: Point) -> Vector:
         return np.array(
@@ -86,14 +88,16 @@ class Subject:
     def primal(self, interpreter: Interpreter, point: Point, x: Vector) -> list[Any]:
         args = self._args(interpreter, point, x)
         results = interpreter.call(self.function, args)
-        return flatten([*(results[k] for k in self.outputs), *(args[k] for k in self.written)])
+        stored = [interpreter.memory[slot] for slot in self.stored]
+        return flatten([*(results[k] for k in self.outputs), *(args[k] for k in self.written), *stored])
 
     def jvp(self, interpreter: Interpreter, point: Point, x: Vector, tangent: Vector) -> list[Any]:
         numbers = iter(tangent.tolist())
         tangents = self._unflatten(interpreter, self.inputs, numbers)
         _fill(interpreter, [self.tracked[slot] for slot in self.moving], numbers)
         results = interpreter.call(self.derivatives["fwd"], [*self._args(interpreter, point, x), *tangents.values()])
-        return flatten([*results[len(self.function.results) :], *(tangents[k] for k in self.written)])
+        stored = [interpreter.memory[self.tracked[slot]] for slot in self.stored]
+        return flatten([*results[len(self.function.results) :], *(tangents[k] for k in self.written), *stored])
 
     def vjp(self, interpreter: Interpreter, point: Point, x: Vector, cotangent: Vector) -> list[Any]:
         numbers = iter(cotangent.tolist())
@@ -101,6 +105,7 @@ class Subject:
         slots = [k for k in self.inputs if isinstance(self.function.params[k], Slot)]
         shadows = self._unflatten(interpreter, slots, itertools.repeat(0.0))
         shadows |= self._unflatten(interpreter, self.written, numbers)
+        _fill(interpreter, [self.tracked[slot] for slot in self.stored], numbers)
         args = [*self._args(interpreter, point, x), *shadows.values(), *seeds]
         scalars = iter(interpreter.call(self.derivatives["bwd"], args))
         gradients = [shadows[k] if k in shadows else next(scalars) for k in self.inputs]

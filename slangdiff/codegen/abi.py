@@ -117,6 +117,8 @@ class Kernel:
     traps: list[Trap] = field(default_factory=list)
     status: Slot | None = None
     private_bytes: int = 0  # of arrays, for each thread
+    is_crowded: bool = False  # its inner loops hold more values than wide vectors leave registers for
     source: str | None = None  # the disk cache keeps this in the place of the IR, and says exactly what is `written`
+    shared_bytes: int = 0  # of `groupshared` memory, for each group
     # Set if the threads of a group work together. The dispatch is then rounded up to whole groups of this shape.
     block: tuple[int, int, int] | None = None

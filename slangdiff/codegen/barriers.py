@@ -34,6 +34,7 @@ from slangdiff.ir.nodes import (
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.types import BOOL, I32
 from slangdiff.opt.dead import remove_dead_code
+from slangdiff.opt.folding import FoldingBuilder
 
 
 def cooperation(function: Function) -> Node | None:
@@ -64,7 +65,7 @@ class _Inliner(Rewriter):
 
 class _Converger(Rewriter):
     def __init__(self, kernel: Function) -> None:
-        super().__init__(Builder())
+        super().__init__(FoldingBuilder())
         self.varying = varying_values(kernel, ())
         self.mask: Value = TRUE
         self.vote = Slot(BOOL, "vote", (), Space.SHARED)

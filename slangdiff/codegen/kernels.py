@@ -18,12 +18,27 @@ from slangdiff.diagnostics import error
 from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Formula, Values, named
-from slangdiff.ir.nodes import Alloc, Block, Call, Function, Slot, Space, Trap, Value, as_slot, const, reachable
+from slangdiff.ir.nodes import (
+    Alloc,
+    Apply,
+    Block,
+    Call,
+    Function,
+    Loop,
+    Slot,
+    Space,
+    Trap,
+    Value,
+    as_slot,
+    const,
+    reachable,
+)
 from slangdiff.ir.signature import Export, Global, Path, Port
 from slangdiff.ir.types import I32
 from slangdiff.pipeline import Pipeline
 
 _SCHEDULES = {"items": Items, "lanes": Lanes}
+_CROWDED = 600  # ops; measured on the benchmark's workloads
 
 
 def build_kernel(pipeline: Pipeline, export: Export, request: Request) -> Kernel:
@@ -69,7 +84,8 @@ class KernelBuilder:
         function = pipeline.finish(Function(name, self.b.finish(()), self.export.function.span))
         function = converge(function) if self.block else function
         body, variables = function.body, (*self.export.globals, *self.task.buffers)
-        arguments.add_globals(variables, effects.of_function(function).slots, self.partial_sums(function, variables))
+        used = effects.of_function(function).slots
+        arguments.add_globals(variables, used, self.partial_sums(function, variables))
         traps = [node for each in reachable(function) for node in each.body.walk() if isinstance(node, Trap)]
         status = arguments.add_status() if traps and in_rounds else None
         function = Function(name, Block(tuple(arguments.numbers.values()), body.nodes), function.span)
@@ -84,6 +100,8 @@ class KernelBuilder:
             traps,
             status,
             _private_bytes(function),
+            is_crowded=_longest_inner_loop(function) > _CROWDED,
+            shared_bytes=sum(x.size * x.type.size for x in used if x.space is Space.SHARED),
             block=self.block,
         )
 
@@ -160,7 +178,7 @@ class KernelBuilder:
 
     def feed(self, feed: Feed, params: Sequence[Value], is_written: bool) -> Values:
         port, field, b, schedule = feed.port, feed.port.field, self.b, self.schedule
-        if port.parameter.semantic and self.request.is_dispatch:
+        if port.parameter.semantics and self.request.is_dispatch:
             return self.system_value(port)
         if feed.source in ("zero", "one") or (feed.source, field.path) in self.omitted:
             if field.axes:
@@ -186,7 +204,7 @@ class KernelBuilder:
             for copy, value in zip(copies, read(at), strict=True):
                 b.store(copy, at, value)
 
-        b.each(field.axes, fill)
+        schedule.each_index(field, fill)
         return copies
 
     def keep(self, port: Port, role: Role, values: Values) -> None:
@@ -202,7 +220,7 @@ class KernelBuilder:
             for slot, scalar in zip(slots, scalars, strict=True) if sums else ():
                 b.accumulate(slot, at, schedule.if_exists(scalar))
 
-        b.each(port.field.axes, write)
+        schedule.each_index(port.field, write)
 
     def system_value(self, port: Port) -> Values:
         """The threads of a dispatch are the elements, with x running fastest: in each group, if they are real."""
@@ -217,13 +235,14 @@ class KernelBuilder:
             within = [position.rem(size) for position, size in zip(thread, sizes, strict=True)]
             group = [position / size for position, size in zip(thread, sizes, strict=True)]
         x, y, z = within
+        index = Formula(b, self.schedule.lane) if self.block else x + (y + z * sizes[1]) * sizes[0]
         components = {
             "sv_dispatchthreadid": thread,
             "sv_groupthreadid": within,
             "sv_groupid": group,
             "sv_groupsize": [x.like(size) for size in sizes],
-            "sv_groupindex": [x + (y + z * sizes[1]) * sizes[0]],
-        }[port.parameter.semantic]
+            "sv_groupindex": [index],
+        }[port.semantic]
         return tuple(b.cast(x.value, port.field.scalar) for x in components[: len(port.field.leaves)])
 
 
@@ -242,6 +261,15 @@ def _block(export: Export, request: Request, function: Function) -> tuple[int, i
         cause = "the elements of a batch are independent, and form no groups"
         raise CompileError([error(message, span, cause, "call it from a kernel, and dispatch or launch that")])
     return request.block or export.group_size or (1, 1, 1)
+
+
+def _longest_inner_loop(function: Function) -> int:
+    """The most ops in a loop or a function within which no other loop carries values."""
+    functions = reachable(function)
+    loops = [node.body for each in functions for node in each.body.walk() if isinstance(node, Loop)]
+    bodies = [list(body.walk()) for body in (*loops, *(each.body for each in functions))]
+    inner = [nodes for nodes in bodies if not any(isinstance(node, Loop) and node.results for node in nodes)]
+    return max((sum(isinstance(node, Apply) for node in nodes) for nodes in inner), default=0)
 
 
 def _private_bytes(function: Function) -> int:

@@ -130,7 +130,7 @@ class _Call:
         shapes = [ports.argument_shape(x, slot.direction, False) for slot, x in zip(self.slots, values, strict=True)]
         routine = cx.lowering.routine(self.ref, self.modes[:-1], shapes, cx.span)
         activity = Activity.of(cx, routine, self.slots, self.wrt)
-        tracked = tensors.tracked(routine.uses)
+        tracked = tensors.tracked(cx, routine)
         function = cx.lowering.derivative(routine.function, IR_MODES[mode], activity.inputs, activity.outputs, tracked)
         cx.uses.differentiates = True
         derived = activity.forward_ports() if mode == "forward" else activity.backward_ports()

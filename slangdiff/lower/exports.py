@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from slangdiff.diagnostics import error
 from slangdiff.errors import CompileError
 from slangdiff.ir import nodes as ir
 from slangdiff.ir import signature as outside
@@ -16,10 +17,14 @@ from slangdiff.lower.derivatives import IR_MODES, slots_of
 from slangdiff.lower.functions import Draft
 from slangdiff.lower.globals import Storage
 from slangdiff.lower.leaves import Leaves, Shape, facts, kinds
+from slangdiff.lower.ports import Routine
 from slangdiff.sema.symbols import FunctionRef, Mode, Slot
+from slangdiff.sema.types import StructType, Type
 
 if TYPE_CHECKING:
     from slangdiff.lower.lowering import Lowering
+
+_SYSTEM_VALUES = ("sv_dispatchthreadid", "sv_groupthreadid", "sv_groupid", "sv_groupsize", "sv_groupindex")
 
 
 def export(
@@ -54,18 +59,21 @@ def export(
         level,
         exported,
         entry.group_size if entry else None,
-        _tensors(cx, [*given, *reached]),
-        tensors.tracked(cx.uses),
+        tuple(_with_losses(cx, routine, tensor) for storage in (*given, *reached) for tensor in storage.tensors),
+        tensors.tracked(cx, routine),
     )
 
 
-def _tensors(cx: Context, reached: list[Storage]) -> tuple[outside.Tensor, ...]:
+def _with_losses(cx: Context, routine: Routine, tensor: outside.Tensor) -> outside.Tensor:
     """Where Slang keeps no derivative for a tensor, a function may drop it. It then has no gradient."""
-    found = {tensor: type_ for storage in reached for tensor, type_ in storage.tensors.items()}
-    lenient = [tensor for tensor, type_ in found.items() if tensor.diff and not type_.decl.has("__graded")]
-    sources = [uses.source for uses in tensors.under_derivative(cx.uses) if uses.source] if lenient else []
-    losses = tuple(loss for source in sources for loss in cx.program.tensor_losses(source))
-    return tuple(replace(tensor, losses=losses) if tensor in lenient else tensor for tensor in found)
+    if cx.lowering.globals.lenient.isdisjoint(tensor.values.slots):
+        return tensor
+    sources = [uses.source for uses in tensors.under_derivative(routine.uses) if uses.source]
+    losses = [loss for source in sources for loss in cx.program.tensor_losses(source)]
+    if call := tensors.overwritten(cx, routine.function).get(tensor.values.slots[0]):
+        message = f"`{tensor.path[-1]}` has no gradient, since it is written here without a derivative"
+        losses.append(error(message, call.span or cx.span, fix="write to it in differentiable code"))
+    return replace(tensor, losses=tuple(losses))
 
 
 def _take_positions(draft: Draft, reached: list[Storage]) -> list[tuple[Storage, Leaves]]:
@@ -82,7 +90,15 @@ def _parameter(cx: Context, name: str, slot: Slot, shape: Shape) -> outside.Para
     active = pairs.active(cx, slot.type, shape) if slot.differentiability == "value" else {}
     differentiable = frozenset(k for k, path in enumerate(sorted(kinds(shape))) if path in active)
     type_ = cx.layout.data_type(slot.type, cx.span)
-    return outside.Parameter(name, type_, slot.direction, differentiable, slot.semantic.lower())
+    return outside.Parameter(name, type_, slot.direction, differentiable, _system_values(cx, slot.type, slot.semantic))
+
+
+def _system_values(cx: Context, type_: Type, semantic: str) -> tuple[str, ...]:
+    """One for each field of a parameter, or none if any field is left to the host."""
+    if not isinstance(type_, StructType):
+        return (semantic.lower(),) if semantic.lower() in _SYSTEM_VALUES else ()
+    members = [_system_values(cx, part, field.syntax.semantic) for field, part in cx.program.fields(type_)]
+    return tuple(value for member in members for value in member) if all(members) else ()
 
 
 def _reached(lowering: Lowering, root: Uses) -> list[Storage]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from slangdiff.diagnostics import Span, error
-from slangdiff.errors import CompileError
+from slangdiff.errors import CompileError, UnsupportedError
 from slangdiff.ir import nodes as ir
 from slangdiff.ir import signature as outside
 from slangdiff.ir.nodes import DYNAMIC, Space
@@ -15,7 +15,7 @@ from slangdiff.lower.context import Context
 from slangdiff.lower.derivatives import slots_of
 from slangdiff.lower.functions import Draft, identifier
 from slangdiff.lower.layout import with_axes
-from slangdiff.lower.leaves import Buffer, Leaves, Shape, View, facts, kinds, name_at, under, views
+from slangdiff.lower.leaves import Buffer, Leaves, Shape, View, data, facts, kinds, name_at, shape_of, under, views
 from slangdiff.lower.ports import Routine
 from slangdiff.sema import tree
 from slangdiff.sema.symbols import GlobalRef, Signature, Slot
@@ -35,7 +35,7 @@ class Storage:
     exported: list[outside.Global] = field(default_factory=list)  # what the host must bind
     initializer: Routine | None = None  # of a static
     ref: GlobalRef | None = None
-    tensors: dict[outside.Tensor, StructType] = field(default_factory=dict)
+    tensors: list[outside.Tensor] = field(default_factory=list)
 
 
 class Globals:
@@ -49,6 +49,7 @@ class Globals:
         self._parameters: dict[tuple[str, Type], Storage] = {}
         self._unfinished: set[GlobalRef] = set()
         self.inputs: set[ir.Slot] = set()  # the slots of buffers that are only read
+        self.lenient: set[ir.Slot] = set()  # those of tensors that may lose their derivative, and then offer none
         self.positions: dict[str, Storage] = {}
 
     def use(self, cx: Context, ref: GlobalRef) -> Leaves:
@@ -104,8 +105,20 @@ class Globals:
         storage = self._buffers(name, type_, span)
         leaves = _slots(identifier(name), self._layout.full(type_, span), Space.UNIFORM)
         if slots := tuple(view.slot for view in views(leaves)):
-            storage.exported.insert(0, outside.Global((name,), self._layout.data_type(type_, span), slots))
+            default = self._default(ref, type_, leaves)
+            storage.exported.insert(0, outside.Global((name,), self._layout.data_type(type_, span), slots, default))
         return Storage(leaves | storage.leaves, storage.exported, ref=ref, tensors=storage.tensors)
+
+    def _default(self, ref: GlobalRef, type_: Type, leaves: Leaves) -> tuple[tuple[float, ...], ...]:
+        """The numbers for each slot of a uniform whose initialiser is a constant. The host must give any other."""
+        node = self._program.initializer(ref.variable)
+        try:
+            value = constants.computed(self._initializer(ref, type_, node), "") if node else None
+        except UnsupportedError:
+            return ()
+        if value is None or kinds(shape_of(value)).keys() != kinds(shape_of(leaves)).keys():
+            return ()
+        return tuple(constants.numbers(leaf) for _, leaf in sorted(data(value).items()))
 
     def _buffers(self, name: str, type_: Type, span: Span) -> Storage:
         storage = Storage({})
@@ -116,7 +129,9 @@ class Globals:
                 )
                 storage.leaves |= under(leaves, *path)
                 storage.exported += filter(None, (tensor.values, tensor.diff, tensor.layout))
-                storage.tensors[tensor] = buffer
+                storage.tensors.append(tensor)
+                if tensor.diff and not buffer.decl.has("__graded"):
+                    self.lenient.update(tensor.values.slots)
                 continue
             assert isinstance(buffer, BufferType)
             data_type = self._layout.data_type(buffer, span)

@@ -12,15 +12,17 @@ from functools import partial
 
 from slangdiff.diagnostics import Span
 from slangdiff.errors import CompileError
+from slangdiff.ir import effects
 from slangdiff.ir import signature as outside
 from slangdiff.ir.builder import Formula
-from slangdiff.ir.nodes import DYNAMIC, FALSE, TRUE, Slot, Space, Store, Value, const
+from slangdiff.ir.nodes import DYNAMIC, FALSE, TRUE, Call, Function, Slot, Space, Store, Value, const, reachable
 from slangdiff.ir.signature import MOST_AXES
 from slangdiff.ir.types import I32, U32
 from slangdiff.lower import pairs, places
 from slangdiff.lower.context import Context, Uses
 from slangdiff.lower.layout import Layout, with_axes
 from slangdiff.lower.leaves import Buffer, Leaves, Path, View, data, kinds, name_at, scalar, views
+from slangdiff.lower.ports import Routine
 from slangdiff.sema.types import BufferType, StructType, Type
 
 Operands = list[Leaves]
@@ -146,9 +148,18 @@ def under_derivative(root: Uses) -> list[Uses]:
     return list(found)
 
 
-def tracked(root: Uses) -> Pairs:
+def tracked(cx: Context, routine: Routine) -> Pairs:
     """Each buffer that carries a derivative in a function, and the buffer that holds that."""
-    return tuple(dict.fromkeys(pair for uses in under_derivative(root) for pair in uses.tracked))
+    found = dict.fromkeys(pair for uses in under_derivative(routine.uses) for pair in uses.tracked)
+    cut = overwritten(cx, routine.function) if found else {}
+    return tuple(pair for pair in found if pair[0] not in cut)
+
+
+def overwritten(cx: Context, function: Function) -> dict[Slot, Call]:
+    """Of the tensors for which Slang keeps no derivative, those that are written by a call which has none either."""
+    lenient = cx.lowering.globals.lenient
+    calls = (x for each in reachable(function) for x in each.body.walk() if isinstance(x, Call) and x.no_diff)
+    return {slot: call for call in calls for slot in effects.of(call).writes & lenient} if lenient else {}
 
 
 def given(

@@ -38,19 +38,19 @@ struct TensorView<T>
     T __get<I>(I index) { return detach(__load(__data, __offset(__layout, index))); }
     void __set<I>(I index, T value) { __store(__data, __offset(__layout, index), value); }
 
-    T load<I : __Integers>(I index) { return __get(index); }
+    T load<I : __Numbers>(I index) { return __get(index); }
     T load(uint i, uint j) { return __get(uint2(i, j)); }
     T load(uint i, uint j, uint k) { return __get(uint3(i, j, k)); }
     T load(uint i, uint j, uint k, uint l) { return __get(uint4(i, j, k, l)); }
     T load(uint i, uint j, uint k, uint l, uint m) { return __get(makeArray(i, j, k, l, m)); }
 
-    void store<I : __Integers>(I index, T value) { __set(index, value); }
+    void store<I : __Numbers>(I index, T value) { __set(index, value); }
     void store(uint i, uint j, T value) { __set(uint2(i, j), value); }
     void store(uint i, uint j, uint k, T value) { __set(uint3(i, j, k), value); }
     void store(uint i, uint j, uint k, uint l, T value) { __set(uint4(i, j, k, l), value); }
     void store(uint i, uint j, uint k, uint l, uint m, T value) { __set(makeArray(i, j, k, l, m), value); }
 
-    __subscript<I : __Integers>(I index) -> T
+    __subscript<I : __Numbers>(I index) -> T
     {
         get { return load(index); }
         [nonmutating] set { store(index, newValue); }
@@ -76,36 +76,36 @@ struct TensorView<T>
         [nonmutating] set { store(i, j, k, l, m, newValue); }
     }
 
-    void InterlockedAdd<I : __Integers>(I index, T value) { __accumulate(__data, __offset(__layout, index), value); }
-    void InterlockedAdd<I : __Integers>(I index, T value, out T old)
+    void InterlockedAdd<I : __Numbers>(I index, T value) { __accumulate(__data, __offset(__layout, index), value); }
+    void InterlockedAdd<I : __Numbers>(I index, T value, out T old)
     {
         old = __atomic_add(__data[__offset(__layout, index)], value);
     }
-    void InterlockedMin<I : __Integers>(I index, T value, out T old)
+    void InterlockedMin<I : __Numbers>(I index, T value, out T old)
     {
         old = __atomic_min(__data[__offset(__layout, index)], value);
     }
-    void InterlockedMax<I : __Integers>(I index, T value, out T old)
+    void InterlockedMax<I : __Numbers>(I index, T value, out T old)
     {
         old = __atomic_max(__data[__offset(__layout, index)], value);
     }
-    void InterlockedAnd<I : __Integers>(I index, T value, out T old)
+    void InterlockedAnd<I : __Numbers>(I index, T value, out T old)
     {
         old = __atomic_and(__data[__offset(__layout, index)], value);
     }
-    void InterlockedOr<I : __Integers>(I index, T value, out T old)
+    void InterlockedOr<I : __Numbers>(I index, T value, out T old)
     {
         old = __atomic_or(__data[__offset(__layout, index)], value);
     }
-    void InterlockedXor<I : __Integers>(I index, T value, out T old)
+    void InterlockedXor<I : __Numbers>(I index, T value, out T old)
     {
         old = __atomic_xor(__data[__offset(__layout, index)], value);
     }
-    void InterlockedExchange<I : __Integers>(I index, T value, out T old)
+    void InterlockedExchange<I : __Numbers>(I index, T value, out T old)
     {
         old = __atomic_exchange(__data[__offset(__layout, index)], value);
     }
-    void InterlockedCompareExchange<I : __Integers>(I index, T expected, T value)
+    void InterlockedCompareExchange<I : __Numbers>(I index, T expected, T value)
     {
         __atomic_compare_exchange(__data[__offset(__layout, index)], expected, value);
     }
@@ -118,15 +118,21 @@ struct AtomicAdd<T : __BuiltinFloatingPointType = float> : __IDerivativeStore
 {
     TensorView<T> diff;
 
-    T load_forward<U = T, I : __Integers>(I index) { return diff[index]; }
-    void store_forward<U = T, I : __Integers>(I index, T tangent) { diff[index] = tangent; }
-    void load_backward<U = T, I : __Integers>(I index, T adjoint) { diff.InterlockedAdd(index, adjoint); }
-    T store_backward<U = T, I : __Integers>(I index)
+    T __take<I : __Numbers>(I index)
     {
         T adjoint;
         diff.InterlockedExchange(index, T(0), adjoint);
         return adjoint;
     }
+
+    T load_forward<U = T>(uint index) { return diff[index]; }
+    T load_forward<U = T, let N : int>(vector<uint, N> index) { return diff[index]; }
+    void store_forward<U = T>(uint index, T tangent) { diff[index] = tangent; }
+    void store_forward<U = T, let N : int>(vector<uint, N> index, T tangent) { diff[index] = tangent; }
+    void load_backward<U = T>(uint index, T adjoint) { diff.InterlockedAdd(index, adjoint); }
+    void load_backward<U = T, let N : int>(vector<uint, N> index, T adjoint) { diff.InterlockedAdd(index, adjoint); }
+    T store_backward<U = T>(uint index) { return __take(index); }
+    T store_backward<U = T, let N : int>(vector<uint, N> index) { return __take(index); }
 }
 
 [__tensor] [__graded]
@@ -143,23 +149,23 @@ struct DiffTensorView<T : __BuiltinFloatingPointType = float, A : __IDerivativeS
     uint size(uint axis) { return primal.size(axis); }
     uint stride(uint axis) { return primal.stride(axis); }
 
-    [__tracks] T load<I : __Integers>(I index)
+    [__tracks] T load<I : __Numbers>(I index)
     {
         return __load_tracked(primal.__data, diff.diff.__data, __offset(primal.__layout, index));
     }
-    [__tracks] void store<I : __Integers>(I index, T value)
+    [__tracks] void store<I : __Numbers>(I index, T value)
     {
         __track(primal.__data, diff.diff.__data);
         __store(primal.__data, __offset(primal.__layout, index), value);
     }
-    [__tracks] T loadOnce<I : __Integers>(I index) { return load(index); }
-    [__tracks] void storeOnce<I : __Integers>(I index, T value)
+    [__tracks] T loadOnce<I : __Numbers>(I index) { return load(index); }
+    [__tracks] void storeOnce<I : __Numbers>(I index, T value)
     {
         __track(primal.__data, diff.diff.__data);
         __store_once(primal.__data, __offset(primal.__layout, index), value);
     }
 
-    __subscript<I : __Integers>(I index) -> T
+    __subscript<I : __Numbers>(I index) -> T
     {
         [__tracks] get { return load(index); }
         [__tracks] [nonmutating] set { store(index, newValue); }

@@ -47,8 +47,8 @@ struct Atomic<T>
     [__intrinsic("atomic_compare_exchange")] [mutating] T compareExchange(T expected, T operand);
     [__intrinsic("atomic_add")] [mutating] T add(T operand);
     [__intrinsic("atomic_sub")] [mutating] T sub(T operand);
-    [__intrinsic("atomic_add")] [mutating] T increment(T step = __first_scalar<T>(1));
-    [__intrinsic("atomic_sub")] [mutating] T decrement(T step = __first_scalar<T>(1));
+    [__intrinsic("atomic_add")] [mutating] T increment(T step = __cast<T>(1));
+    [__intrinsic("atomic_sub")] [mutating] T decrement(T step = __cast<T>(1));
     [__intrinsic("atomic_min")] [mutating] T min(T operand);
     [__intrinsic("atomic_max")] [mutating] T max(T operand);
     [__intrinsic("atomic_and")] [mutating] T and(T operand);

@@ -25,6 +25,7 @@ from slangdiff.runtime.values import (
     shape_text,
     split,
     title,
+    unflattened,
     unknown_name,
 )
 
@@ -51,7 +52,8 @@ class Binder:
         """`other_globals` may be passed though the function never reads them. A dispatch supplies system values."""
         _refuse_hidden_globals(export)
         self.name = export.name
-        taken = [p for p in export.parameters if p.direction != "out" and not (dispatched and p.semantic)]
+        self._dispatched = dispatched
+        taken = [p for p in export.parameters if p.direction != "out" and not (dispatched and p.semantics)]
         self.parameters = {parameter.name: parameter for parameter in taken}
         self.results = [p for p in (export.result, *export.parameters) if p.direction != "in" and p.type != VOID]
         self.inputs = [port for port in export.ports if port.is_input and port.parameter.name in self.parameters]
@@ -60,6 +62,7 @@ class Binder:
         self.tensors = [TensorBinder(export, tensor) for tensor in export.tensors]
         self.differentiable += [path for tensor in self.tensors for path in tensor.differentiable]
         self.globals = _plain_globals(export)
+        self._defaults = {x.path: _default_arrays(x) for x in self.globals if x.default}
         self.buffers = {x.path: x.type for x in self.globals if isinstance(x.type, BufferType)}
         self.uniforms = {part.path: part for x in export.globals for part in fields(x.type, x.path)}
         self.wholes = {part.path: part for tensor in self.tensors for part in tensor.parts}  # no axis is the batch's
@@ -106,13 +109,17 @@ class Binder:
         for name, parameter in self.parameters.items():
             if name not in values:
                 raise ArgumentError(f"`{self.name}` is missing its argument `{name}` ({parameter.type})")
-            for path, type, value in split(values[name], parameter.type, (name,)):
+            given = unflattened(values[name], parameter.type) if self._dispatched else values[name]
+            for path, type, value in split(given, parameter.type, (name,)):
                 bound.arrays["input", path] = self._array(value, type, path, "input")
         for variable in self.globals:
             given = look_up(values, variable.path)
             if given is not None and variable.path in self.buffers:
                 bound.buffers[variable.path] = given
-            for path, type, value in split(given, variable.type, variable.path, partial=True):
+            bound.arrays |= {("input", path): array for path, array in self._defaults.get(variable.path, ())}
+            for path, type, value in split(
+                unflattened(given, variable.type), variable.type, variable.path, partial=True
+            ):
                 bound.arrays["input", path] = self._array(value, type, path, "input")
         for tensor in self.tensors:
             given, derivatives = unpair(look_up(values, tensor.path))
@@ -146,6 +153,12 @@ class Binder:
 
     def add_cotangents(self, bound: Arguments, cotangent: Any) -> None:
         """One that belongs to a result with no derivative has no effect, and is ignored."""
+        written = [x for x in self.tensors if x.is_written and x.differentiable and not self.results]
+        if written and not any(tensor.diff_path in bound.buffers for tensor in written):
+            raise ArgumentError(
+                f"`{self.name}` only writes to {title(written[0].path)}, so it has no result to take a cotangent: "
+                "pass that tensor as a pair (values, cotangent)"
+            )
         several = len(self.results) != 1 and not (cotangent is None and not self.results)
         if several and not (isinstance(cotangent, tuple | list) and len(cotangent) == len(self.results)):
             got = f"{len(cotangent)}" if isinstance(cotangent, tuple | list) else describe(cotangent)
@@ -214,6 +227,14 @@ class Binder:
 def _plain_globals(export: Export) -> list[Global]:
     parts = [part for x in export.tensors for part in (x.values, x.diff, x.layout)]
     return [variable for variable in export.globals if not any(variable is part for part in parts)]
+
+
+def _default_arrays(uniform: Global) -> list[tuple[Path, Array]]:
+    def array(part: Field) -> Array:
+        by_leaf = np.array([uniform.default[k] for k in part.leaves], STORED[part.scalar])
+        return np.ascontiguousarray(by_leaf.T).reshape(part.shape)
+
+    return [(part.path, array(part)) for part in fields(uniform.type, uniform.path)]
 
 
 def _split_tensor(value: Any, tensor: TensorBinder, role: str) -> list[tuple[Path, DataType, Any]]:

@@ -30,6 +30,9 @@ class Device(ABC):
     name: str
     groups: int  # how many keep it busy
     stack_bytes: int | None = None  # for the private arrays of a whole group, where overrunning it would crash
+    most_threads: int | None = None  # in a group
+    most_shared_bytes: int | None = None  # of `groupshared` memory
+    register_lanes = 1  # floats in a vector register
     renders = False  # whether `launcher` can do with the text from `render` and no IR, which lets kernels be cached
     sums_in_copies = False  # its groups are so few that each can have a copy of a tensor's gradient
 

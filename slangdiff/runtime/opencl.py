@@ -90,7 +90,9 @@ class OpenCLDevice(Device):
         device = self._device = queue.device
         self.name = describe(device)
         self.groups = _GROUPS_PER_UNIT * device.max_compute_units
+        self.most_threads, self.most_shared_bytes = device.max_work_group_size, device.local_mem_size
         self.has_doubles = has_doubles(device)
+        self.register_lanes = max(int(device.native_vector_width_float), _LANE_WIDTHS[-1])
         self._is_cpu = self.sums_in_copies = kind(device) == "CPU"
         # Other CPU drivers may work on a copy of memory that is not aligned to their liking.
         self._writes_in_place = self._is_cpu and device.platform.name == "Portable Computing Language"
@@ -111,7 +113,7 @@ class OpenCLDevice(Device):
 
     def _lanes(self) -> int:
         """Two registers' worth: one alone leaves the processor waiting on each step of a chain."""
-        return max(2 * int(self._device.native_vector_width_float), _LANE_WIDTHS[-1])
+        return 2 * self.register_lanes
 
     def render(self, kernel: Kernel) -> str:
         from slangdiff.codegen.render import render_kernel

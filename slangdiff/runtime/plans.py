@@ -20,7 +20,7 @@ from slangdiff.runtime.values import STORED, title
 
 _MOST_ROUNDS = 256  # terms that a thread adds up in single precision
 _PARTIAL_BYTES = 16 << 20
-_BYTES_PER_ELEMENT = 8
+_BYTES_PER_ELEMENT = 4
 _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the last group runs past the end
 
 
@@ -100,19 +100,32 @@ def make_request(binder: Binder, task: Task, leads: Mapping[Key, Shape], count: 
 
 
 def fit_kernel(build: Callable[[Request], Kernel], request: Request, device: Device, layouts: list[Layout]) -> Kernel:
-    """The kernel for the first of `layouts` whose groups fit on the device's stack."""
+    """The kernel for the first of `layouts` whose groups fit on the device's stack and, roughly, in its registers."""
     needed = 0
     for schedule, size in layouts:
         if device.stack_bytes and needed * size > device.stack_bytes and size > 1:
             continue
         kernel = build(replace(request, schedule=schedule, group_size=size))
+        if kernel.block:
+            _check_group(kernel, device)
         needed = kernel.private_bytes
+        if kernel.is_crowded and schedule == "lanes" and size > device.register_lanes:
+            continue
         if device.stack_bytes is None or needed * kernel.group_size <= device.stack_bytes:
             return kernel
     raise DeviceError(
         f"`{kernel.name}` needs {needed:,} bytes of arrays for each thread, but {device.name} has room for "
         f"{device.stack_bytes:,}: make the arrays smaller, keep them in a buffer, or raise `ulimit -s`"
     )
+
+
+def _check_group(kernel: Kernel, device: Device) -> None:
+    for needed, most, what in (
+        (kernel.group_size, device.most_threads, "threads"),
+        (kernel.shared_bytes, device.most_shared_bytes, "bytes of `groupshared` memory"),
+    ):
+        if most is not None and needed > most:
+            raise DeviceError(f"`{kernel.name}` needs {needed:,} {what} in a group, but {device.name} has {most:,}")
 
 
 def make_plan(kernel: Kernel, device: Device, batch: Shape, shapes: Mapping[Key, Shape]) -> Plan:

@@ -136,6 +136,8 @@ class Staging:
             is_scratch = is_reverse and binder.is_written and bool(binder.diff_path)
             return self._packed("input", written) if not written or is_scratch else None
         if path == binder.diff_path and path in self.bound.buffers:
+            if self.task == "fwd" and any(("tangent", part.path) in self.bound.arrays for part in binder.parts):
+                raise ArgumentError(f"{title(binder.path)} has two tangents: one in its pair, and one in `tangents`")
             given = stage(self.bound.buffers[path], self.type, path, written and self.task != "hvp", self.memory)
             found = given.copy(self.memory) if self.task == "hvp" else given
         elif path == tangent_path(binder.path) or (path == binder.diff_path and self.task == "fwd" and self.is_graded):

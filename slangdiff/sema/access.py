@@ -92,7 +92,8 @@ def followed_by(steps: Steps, value: tree.Expr, later: Steps) -> tree.Expr:
 
 def upcast(scope: Scope, value: tree.Expr, wanted: Symbol | None) -> tree.Expr:
     """The part of `value` that it inherits from the struct `wanted`, or `value` itself if there is none."""
-    part = value
+    known = conformance.known_struct(scope, value.type)
+    part = tree.Assume(value.span, known, value) if known else value
     while isinstance(part.type, StructType) and part.type.decl is not wanted:
         base = conformance.base_of(scope, part.type)
         if base is None:

@@ -53,6 +53,22 @@ def facts(scope: Scope, subject: Type) -> list[Fact]:
     return stated + list(_promised(scope, subject))
 
 
+def known_struct(scope: Scope, type_: Type) -> StructType | None:
+    """The struct that a generic parameter is constrained to be."""
+    stated = facts(scope, type_) if isinstance(type_, TypeParameter) else []
+    return next((fact.bound for fact in stated if fact.is_equality and isinstance(fact.bound, StructType)), None)
+
+
+def ancestor(scope: Scope, type_: Type, wanted: Type) -> Type:
+    """The base of `type_` that has the same declaration as `wanted`, or `type_` itself if there is none."""
+    base = type_ if isinstance(type_, StructType) else known_struct(scope, type_)
+    while base and isinstance(wanted, StructType):
+        if base.decl is wanted.decl:
+            return base
+        base = base_of(scope, base)
+    return type_
+
+
 def _promised(scope: Scope, subject: Type) -> Iterator[Fact]:
     """What interfaces say of `T.A.B` where they declare `B` and `A`."""
     link = subject

@@ -135,7 +135,7 @@ def _is_fitting_literal(expr: tree.Expr, target: Type) -> bool:
 
 def _to_struct(scope: Scope, expr: tree.Expr, target: StructType) -> tuple[int, tree.Expr] | None:
     source = expr.type
-    if isinstance(source, StructType) and (upcast := access.upcast(scope, expr, target.decl)).type == target:
+    if (upcast := access.upcast(scope, expr, target.decl)).type == target:
         return numeric.TO_INTERFACE, upcast
     if is_named(target.decl, "Optional"):
         return _to_optional(scope, expr, target)

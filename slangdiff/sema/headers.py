@@ -153,6 +153,8 @@ def fact(scope: Scope, constraint: ast.Constraint) -> Fact | None:
 
 def _resolve_fact(scope: Scope, constraint: ast.Constraint) -> Fact:
     subject, bound = names.resolve_type(scope, constraint.subject), names.resolve_type(scope, constraint.bound)
+    if isinstance(bound, StructType) and bound.decl.is_prelude and bound.decl.has("__tensor"):
+        return Fact(subject, bound, True, constraint.is_optional)  # slangpy's interfaces are base structs here
     if not constraint.is_equality and not isinstance(bound, InterfaceType):
         raise Fault(
             f"`{bound}` is not an interface", constraint.span, fix=f"to require it, write `where {subject} == {bound}`"

@@ -63,7 +63,7 @@ class Solver:
         elif isinstance(pattern, StructType) and pattern.decl.name == "Optional" and not _same_head(pattern, actual):
             self.accept(as_type(pattern.arguments[0]), actual)
         else:
-            self.equate(pattern, actual)
+            self.equate(pattern, conformance.ancestor(self.scope, actual, pattern))
 
     def _accept_numeric(self, pattern: VectorType | MatrixType, actual: Type) -> None:
         if type(pattern) is type(actual):
@@ -112,6 +112,8 @@ class Solver:
 
     def _promoted(self, type_: Type, parameter: Parameter, facts: list[Fact]) -> Type:
         """`type_`, or if only that meets the constraints, its like in `int` or `float`: `sqrt(2)` is a float."""
+        for fact in (fact for fact in facts if fact.subject is parameter and fact.is_equality):
+            type_ = conformance.ancestor(self.scope, type_, fact.bound)
         scalar = numeric.element(type_)
         if not isinstance(scalar, ScalarType) or scalar.kind == "float":
             return type_

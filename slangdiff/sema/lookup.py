@@ -42,6 +42,7 @@ def in_namespace(scope: Scope, path: Path, name: str) -> list[Found]:
 def members(scope: Scope, type_: Type, name: str) -> list[Found]:
     """The members of `type_` with this name, by rank."""
     found: list[Found] = []
+    type_ = conformance.known_struct(scope, type_) or type_
     if isinstance(type_, StructType | EnumType):
         found += [Found(symbol, type_.bindings) for symbol in type_.decl.members.get(name, [])]
         if found and not found[0].can_overload:
