@@ -179,7 +179,8 @@ class FunctionEmitter(BodyEmitter):
             )
             return
         stored = self.operands([value], repeated=True)
-        for lane, indices in enumerate(self.indices_by_lane(node)):
+        lanes = list(enumerate(self.indices_by_lane(node)))
+        for lane, indices in lanes if node.checked or node.accumulates else reversed(lanes):  # see `Lanes.write`
             self.write(node, indices, self.in_lane([value], stored, lane)[0], lane)
 
     def write(self, node: Store, indices: Sequence[Expr], value: Expr, lane: int | None) -> None:
@@ -240,8 +241,10 @@ class FunctionEmitter(BodyEmitter):
 
     def intrinsic(self, node: Intrinsic) -> None:
         speller, slots = self.speller, [x for x in node.args if isinstance(x, Slot)]
-        if slots:
+        if node.name in ("read_rows", "write_rows"):
             self.rows(node, slots)
+        elif slots:
+            self.packed(node, slots)
         elif node.name == "sincos":
             angle, suffix = self.use(node.args[0]), speller.suffix(F32, node.args[0] in self.varying)
             (cosine,) = self.receivers(node.results[1:])
@@ -252,6 +255,15 @@ class FunctionEmitter(BodyEmitter):
             self.define(
                 result, speller.op(node.name, args, result.type, result.type, varies), can_wait=node.name != "sum"
             )
+
+    def packed(self, node: Intrinsic, slots: Sequence[Slot]) -> None:
+        storage, rank = self.storage_of(slots[0]), len(slots[0].shape)
+        indices, values = node.args[len(slots) :][:rank], node.args[len(slots) + rank :]
+        terms = [(self.use(x), stride, x in self.varying) for x, stride in zip(indices, storage.strides, strict=True)]
+        start = storage.element(self.name_of(storage.root), [Expr("0") if varies else x for x, _, varies in terms])
+        position = linear([(x, stride) for x, stride, varies in terms if varies])
+        args = [f"&{start}", position.text, *(self.use(x, True).text for x in values), *self.receivers(node.results)]
+        self.add(s.Evaluate(f"sd_{node.name}{len(slots)}_{self.speller.suffix(F32, True)}({', '.join(args)})"))
 
     def rows(self, node: Intrinsic, slots: Sequence[Slot]) -> None:
         storage = self.storage_of(slots[0])

@@ -7,10 +7,12 @@ while any lane is in it, with one counter for all lanes: a reverse loop counts d
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
+from slangdiff.codegen.abi import Placement
+from slangdiff.codegen.packing import pack_accesses
 from slangdiff.codegen.schedules import intrinsic
 from slangdiff.codegen.uniformity import controls, varying_values
 from slangdiff.ir import effects
@@ -28,6 +30,7 @@ from slangdiff.ir.nodes import (
     Load,
     Loop,
     Node,
+    Slot,
     Space,
     Store,
     Value,
@@ -47,14 +50,21 @@ _FUSSY = frozenset(["log", "log2", "pow", "sin", "cos", "tan"])
 _Key = tuple[Function, tuple[bool, ...], bool]
 
 
-def mask_control_flow(kernel: Function) -> Function:
-    return _Masker({}, kernel, ()).run(is_masked=False)
+def mask_control_flow(kernel: Function, placements: Mapping[Slot, Placement]) -> Function:
+    return _Masker({}, placements, kernel, ()).run(is_masked=False)
 
 
 class _Masker(Rewriter):
-    def __init__(self, cache: dict[_Key, Function], function: Function, pattern: tuple[bool, ...]) -> None:
+    def __init__(
+        self,
+        cache: dict[_Key, Function],
+        placements: Mapping[Slot, Placement],
+        function: Function,
+        pattern: tuple[bool, ...],
+    ) -> None:
         super().__init__(FoldingBuilder())
         self.cache = cache
+        self.placements = placements
         self.source = function
         self.varying = varying_values(
             function, [x for x, varies in zip(function.params, pattern, strict=False) if varies]
@@ -64,7 +74,7 @@ class _Masker(Rewriter):
         self.used.update(x for node in nodes for block in node.blocks for x in block.yields)
         waves = [{x.args[0] for x in nodes if isinstance(x, Apply) and x.op.name == name} for name in TWINS]
         self.angles = {x for x in waves[0] & waves[1] if x.type is F32}
-        self.sincos: dict[Value, Values] = {}
+        self.known: dict[object, Values] = {}  # the sine and cosine of each angle, and the length of each buffer
         self.mask: Value = TRUE
         self.masks: dict[Value, Value] = {}  # under which each slot was allocated
         self.sole_writes = set(_sole_writes(function.body))
@@ -74,15 +84,17 @@ class _Masker(Rewriter):
         self.mask = masks[0] if masks else TRUE
         body = self.block(self.source.body)
         body.params += masks
-        return remove_dead_code(replace(self.source, body=body))
+        function = remove_dead_code(replace(self.source, body=body))
+        varying = varying_values(function, [*(self[x] for x in self.source.params if x in self.varying), *masks])
+        return replace(function, body=pack_accesses(function.body, self.placements, varying))
 
     @contextmanager
     def scope(self, block: Block, mask: Value) -> Iterator[Block]:
-        before = self.mask, self.sincos
-        self.mask, self.sincos = mask, dict(self.sincos)
+        before = self.mask, self.known
+        self.mask, self.known = mask, dict(self.known)
         with self.b.inside(block):
             yield block
-        self.mask, self.sincos = before
+        self.mask, self.known = before
 
     def block(self, block: Block) -> Block:
         with self.scope(Block(self.renew(block.params)), self.mask) as new:
@@ -119,15 +131,22 @@ class _Masker(Rewriter):
         args = [self.masked(self[x], 1) if x in self.varying else self[x] for x in node.args]
         if node.op.name not in TWINS or node.args[0] not in self.angles:
             return (self.b.apply(node.op.name, *args),)
-        if args[0] not in self.sincos:
-            self.sincos[args[0]] = intrinsic(self.b, "sincos", args, [F32, F32])
-        return (self.sincos[args[0]][node.op.name == "cos"],)
+        if args[0] not in self.known:
+            self.known[args[0]] = intrinsic(self.b, "sincos", args, [F32, F32])
+        return (self.known[args[0]][node.op.name == "cos"],)
+
+    def length(self, slot: Slot) -> Value:
+        """One value for all the leaves of a buffer, so that they share their range check."""
+        argument = self.placements[slot].length
+        if argument not in self.known:
+            self.known[argument] = (self.b.length(slot),)
+        return self.known[argument][0]
 
     def redirected(self, node: Access, valid: Value) -> tuple[Value, list[Value]]:
         """Which of the `valid` lanes are in range, and indices that send the others to the first element."""
         b, slot, indices = self.b, self.slot(node.slot), self.values(node.indices)
         for index, length in zip(indices, slot.shape, strict=True) if node.checked else ():
-            limit = b.length(slot) if length < 0 else const(I32, length)
+            limit = self.length(slot) if length < 0 else const(I32, length)
             valid = b.apply("and", valid, b.apply("and", b.apply("ge", index, 0), b.apply("lt", index, limit)))
         return valid, [b.apply("select", valid, index, 0) for index in indices]
 
@@ -175,7 +194,7 @@ class _Masker(Rewriter):
         is_masked &= any(pattern) or any(x.space is not Space.LOCAL for x in effects.of(node).writes)
         key = (node.callee, pattern, is_masked)
         if key not in self.cache:
-            self.cache[key] = _Masker(self.cache, node.callee, pattern).run(is_masked)
+            self.cache[key] = _Masker(self.cache, self.placements, node.callee, pattern).run(is_masked)
         return self.b.call(self.cache[key], (*self.values(node.args), *[self.mask] * is_masked))
 
     def branch(self, node: If) -> Values:

@@ -1,0 +1,69 @@
+"""The lanes schedule computes what one thread at a time would, whatever its lanes do and wherever they reach."""
+
+import numpy as np
+import pytest
+from pytest import approx
+
+COUNT = 37  # two full vectors of lanes and a part of one
+
+
+@pytest.fixture
+def in_lanes(on_opencl):
+    return lambda source: on_opencl(source, schedule="lanes")
+
+
+def test_arrays_and_matrices_of_each_element_are_transposed_in_and_out(in_lanes):
+    f = in_lanes("""
+        [Differentiable]
+        float3 f(float2 a[5], float3x3 m, float long[70], int k) { return mul(m, float3(a[k], long[7 * k])) * a[4].x; }
+    """).f
+    rng = np.random.default_rng(0)
+    a, m, long = (rng.normal(size=(COUNT, *shape)) for shape in [(5, 2), (3, 3), (70,)])
+    k, weights, each = rng.integers(0, 4, COUNT), rng.normal(size=(COUNT, 3)), np.arange(COUNT)
+
+    gradients = f.vjp((a, m, long, k), weights)
+
+    v = np.c_[a[each, k], long[each, 7 * k]]
+    d_v = np.einsum("ni,nij->nj", weights, m) * a[:, 4, :1]
+    d_a, d_long = np.zeros_like(a), np.zeros_like(long)
+    d_a[each, k], d_long[each, 7 * k] = d_v[:, :2], d_v[:, 2]
+    d_a[:, 4, 0] = np.einsum("ni,nij,nj->n", weights, m, v)
+    assert gradients["a"] == approx(d_a, abs=1e-5)
+    assert gradients["long"] == approx(d_long, abs=1e-5)
+    assert gradients["m"] == approx(np.einsum("ni,nj,n->nij", weights, v, a[:, 4, 0]), abs=1e-5)
+
+
+@pytest.mark.parametrize("width", [2, 3, 4])
+def test_lanes_that_meet_in_a_large_shared_array_all_add_to_its_gradient(in_lanes, width):
+    f = in_lanes(f"""
+        [Differentiable]
+        float{width} f(float{width} table[60][50], int i, int j) {{ return table[i][j] * table[i][j + 1]; }}
+    """).f
+    rng = np.random.default_rng(1)
+    table, weights = rng.normal(size=(60, 50, width)), rng.normal(size=(COUNT, width))
+    i, j = rng.choice([-1, 0, 59, 60], COUNT), rng.choice([0, 1, 48, 49], COUNT)
+
+    padded = np.pad(table, [(0, 1), (0, 1), (0, 0)])  # what is out of range reads as zero
+    want = np.zeros_like(padded)
+    np.add.at(want, (i, j), weights * padded[i, j + 1])
+    np.add.at(want, (i, j + 1), weights * padded[i, j])
+    assert f.vjp((table, i, j), weights)["table"] == approx(want[:60, :50], abs=1e-5)
+
+
+def test_a_lane_that_is_switched_off_cannot_keep_a_loop_running(in_lanes):
+    f = in_lanes("""
+        [Differentiable]
+        float f(float x) {
+            if (x > 0.0)
+                while (x < 10.0) x *= 2.0;
+            return x;
+        }
+    """).f
+    assert f.vjp(([-1.0, 0.0, 1.0, 3.0, 20.0],), 1.0)["x"].tolist() == [1, 1, 16, 4, 1]
+
+
+def test_a_shared_gradient_is_accurate_and_repeats_over_ten_million_elements(in_lanes):
+    f = in_lanes("[Differentiable] float f(float k, float x) { return k * x; }").f
+    x = np.random.default_rng(2).random(10**7, np.float32)
+    first, second = (f.vjp((2.0, x), 1.0, wrt="k")["k"] for _ in range(2))
+    assert first == second == approx(x.sum(dtype=np.float64), rel=1e-6)
