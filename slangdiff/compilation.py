@@ -100,6 +100,20 @@ class Compilation:
             refs = [FunctionRef(function) for function in self.program.functions if not function.generics]
             return [ref for ref in refs if self.program.level(ref)]
 
+    def nothing_differentiable(self) -> Error:
+        """Why `differentiable` is empty."""
+        from slangdiff.sema.symbols import FunctionRef
+
+        program, file = self.program, self.program.sources[0].name
+        with self.working():
+            generic = [each for each in program.functions if program.level(FunctionRef(each, each.generics))]
+        if not generic:
+            return Error(f"{file} has no differentiable function: mark one [Differentiable], or name one")
+        return Error(
+            f"every differentiable function in {file} is generic: "
+            f"name one with its arguments, such as `{FunctionRef(generic[0], generic[0].generics)}`"
+        )
+
     def export(self, ref: FunctionRef) -> Export:
         with self.working():
             if ref not in self._exports:

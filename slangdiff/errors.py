@@ -24,6 +24,10 @@ class CompileError(Error):
         return "\n\n".join(map(str, self.diagnostics))
 
 
+class UnsupportedError(CompileError):
+    """The source is valid, but what was asked for reaches a feature that we lack."""
+
+
 class ArgumentError(Error, TypeError, ValueError):
     """An argument has the wrong name, shape, type or value."""
 

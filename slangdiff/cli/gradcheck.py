@@ -20,6 +20,7 @@ def main(options: Namespace) -> int:
         export = compilation.export((refs or compilation.differentiable())[0])
         positional, named = read_values(options.values)
         args = named if functions[1:] else Binder(export, compilation.global_names).by_name(positional, named)
-    report = check_functions(functions, args, options.wrt, dict(options.ranges), options.samples, options.seed)
+    ranges = dict(options.ranges)
+    report = check_functions(functions, args, options.wrt, ranges, options.samples, options.seed, skips=not refs)
     print(json.dumps(report.as_dict(), indent=2) if options.json else report)
     return 0 if report else 1

@@ -6,8 +6,9 @@ import json
 import os
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import TypeVar, get_args
 
 from slangdiff.cli.files import read_shader, write_all
 from slangdiff.cli.options import MODES, STAGES
@@ -15,10 +16,12 @@ from slangdiff.codegen.standalone import Translation, Unit, translate
 from slangdiff.codegen.targets import OPENCL, Target
 from slangdiff.compilation import Compilation
 from slangdiff.diagnostics import near_miss
-from slangdiff.errors import CompileError, Error
+from slangdiff.errors import CompileError, Error, UnsupportedError
 from slangdiff.ir.nodes import Mode
 from slangdiff.ir.signature import Export, Level
 from slangdiff.sema.symbols import FunctionRef
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -53,8 +56,9 @@ def _wishes(compilation: Compilation, options: Namespace) -> list[_Wish]:
         refs = compilation.differentiable()
         entries = [FunctionRef(entry.function) for entry in compilation.program.entry_points]
         entries = [] if refs or options.functions_only else entries
+        refs, entries = (list(_supported(each, compilation.export)) for each in (refs, entries))
     if not refs and not entries:
-        raise Error(f"{options.file} has no differentiable function: mark one [Differentiable], or name one with -f")
+        raise compilation.nothing_differentiable()
     for entry in entries:
         if compilation.export(entry).group_size is None:
             raise Error(f"`{entry}` is not a compute entry point: name it with -f, or mark it [numthreads(x, y, z)]")
@@ -66,6 +70,27 @@ def _wishes(compilation: Compilation, options: Namespace) -> list[_Wish]:
     if refs and not wishes:
         raise Error(f"no function in {options.file} has the mode {' or '.join(options.mode)}")
     return wishes + [_Wish(entry, ()) for entry in entries]
+
+
+def _supported(refs: list[FunctionRef], attempt: Callable[[FunctionRef], T]) -> dict[FunctionRef, T]:
+    """Of functions that nobody named, those that reach a feature we lack are left out, unless all do."""
+    made: dict[FunctionRef, T] = {}
+    lacks: dict[FunctionRef, UnsupportedError] = {}
+    for ref in refs:
+        try:
+            made[ref] = attempt(ref)
+        except UnsupportedError as lack:
+            lacks[ref] = lack
+    for ref, refusal in lacks.items():
+        if not made:
+            raise refusal
+        _warn_left_out(f"`{ref}`", refusal)
+    return made
+
+
+def _warn_left_out(what: str, refusal: CompileError) -> None:
+    first = refusal.diagnostics[0]
+    print(replace(first, severity="warning", message=f"{what} is left out: {first.message}"), file=sys.stderr)
 
 
 def _modes(export: Export, options: Namespace) -> tuple[str, ...]:
@@ -127,24 +152,29 @@ def _translate_possible(
     try:
         return _translate(compilation, wishes, options)
     except CompileError:
-        if options.mode:
+        if options.mode and (options.function or options.entry):
             raise
-    return _translate(compilation, [_possible(compilation, wish, options) for wish in wishes], options)
+    if options.function or options.entry:
+        return _translate(compilation, [_possible(compilation, wish, options) for wish in wishes], options)
+    by_ref = {wish.ref: wish for wish in wishes}
+    possible = _supported(list(by_ref), lambda ref: _possible(compilation, by_ref[ref], options))
+    return _translate(compilation, list(possible.values()), options)
 
 
 def _possible(compilation: Compilation, wish: _Wish, options: Namespace) -> _Wish:
+    if options.mode or not wish.modes:
+        _translate(compilation, [wish], options)
+        return wish
     refusals: dict[str, CompileError] = {}
     for mode in wish.modes[1:]:
         try:
             _translate(compilation, [replace(wish, modes=(mode,))], options)
         except CompileError as error:
             refusals[mode] = error
+    if refusals and len(refusals) == len(wish.modes[1:]):
+        raise max(refusals.values(), key=lambda refusal: isinstance(refusal, UnsupportedError))
     for mode, refusal in refusals.items():
-        if len(refusals) == len(wish.modes[1:]):
-            raise refusal
-        first = refusal.diagnostics[0]
-        message = f"the mode `{mode}` of `{wish.ref}` is left out: {first.message}"
-        print(replace(first, severity="warning", message=message), file=sys.stderr)
+        _warn_left_out(f"the mode `{mode}` of `{wish.ref}`", refusal)
     return replace(wish, modes=tuple(mode for mode in wish.modes if mode not in refusals))
 
 

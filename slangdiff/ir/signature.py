@@ -173,7 +173,7 @@ class Parameter:
     type: DataType
     direction: Literal["in", "out", "inout"] = "in"
     differentiable: frozenset[int] = frozenset()  # the leaves that carry a derivative
-    semantic: str = ""  # a system value, in lower case: "sv_dispatchthreadid"
+    semantics: tuple[str, ...] = ()  # if a dispatch supplies it, the system value of each field: "sv_groupid"
 
 
 @dataclass(frozen=True)
@@ -183,6 +183,7 @@ class Global:
     path: Path
     type: DataType
     slots: tuple[Slot, ...]
+    default: tuple[tuple[float, ...], ...] = ()  # of a uniform that has one: the numbers in each slot
 
 
 @dataclass(frozen=True)
@@ -230,6 +231,11 @@ class Port:
     @property
     def is_output(self) -> bool:
         return self.parameter.direction != "in"
+
+    @property
+    def semantic(self) -> str:
+        paths = [field.path for field in fields(self.parameter.type, (self.parameter.name,))]
+        return self.parameter.semantics[paths.index(self.field.path)]
 
     @property
     def differentiable(self) -> bool:

@@ -10,7 +10,7 @@ from slangdiff.ir import nodes as ir
 from slangdiff.ir.interpreter import Interpreter, Memory
 from slangdiff.lower.aggregates import LONGEST_TABLE
 from slangdiff.lower.context import Uses
-from slangdiff.lower.leaves import Leaves, View, facts, name_at
+from slangdiff.lower.leaves import Data, Leaves, View, facts, name_at
 from slangdiff.lower.ports import Routine
 
 _MOST_STEPS = 500_000
@@ -62,3 +62,11 @@ def computed(initializer: Routine, name: str) -> Leaves | None:
         else:
             value[path] = ir.const(kind.type, next(numbers))
     return value
+
+
+def numbers(leaf: Data) -> tuple[float, ...]:
+    """What a leaf that `computed` gave holds."""
+    if isinstance(leaf, View):
+        return leaf.slot.data
+    assert isinstance(leaf, ir.Const)
+    return (leaf.value,)

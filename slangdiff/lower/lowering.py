@@ -145,4 +145,4 @@ class Lowering:
 
 def _outside_prelude(failure: CompileError, span: Span) -> CompileError:
     """A fault inside the prelude is reported at the call."""
-    return CompileError(replace(x, span=span) if x.span.source.is_prelude else x for x in failure.diagnostics)
+    return type(failure)(replace(x, span=span) if x.span.source.is_prelude else x for x in failure.diagnostics)

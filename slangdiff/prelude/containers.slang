@@ -40,6 +40,11 @@ struct Conditional<T, let hasValue : bool>
     }
 }
 
+extension<T : IDifferentiable, let hasValue : bool> Conditional<T, hasValue> : IDifferentiable
+{
+    typealias Differential = Conditional<T.Differential, hasValue>;
+}
+
 [__intrinsic("buffer_length")] uint __length<B>(B buffer);
 
 extension<T> StructuredBuffer<T> : IArray<T>
@@ -66,6 +71,7 @@ T createDynamicObject<T>(uint id) { return createDynamicObject<T>(id, 0u); }
 [__intrinsic("assume")] T __slang_noop_cast<T, U>(U value);
 [__op("cast")] T __realCast<T : __BuiltinRealType, U : __BuiltinArithmeticType>(U value);
 [__op("cast")] T __floatCast<T : __BuiltinFloatingPointType, U : __BuiltinArithmeticType>(U value);
+[__op("cast")] T floatCast<T : __BuiltinFloatingPointType, U : __BuiltinFloatingPointType>(U value);
 [__op("cast")] T __intCast<T : __BuiltinIntegerType, U : __BuiltinType>(U value);
 [__op("cast")] T __int_cast<T : __BuiltinArithmeticType, U : __BuiltinIntegerType>(U value);
 [__op("cast")] T __arithmetic_cast<T : __BuiltinArithmeticType, U : __BuiltinArithmeticType>(U value);
@@ -78,6 +84,7 @@ T[N] makeArrayFromElement<T, let N : int>(T element)
     return result;
 }
 
+T asDynamicUniform<T>(T value) { return value; }
 void debugBreak() {}
 void unmodified<T>(inout T value) {}
 void unused<T>(T value) {}

@@ -55,6 +55,10 @@ matrix<T, R, C> select<T : __BuiltinType, let R : int, let C : int>(
 T min3<T : __Numbers>(T x, T y, T z) { return min(x, min(y, z)); }
 T max3<T : __Numbers>(T x, T y, T z) { return max(x, max(y, z)); }
 T median3<T : __Numbers>(T x, T y, T z) { return max(min(x, y), min(max(x, y), z)); }
+T fmin3<T : __Floats>(T x, T y, T z) { return min3(x, y, z); }
+T fmax3<T : __Floats>(T x, T y, T z) { return max3(x, y, z); }
+T fmedian3<T : __Floats>(T x, T y, T z) { return median3(x, y, z); }
+T divide<T : __Floats>(T x, T y) { return x / y; }
 T mad<T : __Numbers>(T x, T y, T z) { return x * y + z; }
 T rcp<T : __Floats>(T x) { return T(1) / x; }
 T saturate<T : __Floats>(T x) { return clamp(x, T(0), T(1)); }

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from slangdiff.compilation import Compilation, require_target
 from slangdiff.diagnostics import Diagnostic, near_miss
-from slangdiff.errors import ArgumentError, Error
+from slangdiff.errors import ArgumentError
 from slangdiff.runtime.device import Preference
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.runner import Settings
@@ -52,7 +52,7 @@ class Library:
     def differentiable(self) -> list[Function]:
         refs = self.compilation.differentiable()
         if not refs:
-            raise Error(f"{self.file} has no differentiable function: mark one [Differentiable]")
+            raise self.compilation.nothing_differentiable()
         return list(map(self.function, refs))
 
     def find(self, name: str) -> Function:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError
-from slangdiff.ir.signature import RESULT, ArrayType, BufferType, DataType, Path, StructType, fields
+from slangdiff.ir.signature import RESULT, ArrayType, BufferType, DataType, Field, Path, StructType, fields
 from slangdiff.ir.types import BOOL, I32, Scalar
 from slangdiff.runtime.memory import Array, DType, Shape, is_resident
 
@@ -103,6 +104,33 @@ def split(
         elif not partial and fields(member):
             raise ArgumentError(f"{title(path, role)} has type {type}, but its member `{name}` ({member}) is missing")
     return parts
+
+
+def unflattened(value: Any, type: DataType) -> Any:
+    """A uniform struct that is given as a flat run of all its scalars, by member. Any other value is left as it is."""
+    if not isinstance(innermost(type), StructType) or value is None or members(value) is not None or is_resident(value):
+        return value
+    run = np.array(value, object)
+    offsets = {part: _offsets(part) for part in fields(type)}
+    is_flat = run.ndim <= 1 and all(isinstance(number, Real) for number in run.flat)
+    if not is_flat or not run.size or run.size != sum(each.size for each in offsets.values()):
+        return value
+    order = np.sort(np.concatenate([each.ravel() for each in offsets.values()]))
+
+    def member(part: Field) -> Array:
+        numbers = np.array(run.ravel()[np.searchsorted(order, offsets[part].ravel())].tolist()).reshape(part.shape)
+        is_whole = not part.scalar.is_float and np.isfinite(numbers).all() and (numbers == np.trunc(numbers)).all()
+        return numbers.astype(np.int64) if is_whole and numbers.dtype.kind == "f" else numbers
+
+    return nest((part.path, member(part)) for part in offsets)
+
+
+def _offsets(part: Field) -> Array:
+    """Where each scalar of a field lies in the whole value."""
+    rows = (np.arange(size) * stride for size, stride in zip(part.axes, part.strides, strict=True))
+    within = np.arange(len(part.leaves)) * part.scalar.size
+    offsets: Array = part.offset + sum(np.ix_(*rows, within), np.zeros((), int))
+    return offsets
 
 
 def _array_axes(type: DataType) -> Shape:

@@ -138,6 +138,13 @@ def _static_assert(scope: Scope, name: str, arguments: list[ast.Expr], span: Spa
     return tree.Zero(span, VOID)
 
 
+def _print(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    """Shaders are left with their debugging output in, and no result depends on it."""
+    scope.world.warn(f"`{name}` is not supported, so this prints nothing", span, "its arguments are still evaluated")
+    values = [expressions.check(scope, each) for each in arguments if not isinstance(each, ast.String)]
+    return access.after([tree.Evaluate(span, conversions.settled(each)) for each in values], tree.Zero(span, VOID))
+
+
 # Each with the numbers of arguments that it takes, if there is a rule.
 _FUNCTIONS: dict[str, tuple[Callable[[Scope, str, list[ast.Expr], Span], Meaning], tuple[int, ...]]] = {
     **dict.fromkeys(MODES, (_derivative, (1,))),
@@ -148,5 +155,6 @@ _FUNCTIONS: dict[str, tuple[Callable[[Scope, str, list[ast.Expr], Span], Meaning
     "makeArray": (_make_array, ()),
     "concat": (_concat, (2,)),
     "static_assert": (_static_assert, (2, 1)),
+    "printf": (_print, ()),
 }
 NAMES = tuple(_FUNCTIONS)

@@ -9,8 +9,8 @@ from slangdiff.sema import calls, differentials, generics, headers, inference, l
 from slangdiff.sema.meanings import Found, Overloads
 from slangdiff.sema.scopes import Frame, Scope
 from slangdiff.sema.symbols import Function, FunctionRef, Level, Mode, Signature, Slot, Variable
-from slangdiff.sema.types import ERROR, VOID, Argument, Bindings, UnsupportedType
-from slangdiff.sema.world import Fault
+from slangdiff.sema.types import ERROR, VOID, Argument, Bindings, UnsupportedType, unsupported_in
+from slangdiff.sema.world import Fault, Lacking
 from slangdiff.syntax import ast
 
 OPERATORS: dict[Mode, str] = {"forward": "fwd_diff", "backward": "bwd_diff"}
@@ -131,6 +131,10 @@ def _link(function: Function, attribute: ast.Attribute) -> None:
     is_primal, span = not attribute.name.endswith("Of"), attribute.span
     if len(attribute.arguments) != 1:
         raise Fault(f"[{attribute.name}] takes one function", span)
+    own = headers.signature(function)
+    for slot in (*own.parameters, own.result):
+        if lack := unsupported_in(slot.type):  # no call gets to the function, and such types cannot be told apart
+            raise Lacking(lack.name, span)
     named = _named_functions(function, attribute.arguments[0])
     if function.is_requirement or any(each.function.is_requirement for each in named.candidates[:1]):
         cause = "each type that conforms has its own"

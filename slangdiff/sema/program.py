@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from slangdiff.diagnostics import Diagnostic, Source, Span, error
-from slangdiff.errors import ArgumentError, CompileError
+from slangdiff.errors import ArgumentError, CompileError, UnsupportedError
 from slangdiff.sema import (
     conformance,
     construction,
@@ -311,7 +311,7 @@ class Program:
 
     def unsupported(self, feature: str, span: Span) -> CompileError:
         cause = "it is valid Slang that slangdiff does not implement"
-        return CompileError(
+        return UnsupportedError(
             [error(f"{feature} is not supported", span, cause, "keep it out of the functions that you use")]
         )
 

@@ -122,12 +122,7 @@ class ArrayType(Type):
         return self.element, self.count
 
     def __str__(self) -> str:
-        element: Type = self
-        sizes = ""
-        while isinstance(element, ArrayType):
-            sizes += f"[{element.count}]"
-            element = element.element
-        return f"{element}{sizes}"
+        return f"{self.element}[{self.count}]"
 
 
 @dataclass(frozen=True, repr=False)
@@ -370,3 +365,7 @@ def substitute(argument: Argument, bindings: Bindings, reduce: Callable[[Term], 
     if all(new is old for new, old in zip(changed, parts, strict=True)):
         return argument
     return reduce(argument.with_parts(changed))
+
+
+def unsupported_in(type_: Type) -> UnsupportedType | None:
+    return next((term for term in subterms(type_) if isinstance(term, UnsupportedType)), None)

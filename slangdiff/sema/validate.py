@@ -40,7 +40,7 @@ from slangdiff.sema.symbols import (
     Struct,
     Symbol,
 )
-from slangdiff.sema.types import ERROR, VOID, ValueParameter
+from slangdiff.sema.types import ERROR, VOID, ValueParameter, unsupported_in
 from slangdiff.sema.world import Fault, World
 from slangdiff.syntax import ast
 
@@ -133,7 +133,7 @@ def _overload_key(function: Function, group: list[Symbol]) -> object:
     scope, parameters = function.scope, headers.signature(function).parameters
     if (
         calls.is_variadic(function)
-        or any(slot.type is ERROR for slot in parameters)
+        or any(slot.type is ERROR or unsupported_in(slot.type) for slot in parameters)
         or function.has("__target_intrinsic", "__prefix", "__postfix", "require")
     ):
         return function
@@ -296,6 +296,11 @@ def _check_derivatives(function: Function, summaries: dict[Function, flow.Summar
     else:
         for diagnostic in summary.errors:
             world.report(diagnostic)
+    if function in world.differentiable_witnesses:
+        # A call through the interface cannot know of these, so nothing would check whether they matter.
+        for loss in {loss for marks in summary.leaks.values() for _, loss in marks if loss}:
+            cause = f"`{function.name}` meets a requirement, so callers may use the value without its derivative"
+            world.warn(loss.message, loss.span, cause, loss.fix)
 
 
 def _level_of_body(function: Function) -> Level:

@@ -13,9 +13,7 @@ from slangdiff.syntax.lexer import Token
 
 T = TypeVar("T")
 
-KEYWORDS = frozenset(
-    ("break", "case", "continue", "default", "do", "else", "for", "if", "return", "struct", "switch", "while")
-)
+KEYWORDS = frozenset(("break", "case", "continue", "do", "else", "for", "if", "return", "struct", "switch", "while"))
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _LOOKAHEAD = 4
 

@@ -230,8 +230,7 @@ class ExpressionParser(Cursor):
         if self.peek().text != "(" and starts_parameters and self.attempt(self._lambda):
             return ast.Unsupported(self.since(start), "a lambda")
         opener = self.advance()
-        is_pointer = self.at_name() and self.peek().text == "*" and self.peek(2).text in (")", "*")
-        inner = self.type() if is_pointer or self.at("const", "unsigned") else self.expression()
+        inner = self.type() if self._ends_with_star() or self.at("const", "unsigned") else self.expression()
         self.close(opener)
         if self._is_cast(inner):
             value = self._nested_unary()
@@ -239,6 +238,13 @@ class ExpressionParser(Cursor):
         if isinstance(inner, ast.List) and not inner.brackets:
             inner.brackets = "()"
         return inner
+
+    def _ends_with_star(self) -> bool:
+        """Whether the brackets that were just opened hold a pointer type, as in `(vector<float, 3>*)`."""
+        distance = 0
+        while self.peek(distance).text not in ("(", ")", ""):
+            distance += 1
+        return self.peek(distance).text == ")" and self.peek(distance - 1).text == "*" and self.at_name()
 
     def _lambda(self) -> bool:
         self.skip()
@@ -275,8 +281,9 @@ class ExpressionParser(Cursor):
                 result = ast.Generic(self.since(result.span), result, arguments)
             elif self.accept(".", "::"):
                 result = self._member(result)
-            elif self.at("["):
-                result = self.array_suffixes(result)
+            elif self.at("["):  # unlike after a name, the last size is the outermost
+                size = self.bracketed("[", self.assignment)
+                result = ast.Index(self.since(result.span), result, size)
             elif self.accept("*"):
                 result = ast.Unsupported(self.since(result.span), "a pointer")
             else:

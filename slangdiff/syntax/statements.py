@@ -127,7 +127,7 @@ class StatementParser(ExpressionParser, ABC):
                 return self._exit()
             case "defer" if "defer" not in self.variable_names:
                 return ast.Defer(self.advance().span, self._body())
-            case _ if self.at_name() and self.peek().text == ":":
+            case _ if self.at_name() and self.peek().text == ":" and token.text != "default":
                 self.position += 2
                 return ast.Labelled(token.span, token.text, self._body())
         return None
