@@ -134,7 +134,6 @@ def _is_fitting_literal(expr: tree.Expr, target: Type) -> bool:
 
 
 def _to_struct(scope: Scope, expr: tree.Expr, target: StructType) -> tuple[int, tree.Expr] | None:
-    source = expr.type
     if (upcast := access.upcast(scope, expr, target.decl)).type == target:
         return numeric.TO_INTERFACE, upcast
     if is_named(target.decl, "Optional"):

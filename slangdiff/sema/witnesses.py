@@ -297,6 +297,8 @@ class _Search:
 
     def _check_level(self, method: FunctionRef) -> None:
         wanted, have = derivatives.marked_level(self.requirement), derivatives.level(self.scope, method)
+        if wanted:
+            self.scope.world.differentiable_witnesses.add(method.function)
         if have >= wanted:
             return
         mark, holder = _MARKS[wanted][0], self.requirement.holder

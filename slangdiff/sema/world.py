@@ -66,6 +66,7 @@ class World:
         self.stands_for: dict[TypeParameter, Type] = {}  # `This` and opened types, with the dynamic type of each
         self.operators: set[str] = set()  # those that the user overloads
         self.written: dict[Parameter, tuple[ast.GenericParameter, Scope]] = {}
+        self.differentiable_witnesses: set[Function] = set()
         self.constants: dict[Variable, Expr] = {}  # the values of immutable locals
         self.customs: defaultdict[tuple[Function, str], list[Custom]] = defaultdict(list)
         self.assertions: defaultdict[Function, list[tuple[Value, str, Span]]] = defaultdict(list)  # on generic values

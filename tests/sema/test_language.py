@@ -208,6 +208,7 @@ DERIVATIVES = {
         "if (let t = g(x)) return t._0 * t._1; return 0;",
         12,
     ),
+    "through a conditional": ("", "Conditional<float, true> c = x * x; return c.get().value;", 4),
     "by a custom derivative of an intrinsic": (
         "[BackwardDerivativeOf(floor)] void same(inout DifferentialPair<float> x, float d) { x = diffPair(x.p, d); }",
         "return 5 * floor(x);",

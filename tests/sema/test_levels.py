@@ -202,3 +202,13 @@ def test_a_body_beside_a_custom_derivative_for_one_mode_gets_a_warning():
     """)
 
     assert [each.message for each in program.warnings] == ["the forward derivative of `f` comes from its body"]
+
+
+def test_a_loss_that_would_hide_behind_an_interface_gets_a_warning():
+    program = check_text("""
+        struct Flat { float v; }
+        interface I { [Differentiable] Flat wrap(float x); }
+        struct S : I { [Differentiable] Flat wrap(float x) { Flat flat; flat.v = x; return flat; } }
+    """)
+
+    assert [each.message for each in program.warnings] == ["a derivative is lost in storing to `flat.v`"]
