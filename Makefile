@@ -9,6 +9,8 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/fit_material.py
+	@printf '\n4. Recover a textured material\n'
+	$(BIN)/python examples/fit_texture.py
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
@@ -22,8 +24,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 
 bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks.run
-	$(BIN)/python -m benchmarks.glsl
+	$(BIN)/python -m benchmarks.run $(OPTIONS)
 
 clean:
 	rm -rf $(VENV) build dist .mypy_cache .pytest_cache .ruff_cache
