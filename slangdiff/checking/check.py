@@ -15,11 +15,11 @@ from slangdiff.checking.blame import blame
 from slangdiff.checking.inputs import Inputs, Layout, Ranges, check_ranges, gather, range_names
 from slangdiff.checking.report import Finding, FunctionReport, Report
 from slangdiff.checking.subject import Subject
-from slangdiff.checking.tracing import TooLong
 from slangdiff.checking.trial import Probe, Trial
 from slangdiff.errors import ArgumentError, UnsupportedError
 from slangdiff.ir.nodes import Mode
 from slangdiff.ir.signature import RESULT, Level, Path
+from slangdiff.ir.transpiler import TooLong
 from slangdiff.pipeline import Pipeline
 from slangdiff.runtime.function import Function, Names
 from slangdiff.runtime.module import Module

@@ -15,6 +15,7 @@ from slangdiff.errors import CompileError, UnsupportedError
 from slangdiff.ir import effects
 from slangdiff.ir.interpreter import Interpreter, Memory
 from slangdiff.ir.nodes import Block, Call, Derivative, Function, Mode, Slot, Value, Var, declare, fresh
+from slangdiff.ir.types import F64, Scalar
 from slangdiff.pipeline import Pipeline
 
 Vector: TypeAlias = NDArray[np.float64]
@@ -123,15 +124,20 @@ class Subject:
         values = {}
         for k in positions:
             param = self.function.params[k]
-            cells = list(map(interpreter.widened(param.type).convert, itertools.islice(numbers, size(param))))
+            cells = _take(numbers, size(param), interpreter.widened(param.type))
             values[k] = Memory.dense(cells, param.shape) if isinstance(param, Slot) else cells[0]
         return values
+
+
+def _take(numbers: Iterator[float], count: int, type: Scalar) -> list[Any]:
+    taken = itertools.islice(numbers, count)
+    return list(taken if type is F64 else map(type.convert, taken))
 
 
 def _fill(interpreter: Interpreter, buffers: Iterable[Slot], numbers: Iterator[float]) -> None:
     for slot in buffers:
         old = interpreter.memory[slot]
-        cells = list(map(interpreter.widened(slot.type).convert, itertools.islice(numbers, len(old.cells))))
+        cells = _take(numbers, len(old.cells), interpreter.widened(slot.type))
         interpreter.memory[slot] = Memory.dense(cells, old.shape)
 
 

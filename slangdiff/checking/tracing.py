@@ -17,15 +17,12 @@ from slangdiff.diagnostics import Span
 from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir.interpreter import Interpreter, Memory
-from slangdiff.ir.nodes import Access, Apply, Block, Call, Function, Load, Node, Slot, Space, Store
+from slangdiff.ir.nodes import Access, Apply, Call, Function, Load, Node, Slot, Space, Store
+from slangdiff.ir.transpiler import Transpiler
 from slangdiff.ir.types import Number
 
 Globals = Mapping[Slot, Memory]
 Tape = dict[Node, list[Any]]
-
-
-class TooLong(Exception):
-    """The function ran for more steps than it was allowed."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ def _serves(rule: Callable[[], Function] | None) -> bool:
         return False
 
 
-class _Stopper(Interpreter):
+class _Stopper(Transpiler):
     """Passes each value that loses its derivative through `stop`."""
 
     def __init__(self, memory: Globals, prepare: Callable[[Function], Function], tracked: Container[Slot]) -> None:
@@ -120,7 +117,7 @@ class Recorder(_Stopper):
         super().__init__(memory, prepare, tracked)
         self.tape: Tape = defaultdict(list)
         self.custom_calls: dict[Function, list[CustomCall]] = defaultdict(list)  # the innermost first
-        self._steps = steps
+        self.steps = steps
 
     def stop(self, node: Node, value: Any) -> Any:
         self.tape[node].append(value)
@@ -135,12 +132,6 @@ class Recorder(_Stopper):
         results = super().call_custom(node, args)
         self.custom_calls[node.callee].append(call)
         return results
-
-    def block(self, block: Block, args: Sequence[Any], frame: Any) -> list[Any]:
-        self._steps -= len(block.nodes) + 1
-        if self._steps < 0:
-            raise TooLong
-        return super().block(block, args, frame)
 
 
 class Replayer(_Stopper):

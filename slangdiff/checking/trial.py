@@ -16,6 +16,7 @@ from slangdiff.checking.tracing import NonFinite, Recorder, Replayer, Tracer
 from slangdiff.diagnostics import Span
 from slangdiff.ir.interpreter import Interpreter
 from slangdiff.ir.nodes import Mode, Space
+from slangdiff.ir.transpiler import Transpiler
 
 _MOST_AXES = 4  # a larger field is checked along this many random directions
 _SMALLEST_SCALE = 1e-3
@@ -104,7 +105,7 @@ class Trial:
         return bool(np.isfinite(self.subject.primal(self._plain(wide=False), self.point, self.x)).all())
 
     def _plain(self, wide: bool) -> Interpreter:
-        return Interpreter(self.subject.memory(self.point), wide)
+        return Transpiler(self.subject.memory(self.point), wide)
 
     def _directions(self, groups: Groups, rng: np.random.Generator) -> Iterator[tuple[str, int | None, Vector]]:
         """Each number moves in proportion to its size."""
