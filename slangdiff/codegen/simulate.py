@@ -35,7 +35,7 @@ class _Thread(Interpreter):
             return super().memory_of(slot)
         view = memoryview(self.given[place.argument])
         code: Any = slot.type.code
-        cells: Any = view.cast("B").cast(code) if view.nbytes else []
+        cells: Any = view.cast("B")[: view.nbytes - view.nbytes % slot.type.size].cast(code) if view.nbytes else []
         shape = tuple(self.given[place.length] if place.length and n == DYNAMIC else n for n in slot.shape)
         start = self.group * math.prod(place.argument.shape) * place.per_group
         return self.memory.setdefault(slot, Memory(cells, shape, place.strides, start + place.offset))

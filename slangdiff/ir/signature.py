@@ -174,6 +174,7 @@ class Parameter:
     direction: Literal["in", "out", "inout"] = "in"
     differentiable: frozenset[int] = frozenset()  # the leaves that carry a derivative
     semantics: tuple[str, ...] = ()  # if a dispatch supplies it, the system value of each field: "sv_groupid"
+    default: tuple[tuple[float, ...], ...] = ()  # if it has a constant one: the numbers in each leaf
 
 
 @dataclass(frozen=True)

@@ -48,6 +48,8 @@ def export(
         raise program.unsupported("giving the host an interface value that holds its own type", span)
     names = [outside.RESULT, *(slot.name for slot in slots[1:])]
     result, *parameters = (_parameter(cx, *row) for row in zip(names, slots, shapes, strict=True))
+    for k, node in enumerate([] if modes else program.default_values(ref.function)):
+        parameters[k] = replace(parameters[k], default=lowering.globals.default(ref, slots[k + 1].type, node))
     exported = tuple(x for storage in (*given, *reached) for x in storage.exported)
     entry = next((entry for entry in program.entry_points if entry.function is ref.function and not modes), None)
     level = outside.Level(program.level(ref))

@@ -18,7 +18,7 @@ from slangdiff.lower.layout import with_axes
 from slangdiff.lower.leaves import Buffer, Leaves, Shape, View, data, facts, kinds, name_at, shape_of, under, views
 from slangdiff.lower.ports import Routine
 from slangdiff.sema import tree
-from slangdiff.sema.symbols import GlobalRef, Signature, Slot
+from slangdiff.sema.symbols import FunctionRef, GlobalRef, Signature, Slot
 from slangdiff.sema.types import UINT, BufferType, StructType, Type, VectorType
 
 if TYPE_CHECKING:
@@ -105,18 +105,23 @@ class Globals:
         storage = self._buffers(name, type_, span)
         leaves = _slots(identifier(name), self._layout.full(type_, span), Space.UNIFORM)
         if slots := tuple(view.slot for view in views(leaves)):
-            default = self._default(ref, type_, leaves)
+            default = self.default(ref, type_, self._program.initializer(ref.variable))
             storage.exported.insert(0, outside.Global((name,), self._layout.data_type(type_, span), slots, default))
         return Storage(leaves | storage.leaves, storage.exported, ref=ref, tensors=storage.tensors)
 
-    def _default(self, ref: GlobalRef, type_: Type, leaves: Leaves) -> tuple[tuple[float, ...], ...]:
-        """The numbers for each slot of a uniform whose initialiser is a constant. The host must give any other."""
-        node = self._program.initializer(ref.variable)
+    def default(
+        self, ref: GlobalRef | FunctionRef, type_: Type, node: tree.Expr | None
+    ) -> tuple[tuple[float, ...], ...]:
+        """The numbers in each leaf of a uniform's or a parameter's default. The host must give any but a constant."""
         try:
             value = constants.computed(self._initializer(ref, type_, node), "") if node else None
         except UnsupportedError:
             return ()
-        if value is None or kinds(shape_of(value)).keys() != kinds(shape_of(leaves)).keys():
+        if (
+            node is None
+            or value is None
+            or kinds(shape_of(value)).keys() != kinds(self._layout.full(type_, node.span)).keys()
+        ):
             return ()
         return tuple(constants.numbers(leaf) for _, leaf in sorted(data(value).items()))
 
@@ -155,7 +160,7 @@ class Globals:
                 leaf.slot.name = name_at(identifier(str(ref)), path)
         return value
 
-    def _initializer(self, ref: GlobalRef, type_: Type, node: tree.Expr) -> Routine:
+    def _initializer(self, ref: GlobalRef | FunctionRef, type_: Type, node: tree.Expr) -> Routine:
         cx = Context(self._lowering, node.span, ref.bindings)
         cx.differentiable = False
         draft = Draft(cx, slots_of(Signature((), Slot("", type_))), [{}])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,7 +62,7 @@ class Binder:
         self.tensors = [TensorBinder(export, tensor) for tensor in export.tensors]
         self.differentiable += [path for tensor in self.tensors for path in tensor.differentiable]
         self.globals = _plain_globals(export)
-        self._defaults = {x.path: _default_arrays(x) for x in self.globals if x.default}
+        self._defaults = {x.path: _default_arrays(x.type, x.path, x.default) for x in self.globals if x.default}
         self.buffers = {x.path: x.type for x in self.globals if isinstance(x.type, BufferType)}
         self.uniforms = {part.path: part for x in export.globals for part in fields(x.type, x.path)}
         self.wholes = {part.path: part for tensor in self.tensors for part in tensor.parts}  # no axis is the batch's
@@ -107,6 +107,10 @@ class Binder:
         """A global that is left out is missed only if the kernel turns out to need it."""
         bound = Arguments()
         for name, parameter in self.parameters.items():
+            if name not in values and parameter.default:
+                defaults = _default_arrays(parameter.type, (name,), parameter.default)
+                bound.arrays |= {("input", path): array for path, array in defaults}
+                continue
             if name not in values:
                 raise ArgumentError(f"`{self.name}` is missing its argument `{name}` ({parameter.type})")
             given = unflattened(values[name], parameter.type) if self._dispatched else values[name]
@@ -229,12 +233,12 @@ def _plain_globals(export: Export) -> list[Global]:
     return [variable for variable in export.globals if not any(variable is part for part in parts)]
 
 
-def _default_arrays(uniform: Global) -> list[tuple[Path, Array]]:
+def _default_arrays(type: DataType, path: Path, numbers: Sequence[Sequence[float]]) -> list[tuple[Path, Array]]:
     def array(part: Field) -> Array:
-        by_leaf = np.array([uniform.default[k] for k in part.leaves], STORED[part.scalar])
+        by_leaf = np.array([numbers[k] for k in part.leaves], STORED[part.scalar])
         return np.ascontiguousarray(by_leaf.T).reshape(part.shape)
 
-    return [(part.path, array(part)) for part in fields(uniform.type, uniform.path)]
+    return [(part.path, array(part)) for part in fields(type, path)]
 
 
 def _split_tensor(value: Any, tensor: TensorBinder, role: str) -> list[tuple[Path, DataType, Any]]:

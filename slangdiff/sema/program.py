@@ -248,6 +248,11 @@ class Program:
         return derivatives.custom(self._scope, ref, derivatives.SUBSTITUTE)
 
     @_checking
+    def default_values(self, function: Function) -> list[tree.Expr | None]:
+        """For each parameter, `this` included, the value that it takes if none is passed."""
+        return [*[None] * function.takes_this, *headers.default_values(function)]
+
+    @_checking
     def global_type(self, ref: GlobalRef) -> Type:
         return generics.apply(self._scope, headers.variable_type(ref.variable), ref.bindings)
 

@@ -160,3 +160,17 @@ def test_a_global_hidden_by_a_parameter_is_refused(interpret):
     module = interpret("uniform float k; float g() { return k; } float f(float k) { return k + g(); }")
     with pytest.raises(sd.Error, match="parameter `k` and also uses a global of that name"):
         module.f(1.0)
+
+
+def test_a_constant_default_argument_may_be_left_out(interpret):
+    m = interpret("""
+        uniform float gain;
+        struct Lens { float f; float2 bend(float2 by = float2(1, 2) * 2, int n[2] = { 5, 6 }) { return by * n[1]; } }
+        [Differentiable] float scale<let N : int>(float x, float k = N, bool on = true) { return on ? x * k : 0; }
+        float amplify(float x = gain) { return x; }
+    """)
+    assert m.Lens.bend({"f": 1}).tolist() == [12, 24]
+    assert (m["scale<3>"](2), m["scale<3>"](2, 4), m["scale<3>"](2, on=False)) == (6, 8, 0)
+    assert m["scale<3>"].vjp((2,), 1) == {"x": 3, "k": 2}
+    with pytest.raises(sd.ArgumentError, match="missing its argument `x`"):
+        m.amplify(gain=1)
