@@ -50,6 +50,8 @@ struct ITensor<T, let D : int>
     [__tracks] T load(int i, int j, int k, int l) { return __get(__whole<D>(makeArray(i, j, k, l))); }
     [__tracks] T load_once(int index[D]) { return load(index); }
     [__tracks] T load_once<I : __BuiltinIntegerType>(vector<I, D> position) { return load(position); }
+    [__tracks] T load_uniform(int index[D]) { return load(index); }
+    [__tracks] T load_uniform<I : __BuiltinIntegerType>(vector<I, D> position) { return load(position); }
     [__tracks] T get(int index[D]) { return load(index); }
     [__tracks] T get(uint index[D]) { return load(index); }
     [__tracks] T getv(vector<uint, D> position) { return load(position); }
@@ -63,6 +65,26 @@ struct ITensor<T, let D : int>
     __subscript(int i, int j, int k) -> T { [__tracks] get { return load(i, j, k); } }
     __subscript(int i, int j, int k, int l) -> T { [__tracks] get { return load(i, j, k, l); } }
 }
+
+extension<T : __Floats> ITensor<T, 2>
+{
+    // Bilinear and clamped. As in slangpy, the value of a texel lies at its corner.
+    [__tracks] T sample(float2 uv)
+    {
+        let last = int2(shape[1], shape[0]) - 1;
+        let position = uv * (last + 1);
+        let low = clamp(int2(position), 0, last);
+        let high = min(int2(position) + 1, last);
+        let across = T(frac(position.x));
+        let above = lerp(load(low), load(low.y, high.x), across);
+        return lerp(above, lerp(load(high.y, low.x), load(high), across), T(frac(position.y)));
+    }
+}
+
+// Here any tensor can be added to, so this asks nothing of a type.
+interface IAtomicAddable {}
+extension<T : __Numbers> T : IAtomicAddable {}
+extension<T : IAtomicAddable, let N : int> T[N] : IAtomicAddable {}
 
 // A tensor of the type V, with no derivatives.
 [__intrinsic("tensor_over")] V __tensor_over<V, T>(RWStructuredBuffer<T> data, StructuredBuffer<uint> layout);
@@ -178,5 +200,8 @@ typealias IWDiffTensor<T, let D : int> = IRWDiffTensor<T, D>;
 typealias GradOutTensor<T, let D : int> = DiffTensor<T, D>;
 typealias GradInTensor<T, let D : int> = WDiffTensor<T, D>;
 typealias GradInOutTensor<T, let D : int> = RWDiffTensor<T, D>;
+typealias PrimalTensor<T, let D : int> = DiffTensor<T, D>;
+typealias WPrimalTensor<T, let D : int> = WDiffTensor<T, D>;
+typealias RWPrimalTensor<T, let D : int> = RWDiffTensor<T, D>;
 typealias NDBuffer<T, let D : int> = Tensor<T, D>;
 typealias RWNDBuffer<T, let D : int> = RWTensor<T, D>;

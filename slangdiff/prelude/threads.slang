@@ -41,6 +41,9 @@ struct Atomic<T>
 {
     T value;
 
+    __init() {}
+    __implicit_conversion(200) __init(T held) { value = held; }
+
     T load() { return value; }
     [__intrinsic("atomic_exchange")] [mutating] void store(T operand);
     [__intrinsic("atomic_exchange")] [mutating] T exchange(T operand);

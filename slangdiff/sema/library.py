@@ -89,7 +89,7 @@ _LACKING = {
         "(World|Object)Ray(Origin|Direction)",
         "Ray(TMin|TCurrent|Flags|CurrentTime)",
         "(Instance|Primitive|Geometry)Index",
-        "(ObjectToWorld|WorldToObject)(3x4|4x3)",
+        "(ObjectToWorld|WorldToObject)(3x4|4x3)?",
         "InstanceID",
         "Hit(Kind|TriangleVertexPosition)",
         "BuiltInTriangleIntersectionAttributes",
@@ -100,8 +100,7 @@ _LACKING = {
     "a cooperative vector or matrix": [r"(I|IFloatingPoint)?[Cc]oop(Vec|Mat|Element)\w*", "linalg"],
     "a string": ["(Native)?String", "string", "getStringHash"],
     "half precision": [
-        "f16tof32",
-        r"f32tof16\w*",
+        "f32tof16_",
         "as(float|int|uint)16",
         r"(un)?packHalf\w+",
         "BFloat16",
@@ -121,8 +120,6 @@ _LACKING = {
         "(begin|end)InvocationInterlock",
     ],
     "this part of slangpy": [
-        "(R?W)?PrimalTensor",
-        "IAtomicAddable",
         "ISizedArray",
         "CallShapeInfo",
         "Context[0-5N]D",

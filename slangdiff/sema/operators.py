@@ -58,6 +58,8 @@ _UNARY = {
 }
 _ON_TRUTH = ("&&", "||", "!")
 
+_ATOMIC_METHODS = {"+": "add", "-": "sub", "&": "and", "|": "or", "^": "xor"}
+
 
 def apply(scope: Scope, symbol: str, operands: list[tree.Expr], span: Span) -> tree.Expr:
     """A unary or binary operator that evaluates all its operands."""
@@ -177,6 +179,8 @@ def update(
     custom, _ = _overloaded(scope, f"{symbol}=", [destination, value], span, must_be_exact=False)
     if custom:
         return custom
+    if _is_atomic(destination.type) and symbol in _ATOMIC_METHODS:
+        return _update_atomically(scope, symbol, destination, value, span, gives_old)
     has_effects = value.type is not LIST and access.has_effects(value)
     found = access.target(scope, destination, "assign to", pins=has_effects)
     steps: access.Steps = []
@@ -201,11 +205,26 @@ def update(
     return access.followed_by(steps, store, found.after)
 
 
+def _is_atomic(type_: Type) -> bool:
+    return isinstance(type_, StructType) and is_named(type_.decl, "Atomic")
+
+
+def _update_atomically(
+    scope: Scope, symbol: str, destination: tree.Expr, value: tree.Expr, span: Span, gives_old: bool
+) -> tree.Expr:
+    steps: access.Steps = []
+    operand = access.temporary(value, steps)
+    old = calls.method(scope, destination, _ATOMIC_METHODS[symbol], [operand], span)
+    return access.after(steps, old if gives_old else apply(scope, symbol, [old, operand], span))
+
+
 def step(scope: Scope, symbol: str, destination: tree.Expr, span: Span, gives_old: bool) -> tree.Expr:
     """`++` or `--`."""
     custom, _ = _overloaded(scope, symbol, [destination], span, must_be_exact=False)
     if custom:
         return custom
+    if _is_atomic(destination.type):
+        return update(scope, symbol[0], destination, tree.Literal(span, INT, 1), span, gives_old)
     if not numeric.is_of(scope, destination.type, numeric.NUMBERS):
         raise Fault(f"`{symbol}` cannot be applied to `{destination.type}`", span)
     one = conversions.cast(tree.Literal(span, INT, 1), destination.type)

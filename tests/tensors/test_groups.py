@@ -113,6 +113,33 @@ def test_a_custom_backward_function_may_sum_over_its_group(anywhere):
     assert gradient[0] == 2 * 3 * sum(range(8))
 
 
+def test_operators_on_an_atomic_and_a_tree_of_sums(anywhere):
+    module = anywhere("""
+        RWStructuredBuffer<int> result;
+        groupshared Atomic<int> count;
+        groupshared int terms[8];
+        [numthreads(8, 1, 1)]
+        void run(int i : SV_GroupIndex) {
+            if (i == 0) count = 10;
+            GroupMemoryBarrierWithGroupSync();
+            terms[i] = count++;
+            for (int half_way = 4; half_way > 0; half_way >>= 1) {
+                GroupMemoryBarrierWithGroupSync();
+                if (i < half_way) terms[i] += terms[i + half_way];
+            }
+            if (i == 0) {
+                result[0] = terms[0];
+                result[1] = (count -= 3);
+            }
+        }
+    """)
+    result = np.zeros(2, np.int32)
+
+    module.run.dispatch(8, result=result)
+
+    assert result.tolist() == [sum(range(10, 18)), 15]
+
+
 def test_a_barrier_has_no_meaning_in_a_batch(interpret):
     module = interpret("float f(float x) {\n GroupMemoryBarrierWithGroupSync();\n return x; }")
 

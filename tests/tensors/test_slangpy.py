@@ -56,6 +56,15 @@ def test_the_axes_of_an_element_come_last(load):
         module.f(GRID[None], 0)
 
 
+def test_sample_blends_four_texels(load):
+    module = load("[Differentiable] float f(DiffTensor<float, 2> t, float2 uv) { return t.sample(uv); }")
+
+    value, gradients = module.f.value_and_grad((GRID, [0.5, 0.125]))  # half way across, a quarter of the way down
+
+    assert (value, gradients["uv"].tolist()) == (2.25, [3, 6])
+    assert gradients["t"].tolist() == [[0, 0.375, 0.375], [0, 0.125, 0.125]]
+
+
 def test_elements_may_be_structs(load):
     module = load("""
         struct Blob : IDifferentiable { float2 centre; int count; float weights[2]; }
@@ -111,6 +120,15 @@ def test_a_plain_tensor_may_be_written_without_a_derivative(load):
     """)
 
     assert module.f.vjp((np.zeros(1, np.float32), 3.0), 1.0) == {"x": 6}
+
+
+def test_numbers_and_arrays_of_them_can_be_added_atomically(load):
+    module = load("""
+        T first<T : IDifferentiable>(DiffTensor<T, 1> t) where T.Differential : IAtomicAddable { return t[0]; }
+        float f(DiffTensor<float3[2], 1> t) { return first(t)[1].y; }
+    """)
+
+    assert module.f(GRID[None]) == 4
 
 
 def test_a_tensor_takes_one_index_for_each_axis(load):
