@@ -44,3 +44,9 @@ def test_on_the_interpreter(name, optimize):
 @pytest.mark.parametrize(("name", "schedule"), list(zip(CASES, itertools.cycle(["items", "lanes"]))))
 def test_on_opencl(name, schedule, opencl):
     run_case(name, device=opencl, schedule=schedule)
+
+
+# An OpenGL driver inlines every call, so it takes half a minute to build the tree of 32,767.
+@pytest.mark.parametrize("name", [name for name in CASES if name != "call-tree-doubling.slang"])
+def test_on_opengl(name, opengl):
+    run_case(name, target="glsl", device=0)

@@ -30,6 +30,8 @@ def test_the_python_examples_hold(page):
     exec(script, {})
 
 
-@pytest.mark.parametrize("line", "".join(examples("commands.md", "sh")).splitlines())
+@pytest.mark.parametrize(
+    "line", "".join(examples("commands.md", "sh") + examples("generated-code.md", "sh")).splitlines()
+)
 def test_the_commands_succeed(line):
     assert main(shlex.split(line)[1:]) == 0

@@ -41,12 +41,13 @@ RWStructuredBuffer<float> {{ p.name }}_out;
 void main(uint3 id : SV_DispatchThreadID)
 {
     int thread = int(id.x);
+    int zero = int(id.z);  // the driver cannot know it, so it does not spend minutes unrolling these loops
 {% for p in parameters if p.length %}
     {{ p.element }} {{ p.name }}[{{ p.length }}], {{ p.name }}_sum[{{ p.length }}] = {};
-    for (int k = 0; k < {{ p.length }}; k++)
+    for (int k = zero; k < {{ p.length }}; k++)
         {{ p.name }}[k] = {{ load(p, "k") }};
 {% endfor %}
-    for (int turn = 0; turn < {{ rounds }}; turn++)
+    for (int turn = zero; turn < {{ rounds }}; turn++)
     {
         int i = (thread / {{ group_size }} * {{ rounds }} + turn) * {{ group_size }} + thread % {{ group_size }};
         if (i >= {{ count }})
@@ -58,7 +59,7 @@ void main(uint3 id : SV_DispatchThreadID)
         bwd_diff({{ name }})({% for p in parameters %}{{ p.name }}_arg, {% endfor %}{{ load(cotangent, "i") }});
 {% for p in parameters if p.wanted %}
 {% if p.length %}
-        for (int k = 0; k < {{ p.length }}; k++)
+        for (int k = zero; k < {{ p.length }}; k++)
             {{ p.name }}_sum[k] += {{ p.name }}_arg.d[k];
 {% else %}
         {{ store(p, "i", p.name ~ "_arg.d") }}
@@ -66,7 +67,7 @@ void main(uint3 id : SV_DispatchThreadID)
 {% endfor %}
     }
 {% for p in parameters if p.length and p.wanted %}
-    for (int k = 0; k < {{ p.length }}; k++)
+    for (int k = zero; k < {{ p.length }}; k++)
     {
         {{ store(p, "thread * %d + k" % p.length, p.name ~ "_sum[k]") }}
     }

@@ -23,7 +23,7 @@ from slangdiff.codegen.spill import spill_arrays
 from slangdiff.codegen.storage import Root, Storage, dense_index
 from slangdiff.codegen.targets import call
 from slangdiff.codegen.uniforms import MOST_BYTES, Uniform
-from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, Value, as_slot, reachable
+from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, as_slot, reachable
 from slangdiff.ir.signature import fields
 from slangdiff.ir.types import F32, I32, U32, Scalar
 
@@ -140,6 +140,7 @@ class Blocks(Bindings):
         self.uniform_block: Block | None = None  # if they are in one
         self.uniform_bytes = 0
         self.groupshared: list[Variable] = []
+        self.shared_bytes = 0
         self.atomics: dict[Hashable, set[str]] = {}  # the operations on each array
         self.cap_block: Block | None = None  # where a kernel reports that the driver cut its loops short
         self.spill: Home | None = None
@@ -258,6 +259,7 @@ class Blocks(Bindings):
         holds = scalar if self.has_atomics(scalar, slot) else U32
         length = max(slot.size, 1) * scalar.size // holds.size
         self.groupshared.append(Variable(self.target.scalars[holds], self.module.namer.claim(slot.name), length))
+        self.shared_bytes += length * holds.size
         home = Home(self.file, self.groupshared[-1], holds)
         return self.storage(home, scalar, lambda indices, _=(): dense_index(slot, indices), atomic=True)
 
@@ -332,7 +334,7 @@ class Blocks(Bindings):
         blocks = [*self.file.blocks, *self.scopes[kernel.name].blocks]
         uniforms = self.uniform_block and {"binding": self.uniform_block.binding, "bytes": self.uniform_bytes}
         facts = {
-            "define": kernel.name,
+            "define": f"USE_{kernel.name}",
             "first_group": self.describe_number(FIRST_GROUP),
             "storage_blocks": [{"binding": x.binding, "writable": x.written} for x in blocks],
             "uniform_block": uniforms,

@@ -107,7 +107,10 @@ class ModuleEmitter:
             check_kernel(kernel, self.target)
         self.bindings.plan(kernels)
         for kernel in kernels:
-            self.storage.update({slot: self.bindings.placed(slot, place) for slot, place in kernel.placements.items()})
+            needed = {
+                slot: place for slot, place in kernel.placements.items() if self.has_kernels or place.argument.shared
+            }
+            self.storage.update({slot: self.bindings.placed(slot, place) for slot, place in needed.items()})
 
     def storage_of(self, slot: Slot) -> Storage:
         if slot not in self.storage and slot.space is Space.SHARED:

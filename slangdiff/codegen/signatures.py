@@ -111,9 +111,9 @@ class Types:
             case Scalar() | VectorType() if self.built_in(type):
                 yield Part(path, type)
             case MatrixType() | VectorType():
-                member, contents = _contents(type)
+                name, contents = _contents(type)
                 for k in range(contents.length):
-                    yield from self.parts(contents.element, f"{path}{'' if self.built_in(type) else '.' + member}[{k}]")
+                    yield from self.parts(contents.element, f"{path}{'' if self.built_in(type) else '.' + name}[{k}]")
             case ArrayType():
                 yield from self.parts(type.element, f"{path}[{{}}]")
             case StructType():

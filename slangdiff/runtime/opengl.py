@@ -12,7 +12,7 @@ import os
 import sys
 import weakref
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from slangdiff.runtime.device import Device, Launcher, Layout, Preference, writt
 from slangdiff.runtime.glcontext import Context, Part
 from slangdiff.runtime.memory import Array
 
+_ROUNDS = "sd_rounds"
 _GROUP_SIZE = 64
 _MOST_DEVICES = 16
 _MOST_BLOCKS = 32  # the uniform block takes the next binding, and every driver has that one
@@ -37,6 +38,7 @@ _LLVMPIPE_SCALARS, _GPU_SCALARS = 1536, 16384  # of local arrays, for each threa
 _LLVMPIPE_UNROLLED = 512
 _MOST_CAPPED_ROUNDS = 32
 _SPILL_BYTES = 32 << 20
+_SHARED_BYTES = 32 << 10  # that every driver allows
 _NO_DEVICE = (
     "no OpenGL 4.3 device was found ({}): install your GPU vendor's driver, or Mesa for the CPU "
     "(`apt install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri`)"
@@ -107,6 +109,14 @@ def _ceiling(top: int, bottom: int) -> int:
     return -(-top // bottom)
 
 
+@dataclass
+class _Call:
+    numbers: dict[str, int]  # by the name of the uniform
+    uniforms: Array  # the bytes of the uniform block
+    rounds: int
+    most_groups: int  # in one dispatch
+
+
 class _Program:
     def __init__(self, device: OpenGLDevice, kernel: Kernel) -> None:
         self.device, self.context, self.kernel = device, device.context, kernel
@@ -116,7 +126,15 @@ class _Program:
         self.arrays = [x for x in kernel.arguments if x.is_array and not self.blocks.home(x).uniform]
         self.written = written_arguments(kernel)
         source = render(module, 1)
-        self.shader = self.context.call(lambda: self.context.build(source, kernel.name))
+        try:
+            self.shader = self.context.call(lambda: self.context.build(source, kernel.name))
+        except DeviceError:
+            if self.blocks.shared_bytes <= _SHARED_BYTES:
+                raise
+            raise DeviceError(
+                f"`{kernel.name}` has {self.blocks.shared_bytes:,} bytes of `groupshared` memory, more than "
+                f"{device.name} allows: keep to {_SHARED_BYTES:,}"
+            ) from None
         weakref.finalize(self, self.context.release_later, self.shader).atexit = False
         # Taking several elements in a thread only saves on the sums at its end.
         has_sums = any(_is_summed(x) and not x.atomic for x in self.arrays)
@@ -125,15 +143,16 @@ class _Program:
     def launch(self, values: Sequence[Any], _: int) -> None:
         given = dict(zip(self.kernel.arguments, values, strict=True))
         numbers = {self.blocks.number(x): int(value) for x, value in given.items() if not x.is_array}
-        arrays = {x: given[x] for x in self.arrays}
-        uniforms = self.uniforms(given)
-        while True:
-            rounds = min(numbers.get("sd_rounds", 1), self.most_rounds)
-            if self.attempt(arrays, uniforms, numbers | {"sd_rounds": rounds}):
-                return
-            if rounds == 1:
+        rounds = min(numbers.get(_ROUNDS, 1), self.most_rounds)
+        call = _Call(numbers, self.uniforms(given), rounds, self.device.most_groups)
+        has_atomics = any(x.operation.startswith("atomic") for x in self.blocks.file.accessors.values())
+        while not self.attempt({x: given[x] for x in self.arrays}, call):
+            if call.rounds > 1:
+                self.most_rounds = call.rounds = max(call.rounds // 4, 1)
+            elif call.most_groups > 1 and has_atomics:  # they loop while other groups get in their way
+                call.most_groups = 1
+            else:
                 raise self.capped()
-            self.most_rounds = max(rounds // 4, 1)
 
     def uniforms(self, given: dict[Argument, Array]) -> Array:
         """The bytes of the uniform block."""
@@ -151,18 +170,16 @@ class _Program:
             f"Make the loops shorter, or use a GPU or the target `opencl`" + (f"\n{span.excerpt()}" if span else "")
         )
 
-    def attempt(self, given: dict[Argument, Array], uniforms: Array, numbers: dict[str, int]) -> bool:
+    def attempt(self, given: dict[Argument, Array], call: _Call) -> bool:
         """Whether every loop ran to its end. If not, the shared arrays are as they were."""
-        count, per_group = numbers[COUNT], numbers["sd_rounds"] * self.kernel.group_size
+        count, per_group = call.numbers[COUNT], call.rounds * self.kernel.group_size
         totals = {x: np.zeros(x.shape) for x in self.arrays if _is_summed(x)}
         current = {x: array.copy() if x.shared and x in self.written else array for x, array in given.items()}
         step = self.slice_length(given, count, per_group)
         for first in range(0, count, step):
             length = min(step, count - first)
             arrays = self.slice(current, first, length, count, per_group)
-            if not self.context.call(
-                functools.partial(self.run, arrays, uniforms, numbers | {COUNT: length}, per_group)
-            ):
+            if not self.context.call(functools.partial(self.run, arrays, length, call)):
                 return False
             with np.errstate(all="ignore"):  # an infinite gradient is a result like any other
                 for x, total in totals.items():
@@ -219,18 +236,18 @@ class _Program:
         assert block is not None
         return block.binding
 
-    def run(self, arrays: dict[Argument, Array], uniforms: Array, numbers: dict[str, int], per_group: int) -> bool:
+    def run(self, arrays: dict[Argument, Array], count: int, call: _Call) -> bool:
         """One slice, on the context's thread."""
         context, blocks, capped = self.context, self.blocks, np.zeros(1, np.int32)
-        sizes, parts = self.arrange(arrays, numbers[COUNT])
+        sizes, parts = self.arrange(arrays, count)
+        numbers = call.numbers | {COUNT: count, _ROUNDS: call.rounds}
         numbers |= {start: parts[x][0] // WORD for x in arrays if (start := blocks.home(x).start)}
-        groups, step = _ceiling(numbers[COUNT], per_group), self.device.most_groups
+        groups, step = _ceiling(count, call.rounds * self.kernel.group_size), call.most_groups
         for binding, size in sizes.items():
-            context.bind(
-                binding, size, [parts[x] for x in arrays if self.binding(x) == binding and (x.shared or not x.written)]
-            )
+            read = [x for x in arrays if self.binding(x) == binding and (x.shared or not x.written)]
+            context.bind(binding, size, [parts[x] for x in read])
         if blocks.uniform_block:
-            context.bind(blocks.uniform_block.binding, uniforms.nbytes, [(0, uniforms)], is_uniform=True)
+            context.bind(blocks.uniform_block.binding, blocks.uniform_bytes, [(0, call.uniforms)], is_uniform=True)
         if blocks.cap_block:
             context.bind(blocks.cap_block.binding, capped.nbytes, [(0, capped)])
         if blocks.spill and blocks.spill.block:

@@ -1,4 +1,4 @@
-"""Every row of the op table means one thing: in the folder, on the device in both schedules, and in NumPy."""
+"""Every row of the op table means one thing: in the folder, on both targets and in both schedules, and in NumPy."""
 
 import itertools
 import math
@@ -80,28 +80,43 @@ def run_on(device, schedule, function, columns):
     return [arrays[(x.name,)] for x in outputs]
 
 
-@pytest.mark.parametrize("schedule", ["items", "lanes"])
+# Where GLSL promises less, as docs/generated-code.md lists: a bound in ulps, and the largest operand that it holds for.
+GLSL_BOUNDS = {
+    **{(name, F32): (ULPS, 1e3) for name in ("sin", "cos", "tan")},
+    **{(name, F64): (ULPS, 3e9) for name in ("sin", "cos", "tan")},
+    **{("fma", type): (1, math.inf) for type in (F32, F64)},
+    ("pow", F64): (1024, math.inf),
+}
+
+
+@pytest.mark.parametrize("where", ["items", "lanes", "glsl"])
 @pytest.mark.parametrize("type", list(Scalar), ids=str)
-def test_folding_gives_what_the_device_computes(opencl, schedule, type):
+def test_folding_gives_what_the_device_computes(request, where, type):
+    if where == "glsl":
+        device, schedule, bounds = request.getfixturevalue("opengl"), "items", GLSL_BOUNDS
+    else:
+        device, schedule, bounds = selection.select(request.getfixturevalue("opencl")), where, {}
     values = edges(type)
     pairs = itertools.product(values, values)
     rows = [(k % 3 == 0, x, y, values[k * 5 % 7 % len(values)]) for k, (x, y) in enumerate(pairs)]
     builder = Builder([Var(BOOL), Var(type), Var(type), Var(type)])
     function = Function("every_op", builder.finish(apply_all(builder, type, *builder.block.params)))
 
-    computed = run_on(selection.select(opencl), schedule, function, list(zip(*rows, strict=True)))
+    computed = run_on(device, schedule, function, list(zip(*rows, strict=True)))
 
     folder = FoldingBuilder(exact=False)
     folded = [apply_all(folder, type, const(BOOL, flag), *(const(type, x) for x in row)) for flag, *row in rows]
     for k, ((op, result), got) in enumerate(zip(uses(type), computed, strict=True)):
         is_folded = [isinstance(row[k], Const) for row in folded]
         assert all(is_folded) or op.name == "bitcast"  # bits that spell a NaN are left to the device
-        got, want = got[is_folded], np.array([row[k].value for row in folded if isinstance(row[k], Const)], got.dtype)
-        if op.exact:
+        ulps, largest = bounds.get((op.name, type), (0 if op.exact else ULPS, math.inf))
+        judged = [known and not largest < abs(row[1]) < math.inf for known, row in zip(is_folded, rows, strict=True)]
+        got, want = got[judged], np.array([row[k].value for row in itertools.compress(folded, judged)], got.dtype)
+        if not ulps:
             np.testing.assert_array_equal(got, want, err_msg=f"{op.name} {result or ''}")
         else:
             limits = np.finfo(got.dtype)
-            np.testing.assert_allclose(got, want, rtol=ULPS * limits.eps, atol=limits.tiny, err_msg=op.name)
+            np.testing.assert_allclose(got, want, rtol=ulps * limits.eps, atol=limits.tiny, err_msg=op.name)
 
 
 NUMPY = {

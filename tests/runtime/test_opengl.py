@@ -1,0 +1,189 @@
+"""The target `glsl` gives the same results within the limits of OpenGL and its drivers, or says which one it met."""
+
+import dataclasses
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import slangdiff as sd
+
+SCALE = "[Differentiable] float2 scale(float2 v, float k) { return k * v; }"
+
+
+@pytest.fixture
+def least_driver(opengl, monkeypatch):
+    """Has no more than OpenGL guarantees."""
+    driver = dataclasses.replace(opengl.target.driver, most_blocks=8, adds_floats=False)
+    monkeypatch.setattr(opengl, "target", dataclasses.replace(opengl.target, driver=driver))
+
+
+@pytest.fixture
+def llvmpipe(opengl):
+    if not opengl.is_llvmpipe:
+        pytest.skip("only llvmpipe caps loops")
+
+
+def test_a_batch_of_more_groups_than_one_dispatch_allows(on_glsl):
+    cells = np.zeros(65536 * 64 + 5, np.uint32)
+    module = on_glsl("""
+        RWStructuredBuffer<uint> cells;
+        [numthreads(64, 1, 1)] void number(uint3 id : SV_DispatchThreadID) { cells[id.x] = id.x; }
+    """)
+    module.number.dispatch(len(cells), cells=cells)
+    assert_array_equal(cells, np.arange(len(cells)))
+
+
+def test_a_batch_that_outgrows_a_storage_block_goes_in_slices(on_glsl, opengl, monkeypatch):
+    monkeypatch.setattr(opengl, "block_bytes", 4096)
+    v = np.arange(6002, dtype=np.float32).reshape(-1, 2) % 7
+    gradients = on_glsl(SCALE).scale.vjp((v, 3.0), np.ones_like(v))
+    assert_array_equal(gradients["v"], np.full_like(v, 3))
+    assert gradients["k"] == v.sum()
+
+
+def test_a_buffer_that_outgrows_one_is_refused_by_name(on_glsl, opengl, monkeypatch):
+    monkeypatch.setattr(opengl, "block_bytes", 4096)
+    module = on_glsl("StructuredBuffer<float> table; float at(int i) { return table[i]; }")
+    with pytest.raises(sd.DeviceError, match="4,096 bytes in a storage block, too few for `table`"):
+        module.at(np.arange(9), table=np.zeros(2000, np.float32))
+
+
+def test_more_buffers_and_arrays_than_storage_blocks(on_glsl, least_driver):
+    types = ["float", "double", "int16_t", "uint8_t"] * 3
+    buffers = "".join(f"RWStructuredBuffer<{type}> b{k};" for k, type in enumerate(types))
+    parameters = ", ".join(f"inout {type} x{k}" for k, type in enumerate(types))
+    body = "".join(f"x{k} += b{k}[i]; b{k}[i] = x{k};" for k in range(len(types)))
+    dtypes, i = ["f4", "f8", "i2", "u1"] * 3, np.arange(7)
+    given = {f"b{k}": (i * k).astype(dtype) for k, dtype in enumerate(dtypes)}
+
+    results = on_glsl(f"{buffers} void f(int i, {parameters}) {{ {body} }}").f(i, *[i + 1] * len(types), **given)
+
+    assert_array_equal(results, [i * k + i + 1 for k in range(len(types))])
+    assert_array_equal(list(given.values()), results)
+
+
+def test_a_shared_array_too_large_for_a_uniform_block(on_glsl):
+    module = on_glsl("float f(float a[5000], int16_t b[3], int i) { return a[i] + b[i % 3]; }")
+    assert_array_equal(module.f(np.arange(5000), [-1, -2, -3], [0, 4999]), [-1, 4997])
+
+
+@pytest.mark.parametrize("type", ["float", "double"])
+def test_large_shared_gradients_are_summed_with_no_atomic_floats(on_glsl, least_driver, type):
+    module = on_glsl(f"[Differentiable] {type} f({type} a[600], int i) {{ return 2 * a[i]; }}")
+    i = np.random.default_rng(0).integers(0, 600, 20000) // 7 * 7
+    assert_array_equal(module.f.vjp((np.zeros(600), i), 1)["a"], 2 * np.bincount(i, minlength=600))
+
+
+def test_local_arrays_too_large_to_build_quickly(on_glsl):
+    module = on_glsl("""
+        float f(int i, float x) {
+            float a[9000];
+            double b[2000];
+            bool seen[2000];
+            a[i] = x;
+            b[i % 2000] = 2 * x;
+            seen[i % 1999] = true;
+            return a[i / 2 * 2] + float(b[i % 2000]) + (seen[0] ? 100 : 0);
+        }
+    """)
+    i = np.arange(0, 9000, 7)
+    assert_array_equal(module.f(i, i + 1), (i + 1) * (3 - i % 2) + 100 * (i % 1999 == 0))
+
+
+SPIN = """
+    RWStructuredBuffer<int> calls;
+    [Differentiable] float spin(float x, float k, int n) {
+        for (int i = 0; i < n; i++) x = x * 0.5 + k;
+        return x;
+    }
+    float counted(float x, int n) { calls[0] += 1; return spin(x, 1, n); }
+"""
+
+
+def test_the_cap_on_loops_is_raised_and_changes_no_buffer(on_glsl, llvmpipe):
+    counted, calls = on_glsl(SPIN).counted, np.zeros(1, np.int32)
+    assert counted(0, 60000, calls=calls) == 2
+    with pytest.raises(sd.DeviceError, match=r"(?s)65,535 passes.*float counted"):
+        counted(0, 70000, calls=calls)
+    assert calls[0] == 1
+
+
+def test_elements_that_together_would_reach_the_cap_get_a_thread_each(on_glsl, llvmpipe, opengl, monkeypatch):
+    monkeypatch.setattr(opengl, "groups", 1)
+    gradients = on_glsl(SPIN).spin.vjp((np.zeros(512), 1.0, 20000), 1, wrt="k")
+    assert_allclose(gradients["k"], 2 * 512)
+
+
+def test_the_driver_neither_reassociates_nor_forgets_nan(on_glsl):
+    module = on_glsl("""
+        float4 f(float x, float big, float nan) {
+            float lost = (x + big) - big == 0.0 ? 1.0 : 2.0, branch = 0.0;
+            if (!(nan < x)) branch = 3.0;
+            return float4(lost, branch, nan < x ? x : nan, (x + big) - big);
+        }
+    """)
+    assert_array_equal(module.f(1, 1e8, np.nan), [1, 3, np.nan, 0])
+
+
+def test_threads_of_a_group_share_memory_and_count_atomically(on_glsl, least_driver):
+    module = on_glsl("""
+        RWStructuredBuffer<float> sums;
+        RWStructuredBuffer<int> most;
+        groupshared float cells[32];
+        groupshared int highest;
+        [numthreads(32, 1, 1)] void f(uint3 id : SV_DispatchThreadID, uint lane : SV_GroupIndex) {
+            cells[lane] = id.x;
+            if (lane == 0) highest = -1;
+            GroupMemoryBarrierWithGroupSync();
+            InterlockedAdd(sums[lane], cells[31 - lane]);
+            InterlockedMax(highest, int(id.x));
+            GroupMemoryBarrierWithGroupSync();
+            InterlockedAdd(most[id.x / 32], highest);
+        }
+    """)
+    sums, most = np.zeros(32, np.float32), np.zeros(3, np.int32)
+    module.f.dispatch(96, sums=sums, most=most)
+    assert_array_equal(sums, np.arange(96).reshape(3, 32).sum(0)[::-1])
+    assert_array_equal(most, 32 * np.array([31, 63, 95]))
+
+
+def test_too_much_shared_memory_is_refused(on_glsl):
+    module = on_glsl("""
+        RWStructuredBuffer<float> cells;
+        groupshared float room[100000];
+        [numthreads(2, 1, 1)] void f(uint i : SV_GroupIndex) {
+            room[i] = 1;
+            GroupMemoryBarrierWithGroupSync();
+            cells[i] = room[1 - i];
+        }
+    """)
+    with pytest.raises(sd.DeviceError, match="400,000 bytes of `groupshared` memory"):
+        module.f.dispatch(2, cells=np.zeros(2, np.float32))
+
+
+def test_any_thread_may_call_and_its_own_context_stays_current(on_glsl):
+    import moderngl
+
+    scale = on_glsl(SCALE).scale
+
+    def work(k):
+        context = moderngl.create_context(standalone=True, backend="egl")
+        mine = context.buffer(b"mine")
+        result = scale([1, 2], k).tolist(), mine.read()
+        context.release()
+        return result
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(work, range(3))) == [([k, 2 * k], b"mine") for k in range(3)]
+
+
+def test_gradcheck_runs_there(on_glsl):
+    assert sd.gradcheck(on_glsl(SCALE).scale)
+
+
+@pytest.mark.parametrize("options", [{"schedule": "lanes"}, {"device": object()}])
+def test_what_only_opencl_has_is_refused_on_loading(options):
+    with pytest.raises(sd.ArgumentError, match="`glsl`"):
+        sd.loads(SCALE, "glsl", **options)
