@@ -1,1 +1,1 @@
-"""Reverse mode on the six sample shaders, timed beside other tools. Run `python -m benchmarks.run --help`."""
+"""The measurements in docs/performance.md. Run `python -m benchmarks.run --help`."""

@@ -1,18 +1,22 @@
 """One peer on one workload, in a process of its own: it can be stopped, and leaves no threads to slow the next."""
 
+import functools
 import importlib
 import multiprocessing
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 
 import numpy as np
 
+from benchmarks.findings import Row, number
 from benchmarks.inputs import inputs
-from benchmarks.peers import Peer, Unavailable
+from benchmarks.peers import OURS, PEERS, Peer, Unavailable
+from benchmarks.timing import REPEATS, Settings
 
-REPEATS = 5
+SLOW_REPEATS = 2
 # Rounding sends a few elements down the other side of a branch, so gradients are compared in norm.
 TOLERANCE = 1e-3
 
@@ -27,62 +31,72 @@ class Outcome:
     disagrees: bool = False
 
 
-def best_milliseconds(work: Callable[[], object]) -> float:
-    """The best of REPEATS runs, after one to warm up."""
-    work()
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return 1e3 * min(times)
+def times(outcomes: Mapping[str, Outcome], mode: str) -> Row:
+    return {name: outcome.milliseconds[mode] for name, outcome in outcomes.items() if mode in outcome.milliseconds}
 
 
 def disagreement(gradients: Gradients, reference: Gradients) -> str:
     for key, expected in reference.items():
         if gradients[key].shape != expected.shape:
             return f"the gradient of {key} has shape {gradients[key].shape}, not {expected.shape}"
-        exact = expected.astype(np.float64)
-        error = np.sqrt(np.square(gradients[key] - exact).sum() / np.square(exact).sum())
+        squares = (np.square(x).sum(dtype=np.float64) for x in (gradients[key] - expected, expected))
+        error = np.sqrt(np.divide(*squares))
         if not error <= TOLERANCE:
-            return f"the gradient of {key} differs from the first row's by {error:.1e}, relative"
+            return f"the gradient of {key} differs from slangdiff's by {error:.1e}, relative"
     return ""
 
 
-def check_and_time(peer: Peer, name: str, shrink: int, reference: Gradients | None) -> Outcome:
+def check_and_time(peer: Peer, name: str, settings: Settings, reference: Gradients | None) -> Outcome:
     prepare = getattr(importlib.import_module(f"benchmarks.peers.{peer.module}"), peer.function)
-    job = prepare(name, inputs(name, shrink))
-    job.vjp()
+    job = prepare(name, inputs(name, settings.shrink))
+    modes = {"vjp": job.vjp, **job.other_modes}
+    for work in modes.values():
+        work()
     if reference and (problem := disagreement(job.gradients(), reference)):
         return Outcome(problem=problem, disagrees=True)
-    times = {mode: best_milliseconds(work) for mode, work in {"vjp": job.vjp, **job.other_modes}.items()}
+    repeats = SLOW_REPEATS if peer.is_slow else REPEATS
+    milliseconds = {mode: settings.best_milliseconds(work, repeats) for mode, work in modes.items()}
     # A replayed or cached call must still give the gradients that were checked.
     if reference and (problem := disagreement(job.gradients(), reference)):
         return Outcome(problem=f"on a repeated call, {problem}", disagrees=True)
-    return Outcome(times, None if reference else job.gradients())
+    return Outcome(milliseconds, None if reference else job.gradients())
 
 
-def child(pipe: Connection, peer: Peer, name: str, shrink: int, reference: Gradients | None) -> None:
+def child(pipe: Connection, peer: Peer, name: str, settings: Settings, reference: Gradients | None) -> None:
     try:
-        pipe.send(check_and_time(peer, name, shrink, reference))
+        pipe.send(check_and_time(peer, name, settings, reference))
     except Unavailable as reason:
         pipe.send(Outcome(problem=str(reason)))
 
 
-def measure(peer: Peer, name: str, shrink: int, reference: Gradients | None, time_limit: float) -> Outcome:
+def in_own_process(peer: Peer, name: str, settings: Settings, reference: Gradients | None) -> Outcome:
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=child, args=(sender, peer, name, shrink, reference))
+    process = context.Process(target=child, args=(sender, peer, name, settings, reference))
     process.start()
     sender.close()
     try:
-        if not receiver.poll(time_limit):
-            return Outcome(problem=f"no result within {time_limit:g} s")
+        if not receiver.poll(settings.time_limit):
+            return Outcome(problem=f"no result within {settings.time_limit:g} s")
         outcome: Outcome = receiver.recv()
-        process.join(time_limit)
+        process.join(settings.time_limit)
         return outcome
     except EOFError:
-        return Outcome(problem="it crashed; see above")
+        return Outcome(problem="it crashed")
     finally:
         process.kill()
         process.join()
+
+
+def measure(peer: Peer, name: str, settings: Settings, reference: Gradients | None) -> Outcome:
+    start = time.perf_counter()
+    outcome = in_own_process(peer, name, settings, reference)
+    summary = outcome.problem or f"{number(outcome.milliseconds['vjp'])} ms"
+    print(f"{name}, {peer.title}: {summary} (in {time.perf_counter() - start:.0f} s)", file=sys.stderr, flush=True)
+    return outcome
+
+
+@functools.cache
+def ours(name: str, settings: Settings) -> Outcome:
+    """Measured once for all sections. Its gradients are those that every other tool must match."""
+    return measure(PEERS[OURS], name, settings, None)

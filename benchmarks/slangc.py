@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.peers import ROOT, Unavailable
 
 BUILD = ROOT / "build" / "benchmarks"
+TENSORS = ROOT / "benchmarks" / "peers" / "slangpy.slang"
 VERSION = "1.3.22"  # of the wheel; it holds Slang 2026.14.1
 
 
@@ -38,8 +39,12 @@ def download(folder: Path) -> None:
         programs.rename(folder)
 
 
-def to_cpp(source: Path, output: Path) -> None:
+def run(*arguments: str | Path) -> None:
     program = locate()
     libraries = os.pathsep.join(filter(None, [str(program.parent), os.environ.get("LD_LIBRARY_PATH")]))
     environment = os.environ | {"LD_LIBRARY_PATH": libraries}
-    subprocess.run([program, source, "-target", "cpp", "-o", output], env=environment, check=True)
+    subprocess.run([program, *arguments], env=environment, check=True)
+
+
+def to_cpp(source: Path, output: Path) -> None:
+    run(source, "-target", "cpp", "-matrix-layout-row-major", "-I", TENSORS.parent, "-o", output)

@@ -46,18 +46,33 @@ def case(name):
 
 
 @pytest.mark.parametrize("schedule", ["items", "lanes"])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*NAMES, "gaussian"])
 def test_both_modes_agree_with_finite_differences(opencl, name, schedule):
     given, args, cotangent, directions, slopes = case(name)
     f = sd.load(SHADERS / f"{name}.slang", device=opencl, schedule=schedule)[name]
 
-    gradients = f.vjp(args, cotangent, wrt=given.wrt)
+    gradients = f.vjp(args, given.as_result(cotangent), wrt=given.wrt)
     for key, slope in slopes.items():
         nothing = {other: np.zeros_like(direction) for other, direction in directions.items()}
         _, tangent = f.jvp(args, nothing | {key: directions[key]})
+        tangent = np.hstack(list(tangent.values())) if given.members else tangent
         assert np.linalg.norm(tangent - slope) <= 1e-3 * np.linalg.norm(slope), key
 
         groups = 1 if key in given.shared else ELEMENTS
         want = (cotangent * slope).reshape(groups, -1).sum(axis=1)
         got = (gradients[key] * directions[key]).reshape(groups, -1).sum(axis=1)
         assert got == approx(want, rel=1e-3, abs=1e-6 * np.abs(want).max()), key
+
+
+@pytest.mark.parametrize("schedule", ["items", "lanes"])
+def test_a_texture_gets_its_gradient_through_the_bilinear_weights(opencl, schedule):
+    given = inputs("bilinear", shrink=256)
+    texels, uv, target = (value.astype(float) for value in given.args.values())
+    # Along each axis, the weight of a texel is a tent around its centre.
+    centres = np.arange(len(texels))
+    across, down = np.maximum(1 - np.abs(np.clip(uv.T * len(texels) - 0.5, 0, centres[-1])[..., None] - centres), 0)
+    error = np.stack([(down @ channel * across).sum(axis=1) for channel in texels.transpose(2, 0, 1)], axis=-1) - target
+    want = np.stack([down.T @ (across * column[:, None]) for column in 2 * given.cotangent * error.T], axis=-1)
+
+    f = sd.load(SHADERS / "bilinear.slang", device=opencl, schedule=schedule).bilinear
+    assert np.abs(f.vjp(given.args, given.cotangent)["texels"] - want).max() < 1e-4

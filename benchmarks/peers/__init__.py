@@ -3,6 +3,7 @@
 Neither `prepare` nor the first run is timed, so a tool may compile there and put the inputs in its favourite layout.
 """
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -29,6 +30,7 @@ class Peer:
     module: str
     needs: str | None = None  # a package without which the peer is skipped
     function: str = "prepare"
+    is_slow: bool = False  # it gets fewer runs, and a wrong gradient of its own is reported without failing the run
 
 
 OURS = "slangdiff"
@@ -38,7 +40,13 @@ PEERS = {
     "jax": Peer("JAX", "jax_jit", needs="jax"),
     "drjit": Peer("Dr.Jit symbolic", "drjit_llvm", needs="drjit"),
     "drjit-unrolled": Peer("Dr.Jit unrolled", "drjit_llvm", needs="drjit", function="prepare_unrolled"),
+    "torch": Peer("PyTorch", "torch_compiled", needs="torch", is_slow=True),
+    "warp": Peer("Warp", "warp_cpu", needs="warp", is_slow=True),
 }
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def shader(name: str) -> Path:

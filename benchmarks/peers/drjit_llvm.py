@@ -8,10 +8,11 @@ from typing import Any
 
 import drjit as dr
 import numpy as np
-from drjit.llvm.ad import Array2f, Array3f, Array4f, Bool, Float, UInt32
+from drjit.llvm.ad import Array2f, Array3f, Array4f, ArrayXf, Bool, Float, Int32, Matrix3f, UInt32
 
-from benchmarks.inputs import Inputs
+from benchmarks.inputs import TEXTURE_SIDE, Inputs
 from benchmarks.peers import Job, Unavailable
+from benchmarks.peers.harmonics import basis
 
 State = tuple[Any, ...]
 # Runs `state = body(i, *state)` up to `count` times, in each lane until the state's first item is false.
@@ -125,7 +126,44 @@ def mlp(loop: Loop, pixel: Array2f, first: Float, hidden: Float, last: Float) ->
     return loop(16, neuron, (Bool(True), dr.zeros(Array3f, dr.width(pixel))))[1]
 
 
-WORKLOADS: dict[str, Callable[..., Any]] = {f.__name__: f for f in (brdf, reproject, pendulum, raymarch, splat, mlp)}
+def gaussian(
+    _: Loop, mean: Array3f, scale: Array3f, quaternion: Array4f, sh: ArrayXf, view: Float, eye: Float, focal: Float
+) -> Any:
+    rows = [dr.gather(Array3f, view, UInt32(i)) for i in range(3)]
+    lens, offset = dr.gather(Array2f, focal, UInt32(0)), mean - dr.gather(Array3f, eye, UInt32(0))
+    p = Array3f(*(dr.dot(axis, offset) for axis in rows))
+    visible = p.z >= 0.2
+    inverse_depth = dr.rcp(dr.select(visible, p.z, 1))
+    x, y, z, w = dr.normalize(quaternion)
+    unrotate = Matrix3f(
+        [1 - 2 * (y * y + z * z), 2 * (x * y + w * z), 2 * (x * z - w * y)],
+        [2 * (x * y - w * z), 1 - 2 * (x * x + z * z), 2 * (y * z + w * x)],
+        [2 * (x * z + w * y), 2 * (y * z - w * x), 1 - 2 * (x * x + y * y)],
+    )
+    u, v = (unrotate @ (lens[i] * inverse_depth * (rows[i] - p[i] * inverse_depth * rows[2])) * scale for i in range(2))
+    a, b, c = dr.squared_norm(u) + 0.3, dr.dot(u, v), dr.squared_norm(v) + 0.3
+    weights = basis(*dr.normalize(offset))
+    colour = [clip(sum(weight * sh[3 * k + i] for k, weight in enumerate(weights)) + 0.5, 0, dr.inf) for i in range(3)]
+    values = (*(lens * p.xy * inverse_depth), *(Array3f(c, -b, a) / (a * c - b * b)), *colour)
+    return ArrayXf([dr.select(visible, value, 0) for value in values])
+
+
+def bilinear(_: Loop, texels: Float, uv: Array2f, target: Array3f) -> Any:
+    position = uv * TEXTURE_SIDE - 0.5
+    corner = dr.floor(position)
+    t = position - corner
+
+    def texel(down: int, right: int) -> Array3f:
+        y, x = (Int32(clip(value, 0, TEXTURE_SIDE - 1)) for value in (corner.y + down, corner.x + right))
+        return dr.gather(Array3f, texels, y * TEXTURE_SIDE + x)
+
+    colour = dr.lerp(dr.lerp(texel(0, 0), texel(0, 1), t.x), dr.lerp(texel(1, 0), texel(1, 1), t.x), t.y)
+    return dr.squared_norm(colour - target)
+
+
+WORKLOADS: dict[str, Callable[..., Any]] = {
+    f.__name__: f for f in (brdf, reproject, pendulum, raymarch, splat, mlp, gaussian, bilinear)
+}
 
 
 def upload(array: np.ndarray, shared: bool) -> Any:
@@ -133,7 +171,8 @@ def upload(array: np.ndarray, shared: bool) -> Any:
         return int(array)
     if shared or array.ndim == 1:
         return Float(array.ravel())
-    return VECTORS[array.shape[1]](np.ascontiguousarray(array.T))
+    components = [Float(np.ascontiguousarray(column)) for column in array.reshape(len(array), -1).T]
+    return VECTORS.get(len(components), ArrayXf)(components)
 
 
 def prepare(name: str, inputs: Inputs, loop: Loop = symbolic) -> Job:
@@ -157,7 +196,7 @@ def prepare(name: str, inputs: Inputs, loop: Loop = symbolic) -> Job:
         dr.eval(latest)
         dr.sync_thread()
 
-    return Job(vjp, lambda: {key: np.array(g).T.reshape(inputs.args[key].shape) for key, g in latest.items()})
+    return Job(vjp, lambda: {key: inputs.interleaved(key, np.array(g)) for key, g in latest.items()})
 
 
 def prepare_unrolled(name: str, inputs: Inputs) -> Job:

@@ -1,6 +1,7 @@
-"""JAX on the CPU, jitted. Each component is an array of its own, which XLA fuses far better than an (n, 3) array."""
+"""JAX on the CPU, jitted. Each component is an array of its own, and a loop is a checkpointed `scan`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,56 +11,7 @@ from jax import Array, lax
 
 from benchmarks.inputs import Inputs
 from benchmarks.peers import Job
-
-Vector = Sequence[Array]
-
-
-def dot(a: Vector, b: Vector) -> Array:
-    return sum((p * q for p, q in zip(a[1:], b[1:], strict=True)), start=a[0] * b[0])
-
-
-def cross(a: Vector, b: Vector) -> Vector:
-    return [a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]]
-
-
-def normalize(v: Vector) -> Vector:
-    scale = lax.rsqrt(dot(v, v))
-    return [component * scale for component in v]
-
-
-def brdf(albedo: Vector, roughness: Array, metallic: Array, normal: Vector, view: Vector, light: Vector) -> Vector:
-    n = normalize(normal)
-    lit = dot(n, light) > 0
-    nl = jnp.where(lit, dot(n, light), 1)  # or the unlit side would put NaN into the gradient
-    h = normalize([v + w for v, w in zip(view, light, strict=True)])
-    nv = jnp.maximum(dot(n, view), 1e-4)
-    nh = jnp.clip(dot(n, h), 0, 1)
-    a2 = roughness**4
-    lobe = nh * nh * (a2 - 1) + 1
-    distribution = a2 / (np.pi * lobe * lobe)
-    visibility = 0.5 / (nl * jnp.sqrt(nv * nv * (1 - a2) + a2) + nv * jnp.sqrt(nl * nl * (1 - a2) + a2))
-    grazing = (1 - jnp.clip(dot(view, h), 0, 1)) ** 5
-
-    def channel(albedo: Array) -> Array:
-        f0 = 0.04 + (albedo - 0.04) * metallic
-        fresnel = f0 + (1 - f0) * grazing
-        c = ((1 - fresnel) * (1 - metallic) * albedo / np.pi + distribution * visibility * fresnel) * nl
-        return jnp.where(lit, jnp.exp(jnp.log(c / (1 + c) + 1e-4) / 2.2), 0)  # XLA vectorises these, unlike pow
-
-    return [channel(component) for component in albedo]
-
-
-def reproject(rotation: Vector, centre: Vector, lens: Vector, position: Vector, observed: Vector) -> Vector:
-    p = [a - b for a, b in zip(position, centre, strict=True)]
-    still = dot(rotation, rotation) == 0
-    angle = jnp.sqrt(jnp.where(still, 1, dot(rotation, rotation)))
-    axis = [component / angle for component in rotation]
-    cosine, sine = jnp.where(still, 1, jnp.cos(angle)), jnp.where(still, 1, jnp.sin(angle))
-    across, along = cross(axis, p), dot(axis, p) * (1 - cosine)
-    q = [p[i] * cosine + across[i] * sine + axis[i] * along for i in range(3)]
-    uv = [q[0] / q[2], q[1] / q[2]]
-    r2 = dot(uv, uv)
-    return [uv[i] * (lens[0] * (1 + lens[1] * r2 + lens[2] * r2 * r2)) - observed[i] for i in range(2)]
+from benchmarks.peers.componentwise import Vector, brdf, dot, gaussian, normalize, reproject
 
 
 def pendulum(start: Vector, stiffness: Array, damping: Array, steps: int) -> Vector:
@@ -75,7 +27,7 @@ def pendulum(start: Vector, stiffness: Array, damping: Array, steps: int) -> Vec
 
 
 def raymarch(pixel: Vector, spheres: Array) -> Array:
-    direction = normalize([*pixel, jnp.array(2.0)])
+    direction = normalize(jnp, [*pixel, jnp.array(2.0)])
 
     @jax.checkpoint
     def step(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], None]:
@@ -107,11 +59,30 @@ def mlp(pixel: Vector, first: Array, hidden: Array, last: Array) -> Vector:
     return list(last.T @ jnp.tanh(hidden.reshape(16, 16) @ a))
 
 
-WORKLOADS: dict[str, Callable[..., Any]] = {f.__name__: f for f in (brdf, reproject, pendulum, raymarch, splat, mlp)}
+def bilinear(texels: Array, uv: Vector, target: Vector) -> Array:
+    height, width, _ = texels.shape
+    x, y = uv[0] * width - 0.5, uv[1] * height - 0.5
+    left, top = jnp.floor(x), jnp.floor(y)
+
+    def texel(down: int, right: int) -> Array:
+        row, column = jnp.clip(top + down, 0, height - 1), jnp.clip(left + right, 0, width - 1)
+        weight = (x - left if right else 1 - (x - left)) * (y - top if down else 1 - (y - top))
+        index = (row * width + column).astype(jnp.int32)
+        return texels.reshape(-1, 3).at[index].get(mode="promise_in_bounds") * weight[:, None]
+
+    colour = texel(0, 0) + texel(0, 1) + texel(1, 0) + texel(1, 1)
+    error = [colour[:, i] - target[i] for i in range(3)]
+    return dot(error, error)
+
+
+WORKLOADS: dict[str, Callable[..., Any]] = {
+    **{f.__name__: partial(f, jnp) for f in (brdf, reproject, gaussian)},
+    **{f.__name__: f for f in (pendulum, raymarch, splat, mlp, bilinear)},
+}
 
 
 def by_component(array: np.ndarray) -> Array | Vector:
-    return jnp.asarray(array) if array.ndim == 1 else [jnp.asarray(component) for component in array.T]
+    return jnp.asarray(array) if array.ndim == 1 else [jnp.asarray(x) for x in array.reshape(len(array), -1).T]
 
 
 def prepare(name: str, inputs: Inputs) -> Job:
@@ -135,4 +106,4 @@ def prepare(name: str, inputs: Inputs) -> Job:
         latest.clear()
         latest.update(jax.block_until_ready(backward(wanted, fixed, cotangent)))  # type: ignore[no-untyped-call]
 
-    return Job(vjp, lambda: {key: np.array(g) if key in inputs.shared else np.array(g).T for key, g in latest.items()})
+    return Job(vjp, lambda: {key: inputs.interleaved(key, np.array(g)) for key, g in latest.items()})

@@ -11,8 +11,15 @@ def prepare(name: str, inputs: Inputs) -> Job:
     function = sd.load(shader(name))[name]
     out = {key: np.zeros_like(inputs.args[key]) for key in inputs.wrt}
     tangents = {key: np.ones_like(inputs.args[key]) for key in inputs.wrt}
+    cotangent = inputs.as_result(inputs.cotangent)
     return Job(
-        vjp=lambda: function.vjp(inputs.args, inputs.cotangent, wrt=inputs.wrt, out=out),
+        vjp=lambda: function.vjp(inputs.args, cotangent, wrt=inputs.wrt, out=out),
         gradients=lambda: out,
         other_modes={"primal": lambda: function(**inputs.args), "jvp": lambda: function.jvp(inputs.args, tangents)},
     )
+
+
+def prepare_glsl(name: str, inputs: Inputs) -> Job:
+    function = sd.load(shader(name), "glsl")[name]
+    out = {key: np.zeros_like(inputs.args[key]) for key in inputs.wrt}
+    return Job(lambda: function.vjp(inputs.args, inputs.cotangent, wrt=inputs.wrt, out=out), gradients=lambda: out)

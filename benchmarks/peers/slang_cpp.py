@@ -7,6 +7,7 @@ chunks of the batch as they come free. A chunk sums shared gradients in a local 
 import ctypes
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -17,77 +18,79 @@ import numpy as np
 
 from benchmarks import slangc
 from benchmarks.inputs import Inputs
-from benchmarks.peers import Job, Unavailable, shader
+from benchmarks.peers import Job, Unavailable, cores, shader
 
 CLANG = ("clang++", "-std=c++17", "-O3", "-march=native", "-fno-math-errno", "-shared", "-fPIC", "-w")
 CHUNKS_PER_THREAD = 8
+LARGE_BYTES = 1 << 16  # a shared gradient above this size is kept once for each thread
 
 DRIVER = """
 export __extern_cpp void backward(int begin, int end,
 {% for p in parameters %}
-    {{ p.element }}* {{ p.name }}_in,{{ " %s* %s_out," % (p.element, p.name) if p.wanted else "" }}
+    {{ p.pointee }}* {{ p.name }}_in,{{ " %s* %s_out," % (p.pointee, p.name) if p.wanted else "" }}
 {% endfor %}
-    {{ result }}* cotangent)
+    {{ result }}.Differential* cotangent)
 {
-{% for p in parameters if p.length %}
-    {{ p.element }} {{ p.name }}[{{ p.length }}], {{ p.name }}_sum[{{ p.length }}] = {};
-    for (int k = 0; k < {{ p.length }}; k++)
+{% for p in parameters if p.kind == "table" %}
+    {{ p.pointee }} {{ p.name }}[{{ p.shape[0] }}], {{ p.name }}_sum[{{ p.shape[0] }}] = {};
+    for (int k = 0; k < {{ p.shape[0] }}; k++)
         {{ p.name }}[k] = {{ p.name }}_in[k];
+{% endfor %}
+{% for p in parameters if p.kind == "uniform" %}
+    let {{ p.name }} = {{ p.name }}_in[0];
+{% endfor %}
+{% for p in parameters if p.kind == "tensor" %}
+    {{ p.type }} {{ p.name }} = { {{ p.name }}_in, {{ p.name }}_out, { {{ p.shape[0] }}, {{ p.shape[1] }} } };
 {% endfor %}
     for (int i = begin; i < end; i++)
     {
 {% for p in parameters %}
-        var {{ p.name }}_arg = {{ "diffPair(%s)" % p.value if p.wanted else p.value }};
+{% set value = p.name ~ ("_in[i]" if p.kind == "element" else "") %}
+        var {{ p.name }}_arg = {{ "diffPair(%s)" % value if p.wanted and p.kind != "tensor" else value }};
 {% endfor %}
         bwd_diff({{ name }})({% for p in parameters %}{{ p.name }}_arg, {% endfor %}cotangent[i]);
 {% for p in parameters if p.wanted %}
-{% if p.length %}
-        for (int k = 0; k < {{ p.length }}; k++)
+{% if p.kind == "table" %}
+        for (int k = 0; k < {{ p.shape[0] }}; k++)
             {{ p.name }}_sum[k] += {{ p.name }}_arg.d[k];
-{% else %}
-        {{ p.name }}_out[{{ "0] +" if p.shared else "i] " }}= {{ p.name }}_arg.d;
+{% elif p.kind != "tensor" %}
+        {{ p.name }}_out[{{ "0] +" if p.kind == "uniform" else "i] " }}= {{ p.name }}_arg.d;
 {% endif %}
 {% endfor %}
     }
-{% for p in parameters if p.length and p.wanted %}
-    for (int k = 0; k < {{ p.length }}; k++)
+{% for p in parameters if p.kind == "table" and p.wanted %}
+    for (int k = 0; k < {{ p.shape[0] }}; k++)
         {{ p.name }}_out[k] = {{ p.name }}_sum[k];
 {% endfor %}
 }
 """
 
 
-def element_type(array: np.ndarray) -> str:
-    """The Slang type of one entry along the first axis."""
-    return ("float" if array.dtype.kind == "f" else "int") + "".join(map(str, array.shape[1:]))
-
-
-def describe(key: str, inputs: Inputs) -> dict[str, object]:
-    array, shared = inputs.args[key], key in inputs.shared
-    length = len(array) if shared and array.ndim else None
-    return {
-        "name": key,
-        "element": element_type(array),
-        "length": length,
-        "shared": shared,
-        "wanted": key in inputs.wrt,
-        "value": key if length else f"{key}_in[{0 if shared else 'i'}]",
-    }
+def describe(key: str, signature: str, inputs: Inputs) -> dict[str, object]:
+    """How the driver passes one parameter, which `signature` declares."""
+    ((type, texel, length),) = re.findall(rf"(\w+(?:<(\w+), \d>)?) {key}\b(?:\[(\d+)\])?", signature)
+    if key not in inputs.shared:
+        kind, pointee = "element", f"Array<{type}, {length}>" if length else type
+    else:
+        kind, pointee = "tensor" if texel else "table" if length else "uniform", texel or type
+    shape, wanted = inputs.args[key].shape, key in inputs.wrt
+    return {"name": key, "type": type, "kind": kind, "pointee": pointee, "shape": shape, "wanted": wanted}
 
 
 def write_source(name: str, inputs: Inputs) -> Path:
     """The shader and its driver, in a file whose name changes with whatever changes the compiled result."""
-    parameters = [describe(key, inputs) for key in inputs.args]
+    text = shader(name).read_text()
+    ((result, signature),) = re.findall(rf"^(\w+) {name}\((.*?)\)", text, re.MULTILINE | re.DOTALL)
     driver = jinja2.Template(DRIVER, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    text = shader(name).read_text() + driver.render(
-        name=name, parameters=parameters, result=element_type(inputs.cotangent)
+    text += driver.render(
+        name=name, parameters=[describe(key, signature, inputs) for key in inputs.args], result=result
     )
     if not shutil.which(CLANG[0]):
         raise Unavailable(f"{CLANG[0]} is not installed")
     # The predefined macros give away both clang's version and the features that -march=native found.
     target = subprocess.run([*CLANG, "-dM", "-E", "-xc++", os.devnull], capture_output=True, check=True).stdout
     compiler = slangc.locate()
-    key = repr((text, CLANG, target, compiler, compiler.stat().st_mtime))
+    key = repr((text, slangc.TENSORS.read_text(), CLANG, target, compiler, compiler.stat().st_mtime))
     path = slangc.BUILD / f"{name}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.slang"
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
@@ -105,9 +108,9 @@ def build(source: Path) -> Path:
 
 def prepare(name: str, inputs: Inputs) -> Job:
     backward = ctypes.CDLL(str(build(write_source(name, inputs)))).backward
-    threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pool, chunks = ThreadPoolExecutor(threads), threads * CHUNKS_PER_THREAD
     out = {key: np.zeros_like(inputs.args[key]) for key in inputs.wrt}
+    has_large_sums = any(out[key].nbytes > LARGE_BYTES for key in out if key in inputs.shared)
+    pool, chunks = ThreadPoolExecutor(cores()), cores() * (1 if has_large_sums else CHUNKS_PER_THREAD)
     partial = {key: np.zeros((chunks, *out[key].shape), np.float32) for key in inputs.wrt if key in inputs.shared}
 
     def arguments(chunk: int) -> list[object]:
