@@ -37,9 +37,11 @@ def test_the_textures_are_recovered(example, load):
     finish = np.random.default_rng(0).uniform([-0.2, -0.2, 0.4], [0.2, 0.2, 0.7], (8, 8, 3))
     truth = texture.true_material(8) | {"finish": finish}
     fitted = texture.fit(load(texture.SHADER), truth, texture.plain_material(8), steps=300, samples=2000)
-    is_seen = np.linalg.norm(texture.pixels(8), axis=-1) < 0.8
-    for name in truth:
-        assert_allclose(fitted[name][is_seen], truth[name][is_seen], atol=0.02)
+    tilt = np.degrees(2 * np.arctan(np.linalg.norm(texture.pixels(8), axis=-1)))  # of the ball at each texel
+    is_seen, is_glossy = tilt < 80, tilt < 45  # past 45 degrees, a highlight needs a light behind the ball
+    assert_allclose(fitted["albedo"][is_seen], truth["albedo"][is_seen], atol=0.02)
+    assert_allclose(fitted["finish"][is_seen, :2], finish[is_seen, :2], atol=0.02)
+    assert_allclose(fitted["finish"][is_glossy, 2], finish[is_glossy, 2], atol=0.02)
 
 
 def test_splats_cut_the_error_in_an_image_thirtyfold(example, load):
