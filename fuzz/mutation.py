@@ -143,7 +143,7 @@ def check(mutants: Sequence[Program]) -> int:
 def _compile(source: str) -> None:
     """What the checker accepts must also lower and differentiate to valid IR, or be refused there."""
     compilation = Compilation(check_text(source), optimize=True, warn=lambda _: None)
-    entries = [compilation.find(entry.function.name) for entry in compilation.program.entry_points[:1]]
+    entries = [compilation.find(entry.name) for entry in compilation.program.entry_points[:1]]
     for ref in compilation.differentiable()[-2:] + entries:
         with suppress(CompileError), compilation.working():
             export = compilation.export(ref)

@@ -53,7 +53,7 @@ def _choose(library: Library, options: Namespace) -> FunctionRef:
         return compilation.find(options.values.pop(0))
     program = compilation.program
     everything = [FunctionRef(function) for function in program.functions if not function.generics]
-    entries = [FunctionRef(entry.function) for entry in program.entry_points if options.mode == "primal"]
+    entries = [FunctionRef(entry) for entry in program.entry_points if options.mode == "primal"]
     candidates = entries or compilation.differentiable() or everything
     if len(candidates) != 1:
         raise Error(f"name the function to run with -f: {options.file} has {listing(map(str, everything))}")

@@ -54,7 +54,7 @@ def _wishes(compilation: Compilation, options: Namespace) -> list[_Wish]:
     entries = list(dict.fromkeys(map(compilation.find, options.entry)))
     if not refs and not entries:
         refs = compilation.differentiable()
-        entries = [FunctionRef(entry.function) for entry in compilation.program.entry_points]
+        entries = [FunctionRef(entry) for entry in compilation.program.entry_points]
         entries = [] if refs or options.functions_only else entries
         refs, entries = (list(_supported(each, compilation.export)) for each in (refs, entries))
     if not refs and not entries:

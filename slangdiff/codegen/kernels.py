@@ -15,7 +15,7 @@ from slangdiff.codegen.names import identifier
 from slangdiff.codegen.schedules import Groups, Items, Lanes, intrinsic
 from slangdiff.codegen.tasks import Feed, Task, plan_task
 from slangdiff.diagnostics import error
-from slangdiff.errors import CompileError
+from slangdiff.errors import UnsupportedError
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Formula, Values, named
 from slangdiff.ir.nodes import (
@@ -259,7 +259,7 @@ def _block(export: Export, request: Request, function: Function) -> tuple[int, i
         assert span is not None
         message = f"`{export.name}` uses a barrier or `groupshared` memory, so it cannot be called on a batch"
         cause = "the elements of a batch are independent, and form no groups"
-        raise CompileError([error(message, span, cause, "call it from a kernel, and dispatch or launch that")])
+        raise UnsupportedError([error(message, span, cause, "call it from a kernel, and dispatch or launch that")])
     return request.block or export.group_size or (1, 1, 1)
 
 

@@ -51,7 +51,7 @@ def export(
     for k, node in enumerate([] if modes else program.default_values(ref.function)):
         parameters[k] = replace(parameters[k], default=lowering.globals.default(ref, slots[k + 1].type, node))
     exported = tuple(x for storage in (*given, *reached) for x in storage.exported)
-    entry = next((entry for entry in program.entry_points if entry.function is ref.function and not modes), None)
+    is_entry = ref.function in program.entry_points and not modes
     level = outside.Level(program.level(ref))
     return outside.Export(
         str(ref),
@@ -60,7 +60,7 @@ def export(
         result,
         level,
         exported,
-        entry.group_size if entry else None,
+        program.group_size(ref.function) if is_entry else None,
         tuple(_with_losses(cx, routine, tensor) for storage in (*given, *reached) for tensor in storage.tensors),
         tensors.tracked(cx, routine),
     )
@@ -75,6 +75,9 @@ def _with_losses(cx: Context, routine: Routine, tensor: outside.Tensor) -> outsi
     if call := tensors.overwritten(cx, routine.function).get(tensor.values.slots[0]):
         message = f"`{tensor.path[-1]}` has no gradient, since it is written here without a derivative"
         losses.append(error(message, call.span or cx.span, fix="write to it in differentiable code"))
+    if custom := tensors.bypassed(routine.function, tensor):
+        message = f"`{tensor.path[-1]}` has no gradient, since the custom derivative of `{custom.name}` gives it none"
+        losses.append(error(message, custom.span or cx.span, fix="take it from where that derivative puts it"))
     return replace(tensor, losses=tuple(losses))
 
 

@@ -28,7 +28,17 @@ from slangdiff.lower.leaves import (
 )
 from slangdiff.sema import types
 from slangdiff.sema.symbols import Variant
-from slangdiff.sema.types import ArrayType, BufferType, EnumType, MatrixType, ScalarType, StructType, Type, VectorType
+from slangdiff.sema.types import (
+    ArrayType,
+    BufferType,
+    EnumType,
+    MatrixType,
+    ScalarType,
+    StructType,
+    Type,
+    UnsupportedType,
+    VectorType,
+)
 
 if TYPE_CHECKING:
     from slangdiff.sema.program import Program
@@ -118,7 +128,7 @@ class Layout:
         if isinstance(type_, EnumType):
             type_ = type_.decl.tag
         if not isinstance(type_, ScalarType) or type_.code not in _SCALARS:
-            raise self.program.unsupported(f"`{type_}`", span)
+            raise self.program.unsupported(type_.name if isinstance(type_, UnsupportedType) else f"`{type_}`", span)
         return _SCALARS[type_.code]
 
     def members(self, struct: StructType) -> list[tuple[Step, Type]]:

@@ -193,6 +193,8 @@ extension<T, let N : int> T[N] : IArray<T>, IRWArray<T>
 
 extension<T, let N : int> vector<T, N> : IArray<T>, IRWArray<T>
 {
+    typealias Element = T;
+    static const int elementCount = N;
     int getCount() { return N; }
 }
 

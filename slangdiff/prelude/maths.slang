@@ -74,6 +74,10 @@ T sinpi<T : __Floats>(T x) { return sin((x - T(2) * round(x * T(0.5))) * T(3.141
 T cospi<T : __Floats>(T x) { return cos((x - T(2) * round(x * T(0.5))) * T(3.14159265358979323846lf)); }
 T tanpi<T : __Floats>(T x) { return tan((x - round(x)) * T(3.14159265358979323846lf)); }
 
+// Near zero, these identities keep the digits that adding or subtracting 1 would lose.
+T __log1p<T : __Floats>(T x) { return select(abs(x) < T(0.5), T(2) * atanh(x / (T(2) + x)), log(T(1) + x)); }
+T __expm1<T : __Floats>(T x) { return select(abs(x) < T(1), T(2) * sinh(x / T(2)) * exp(x / T(2)), exp(x) - T(1)); }
+
 no_diff T step<T : __Floats>(T edge, T x) { return select(x < edge, T(0), T(1)); }
 __Like<T, int> sign<T : __Numbers>(T x) { return __Like<T, int>(x > T(0)) - __Like<T, int>(x < T(0)); }
 

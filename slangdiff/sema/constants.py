@@ -17,7 +17,7 @@ from slangdiff.sema import conversions, expressions, generics, headers, numeric,
 from slangdiff.sema.scopes import Scope
 from slangdiff.sema.symbols import Case, Enum, Global, GlobalRef, Interface, Variable
 from slangdiff.sema.types import BOOL, INT, Computed, EnumType, ScalarType, StaticValue, Symbolic, Type, Value
-from slangdiff.sema.world import Fault, query
+from slangdiff.sema.world import Fault, Lacking, query
 from slangdiff.syntax import ast, limits
 
 # A vector or a matrix is the flat list of its scalars; an array or a struct is the list of its parts.
@@ -52,6 +52,9 @@ def require(scope: Scope, expr: tree.Expr, type_: Type) -> Value:
     converted = conversions.coerce(scope, expr, type_) if isinstance(type_, EnumType) else conversions.cast(expr, type_)
     value = evaluate(scope, converted)
     if not isinstance(value, int | Symbolic):
+        for use in (node for node in tree.walk(expr) if isinstance(node, tree.GlobalUse)):
+            if use.ref.variable.has("extern") and use.ref.variable.syntax.value is None:
+                raise Lacking(f"`{use.ref.variable.name}`, whose value is left to link time,", use.span)
         cause = "only literals, `static const` variables, generic values and operators on them are known when compiling"
         raise Fault("this is not a compile-time constant", expr.span, cause)
     return int(value) if isinstance(value, int) else value

@@ -133,9 +133,24 @@ def _numeric(scope: Scope, type_: Type, arguments: list[tree.Expr], span: Span) 
         if _is_row_by_row(type_, arguments):
             return tree.Construct(span, type_, [_with_element(scope, each, element) for each in arguments])
         raise Fault(f"`{type_}` cannot be made from `({', '.join(str(each.type) for each in arguments)})`", span)
+    if total != wanted and (parts := _equal_parts(scope, type_, arguments)):
+        return tree.Construct(span, type_, parts)
     if total != wanted:
         raise Fault(f"`{type_}` has {wanted} components, but is given {total}", span)
     return tree.Construct(span, type_, [_with_element(scope, argument, element) for argument in arguments])
+
+
+def _equal_parts(scope: Scope, type_: Type, arguments: list[tree.Expr]) -> list[tree.Expr] | None:
+    """A scalar may stand for a row of a matrix, or beside a pair, for the other half of a vector of four."""
+    shapes = [numeric.sizes(argument.type) for argument in arguments]
+    if isinstance(type_, MatrixType) and type_.rows == len(arguments):
+        part = VectorType(type_.element, type_.columns)
+    elif isinstance(type_, VectorType) and (type_.count, sorted(map(len, shapes))) == (4, [0, 1]):
+        part = VectorType(type_.element, 2)
+    else:
+        return None
+    fits = all(shape in ((), (part.count,)) for shape in shapes)
+    return [_numeric(scope, part, [argument], argument.span) for argument in arguments] if fits else None
 
 
 def _has_scalars(scope: Scope, type_: Type) -> bool:

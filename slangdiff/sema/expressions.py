@@ -22,7 +22,7 @@ from slangdiff.sema import (
 from slangdiff.sema.meanings import LIST, Builtin, Found, InitializerList, Meaning, Overloads
 from slangdiff.sema.scopes import Scope
 from slangdiff.sema.symbols import Function, Struct, Variable
-from slangdiff.sema.types import BOOL, INT, INT64, NONE, VOID, ScalarType, StructType, Type
+from slangdiff.sema.types import BOOL, INT, INT64, NONE, VOID, ArrayType, ScalarType, StructType, Type
 from slangdiff.sema.world import Fault, Lacking
 from slangdiff.syntax import ast
 
@@ -98,7 +98,8 @@ def _cast(scope: Scope, node: ast.Cast) -> tree.Expr:
         return calls.call(scope, target, [check(scope, item) for item in node.value.items], node.span)  # `(f)(a, b)`
     value = check(scope, node.value)
     is_zero = isinstance(node.value, ast.Number) and node.value.value == 0 and value.type is INT
-    if isinstance(target, StructType) and is_zero and scope.module.language_version <= _LAST_VERSION_WITH_ZERO_CAST:
+    is_zero &= scope.module.language_version <= _LAST_VERSION_WITH_ZERO_CAST
+    if isinstance(target, StructType | ArrayType) and is_zero:
         return construction.default(scope, target, node.span)  # HLSL's `(Struct)0`
     return _apply(scope, target, [value], node.type.span, node.span)
 

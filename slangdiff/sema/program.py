@@ -31,7 +31,6 @@ from slangdiff.sema.library import Library, is_named
 from slangdiff.sema.modules import Loader
 from slangdiff.sema.symbols import (
     Differentiability,
-    EntryPoint,
     Field,
     Function,
     FunctionRef,
@@ -128,7 +127,7 @@ class Program:
         self.sources = loader.sources
         defined = [each for each in world.symbols if isinstance(each, Function) and each.syntax.body]
         self.functions = [each for each in selectors.callable_functions(world) if each.scope.module is world.modules[0]]
-        self.entry_points = [EntryPoint(each, headers.group_size(each)) for each in self.functions if _is_kernel(each)]
+        self.entry_points = [each for each in self.functions if _is_kernel(each)]
         self.globals = [each for each in world.symbols if isinstance(each, Global) and _is_state(each)]
         self._instances = instances.Instances(world, [self._conformance(each) for each in conformances])
         for function in defined:
@@ -165,6 +164,10 @@ class Program:
         ref = witnesses.resolve(self._scope, selectors.find_function(self._scope, name), self._start)
         self._instances.visit(ref)
         return ref
+
+    @_checking
+    def group_size(self, entry_point: Function) -> tuple[int, int, int]:
+        return headers.group_size(entry_point)
 
     @_checking
     def find_type(self, name: str) -> Type:

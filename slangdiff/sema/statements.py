@@ -7,6 +7,7 @@ from collections.abc import Callable
 from slangdiff.diagnostics import Note, Span, near_miss
 from slangdiff.sema import (
     access,
+    assembly,
     calls,
     constants,
     construction,
@@ -167,6 +168,8 @@ def _statement(scope: Scope, node: ast.Stmt) -> list[tree.Stmt]:
             return [_labelled(scope, node)]
         case ast.Defer():
             return _defer(scope, node)
+        case ast.Assembly():
+            return [assembly.returned(scope, node)]
         case ast.Jump():
             return _jump(scope, node)
     assert isinstance(node, ast.Return)

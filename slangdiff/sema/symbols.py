@@ -234,11 +234,3 @@ class Variant:
 
     id: int
     type: Type
-
-
-@dataclass(frozen=True)
-class EntryPoint:
-    """A compute kernel."""
-
-    function: Function
-    group_size: tuple[int, int, int]

@@ -62,6 +62,8 @@ def instantiate(scope: Scope, name: str, given: list[tuple[Meaning, Span]], span
 
 def _arguments(scope: Scope, name: str, given: list[tuple[Meaning, Span]], span: Span) -> list[Argument]:
     parameters = _PARAMETERS[name]
+    if name == "matrix" and len(given) == len(parameters) + 1:
+        raise Lacking("a matrix with a layout", span)
     if len(given) > len(parameters):
         raise Fault(f"`{name}` takes {len(parameters)} generic argument(s), but is given {len(given)}", span)
     arguments: list[Argument] = []

@@ -337,6 +337,13 @@ class Jump(Stmt):
 
 
 @dataclass(eq=False, repr=False)
+class Assembly(Stmt):
+    """`__intrinsic_asm "text";`, which returns what the text gives in the target's language."""
+
+    text: str
+
+
+@dataclass(eq=False, repr=False)
 class Return(Stmt):
     """`return value;`."""
 

@@ -39,12 +39,12 @@ class Macros:
             cause = f"macros and includes may add at most {limits.TOKENS:,} tokens to a file"
             raise CompileError([error("the source expands too far", span, cause)])
 
-    def expand(self, tokens: list[Token], depth: int = 0) -> list[Token]:
+    def expand(self, tokens: list[Token], depth: int = 0, in_condition: bool = False) -> list[Token]:
         pending, result = tokens[::-1], []
         while pending:
             token = pending.pop()
             macro = self.table.get(token.text)
-            if macro is None or token.text in token.hidden:
+            if macro is None or token.text in token.hidden or (in_condition and _ends_with_defined(result)):
                 result.append(_predefined(token) if token.text in ("__LINE__", "__FILE__") else token)
             elif macro.parameters is not None and not (pending and pending[-1].text == "("):
                 result.append(token)
@@ -83,6 +83,11 @@ class Macros:
             can_paste = bool(piece) or (before == "##" and can_paste)
             result += piece
         return result
+
+
+def _ends_with_defined(tokens: list[Token]) -> bool:
+    last = [token.text for token in tokens[-2:]]
+    return last[-1:] == ["defined"] or last == ["defined", "("]
 
 
 def spell(tokens: list[Token]) -> str:

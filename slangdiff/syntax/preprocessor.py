@@ -89,7 +89,8 @@ class Preprocessor:
     def _holds(self, line: list[Token]) -> bool:
         if line[0].text in ("ifdef", "ifndef"):
             return (_macro_name(line) in self._macros.table) == (line[0].text == "ifdef")
-        parser = ExpressionParser(self._macros.expand(self._replace_defined(line[1:])), line[-1].span)
+        expanded = self._macros.expand(self._replace_defined(line[1:]), in_condition=True)
+        parser = ExpressionParser(self._replace_defined(expanded), line[-1].span)
         condition = parser.expression()
         parser.expect_end()
         return bool(_evaluate(condition))

@@ -217,6 +217,8 @@ class StatementParser(ExpressionParser, ABC):
         value = None if self.at(";", "}") else self.expression()
         self.expect(";")
         span = self.since(keyword.span)
+        if keyword.text == "__intrinsic_asm" and isinstance(value, ast.String):
+            return ast.Assembly(span, value.text)
         if keyword.text in _UNSUPPORTED:
             return ast.Evaluate(span, ast.Unsupported(span, _UNSUPPORTED[keyword.text]))
         if keyword.text == "return":

@@ -30,6 +30,8 @@ BYSTANDERS = {
     "a custom derivative of an intrinsic on a type that we lack": """
         [BackwardDerivativeOf(exp)] void g(inout DifferentialPair<CoopVec<float, 4>> x, CoopVec<float, 4> d) {}""",
     "a constraint that we lack": "T f<T : ITexelElement>(Texture2D<T> t) { return t[uint2(0)]; }",
+    "a size left to link time": "extern static const uint N; [numthreads(N, 1, 1)] void f() { float a[N]; }",
+    "a matrix with a layout": "extension<T, let R : int, let C : int, let L : int> matrix<T, R, C, L> { void f() {} }",
     "another stage": """
         [shader("closesthit")] void hit(inout float3 p, BuiltInTriangleIntersectionAttributes a)
         { p = WorldRayOrigin() + RayTCurrent() * WorldRayDirection() + PrimitiveIndex(); }""",
@@ -47,6 +49,61 @@ def test_sizes_after_a_type_nest_outwards_and_those_after_a_name_inwards(interpr
         float last(int x) { return 0; }
     """)
     assert module["last(float[2][3])"](np.arange(6).reshape(3, 2)) == 5 + 3
+
+
+VALUES = {
+    "a scalar beside a pair fills half a vector": (
+        "return dot(float4(float2(1, 2), 3), float4(1, 10, 100, 1000));",
+        3321,
+    ),
+    "a scalar fills a row": ("let m = float2x3(float3(1, 2, 3), 4); return m[0].z * 10 + m[1].z;", 34),
+    "zero casts to an array": ("float a[2] = (float[2])0; return a[1] + a.getCount();", 2),
+    "a vector knows its elements": ("int3.Element x = 7; return x / 2 + int3.elementCount;", 6),
+    "a macro may hold `defined`": (
+        "\n#define ON\n#define BOTH defined(ON) && !defined OFF\n#if BOTH\nreturn 1;\n#endif\n",
+        1,
+    ),
+    "packing rounds and saturates": (
+        "return packUnorm4x8(float4(0.5, 2, -1, 0)) + (packSnorm2x16(float2(0, -3)) >> 16);",
+        0xFF80 + 0x8001,
+    ),
+    "unpacking extends the sign": ("let v = unpackSnorm4x8ToFloat(0x7f80); return v.x * 10 + v.y;", -9),
+    "halves pack in pairs": (
+        "let v = unpackHalf2x16ToFloat(packHalf2x16(float2(-1.5, 3))); return v.x * 10 + v.y;",
+        -12,
+    ),
+}
+
+
+@pytest.mark.parametrize(("body", "expected"), VALUES.values(), ids=VALUES)
+def test_values(interpret, body, expected):
+    assert interpret(f"float f() {{ {body} }}").f() == expected
+
+
+def test_half_precision_bits_are_those_of_numpy(interpret):
+    module = interpret("float widen(uint h) { return f16tof32(h); } uint narrow(float x) { return f32tof16(x); }")
+    bits = np.array([*range(0, 0x7C00, 509), 1, 0x3FF, 0x400, 0x7BFF, 0x7C00, 0x8000, 0xC001, 0xFC00], np.uint16)
+    exact = bits.view(np.float16).astype(np.float32)
+    assert module.widen(bits).tobytes() == exact.tobytes() and np.isnan(module.widen(module.narrow(np.nan)))
+
+    ties = (exact[:-4] + (bits[:-4] + 1).view(np.float16)) / 2
+    values = np.concatenate([exact, ties, ties * np.float32(1.0001), np.float32([65519, 65520, 1e30, -1e-30])])
+    with np.errstate(over="ignore"):
+        assert module.narrow(values).tolist() == values.astype(np.float16).view(np.uint16).tolist()
+
+
+def test_assembly_may_call_the_maths_library(interpret):
+    module = interpret("""
+        float log1p(float x) { __intrinsic_asm "log1p(($0))"; }
+        [Differentiable] float expm1(float x) { __intrinsic_asm "expm1f($0)"; }
+        float clock(float x) { __intrinsic_asm "clock($0)"; }
+    """)
+    x = np.float32([1e-20, -1e-6, 0.4, -0.9, 50])
+    assert module.log1p(x) == approx(np.log1p(x), rel=1e-6, abs=0)
+    assert module.expm1(x) == approx(np.expm1(x), rel=1e-6, abs=0)
+    assert module.expm1.vjp((x,), 1.0)["x"] == approx(np.exp(x), rel=1e-6)
+    with pytest.raises(sd.CompileError, match="inline assembly is not supported"):
+        module.clock(1.0)
 
 
 def test_printf_warns_and_still_evaluates_its_arguments(interpret):

@@ -105,7 +105,7 @@ def test_variants_are_those_stated_those_declared_and_those_made(program):
 
 
 def test_entry_points(program):
-    assert [(each.function.name, each.group_size) for each in program.entry_points] == [("kernel", (8, 4, 1))]
+    assert [(each.name, program.group_size(each)) for each in program.entry_points] == [("kernel", (8, 4, 1))]
 
 
 @pytest.mark.parametrize("conformances", [[("IShape", "Whole", 0)], [("IShape", "Disc")], [("IShap", "Disc", 0)]])

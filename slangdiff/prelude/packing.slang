@@ -1,0 +1,62 @@
+// Floats held in fewer bits. The first component of a vector takes the lowest ones.
+
+float f16tof32(uint bits)
+{
+    let size = bits & 0x7fff;
+    let rebased = (size << 13) + (size >= 0x7c00 ? 224u << 23 : 112u << 23);
+    return asfloat((size < 0x400 ? asuint(size / 16777216.0) : rebased) | (bits & 0x8000) << 16);
+}
+
+// To the nearest, with ties to even.
+uint f32tof16(float x)
+{
+    let size = asuint(x) & 0x7fffffff;
+    var bits = min((size - (112u << 23) + 0xfff + (size >> 13 & 1)) >> 13, 0x7c00u);
+    if (size < 113u << 23)
+        bits = uint(round(abs(x) * 16777216.0));
+    return (size > 0x7f800000 ? 0x7e00u : bits) | (asuint(x) >> 16 & 0x8000);
+}
+
+vector<float, N> f16tof32<let N : int>(vector<uint, N> bits)
+{
+    vector<float, N> values;
+    for (int i = 0; i < N; i++)
+        values[i] = f16tof32(bits[i]);
+    return values;
+}
+
+vector<uint, N> f32tof16<let N : int>(vector<float, N> values)
+{
+    vector<uint, N> bits;
+    for (int i = 0; i < N; i++)
+        bits[i] = f32tof16(values[i]);
+    return bits;
+}
+
+uint __packed<let N : int>(vector<int, N> fields)
+{
+    uint bits = 0;
+    for (int i = 0; i < N; i++)
+        bits = bitfieldInsert(bits, uint(fields[i]), i * (32 / N), 32 / N);
+    return bits;
+}
+
+vector<T, N> __unpacked<let N : int, T : __BuiltinIntegerType>(T bits)
+{
+    vector<T, N> fields;
+    for (int i = 0; i < N; i++)
+        fields[i] = bitfieldExtract(bits, i * (32 / N), 32 / N);
+    return fields;
+}
+
+uint packHalf2x16(float2 x) { return __packed(int2(f32tof16(x))); }
+uint packUnorm2x16(float2 x) { return __packed(int2(round(saturate(x) * 65535.0))); }
+uint packUnorm4x8(float4 x) { return __packed(int4(round(saturate(x) * 255.0))); }
+uint packSnorm2x16(float2 x) { return __packed(int2(round(clamp(x, -1.0, 1.0) * 32767.0))); }
+uint packSnorm4x8(float4 x) { return __packed(int4(round(clamp(x, -1.0, 1.0) * 127.0))); }
+
+float2 unpackHalf2x16ToFloat(uint bits) { return f16tof32(__unpacked<2>(bits)); }
+float2 unpackUnorm2x16ToFloat(uint bits) { return float2(__unpacked<2>(bits)) / 65535.0; }
+float4 unpackUnorm4x8ToFloat(uint bits) { return float4(__unpacked<4>(bits)) / 255.0; }
+float2 unpackSnorm2x16ToFloat(uint bits) { return max(float2(__unpacked<2>(int(bits))) / 32767.0, -1.0); }
+float4 unpackSnorm4x8ToFloat(uint bits) { return max(float4(__unpacked<4>(int(bits))) / 127.0, -1.0); }
