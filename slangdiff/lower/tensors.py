@@ -162,6 +162,23 @@ def overwritten(cx: Context, function: Function) -> dict[Slot, Call]:
     return {slot: call for call in calls for slot in effects.of(call).writes & lenient} if lenient else {}
 
 
+def bypassed(function: Function, tensor: outside.Tensor) -> Function | None:
+    """A function that uses the tensor, and has a custom derivative which leaves the tensor's own derivatives alone."""
+    diff = set(tensor.diff.slots if tensor.diff else ())
+    for each in reachable(function):
+        if each.rules and not effects.of_function(each).slots.isdisjoint(tensor.values.slots):
+            for rule in filter(None, (each.rules.fwd, each.rules.bwd)):
+                with suppress(CompileError):  # it refuses its mode, and so gives no wrong answer
+                    if not _reaches(rule(), diff):
+                        return each
+    return None
+
+
+def _reaches(function: Function, diff: set[Slot]) -> bool:
+    met = [pair for each in reachable(function) if each.derivative for pair in each.derivative.buffers]
+    return not diff.isdisjoint([*effects.of_function(function).slots, *(shadow for _, shadow in met)])
+
+
 def given(
     layout: Layout, type_: StructType, path: outside.Path, name: str, span: Span
 ) -> tuple[Leaves, outside.Tensor]:

@@ -113,6 +113,21 @@ def test_a_plain_tensor_may_lose_its_derivative_and_then_offers_none(load):
         module.f.vjp(([3.0], 2.0), 1.0, wrt="t")
 
 
+def test_a_plain_tensor_whose_gradient_goes_to_another_offers_none_itself(load):
+    module = load("""
+        [BackwardDerivative(get_bwd)] float get(RWTensor<float, 1> w, AtomicTensor<float, 1> sums) { return w[0]; }
+        void get_bwd(RWTensor<float, 1> w, AtomicTensor<float, 1> sums, float d) { sums.add(0, d); }
+        [Differentiable]
+        float f(RWTensor<float, 1> w, AtomicTensor<float, 1> sums, float x) { return x * get(w, sums); }
+    """)
+    sums = np.zeros(1, np.float32)
+
+    gradients = module.f.vjp(([3.0], sums, [2.0, 5.0]), 1.0)
+
+    assert "w" not in gradients
+    assert (gradients["x"].tolist(), sums[0]) == ([3, 3], 7)
+
+
 def test_a_plain_tensor_may_be_written_without_a_derivative(load):
     module = load("""
         void note(RWTensor<float, 1> log, float x) { log[0] = x; }
