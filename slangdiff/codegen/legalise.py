@@ -7,7 +7,7 @@ from dataclasses import replace
 from slangdiff.codegen.abi import Kernel
 from slangdiff.codegen.ranges import Ranges
 from slangdiff.ir.builder import Builder, Values
-from slangdiff.ir.nodes import Access, Apply, Call, Function, Node, Trap, Value, const, reachable
+from slangdiff.ir.nodes import DYNAMIC, Access, Apply, Call, Const, Function, Node, Trap, Value, const, reachable
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.types import BOOL, I32
 
@@ -18,6 +18,11 @@ def legalise(function: Function, kernel: Kernel | None = None) -> Function:
     for each in reachable(function, skip=lambda x: x.external):
         made[each] = _Legaliser(each, kernel, made).function(each)
     return made[function]
+
+
+def _is_outside(index: Value, length: int) -> bool:
+    """GLSL refuses a constant index that is out of range, even where it is never reached."""
+    return isinstance(index, Const) and (index.value < 0 or DYNAMIC < length <= index.value)
 
 
 class _Legaliser(Rewriter):
@@ -32,6 +37,8 @@ class _Legaliser(Rewriter):
         match node:
             case Apply() if value := self.expanded(node, self.values(node.args)):
                 return (value,)
+            case Access() if any(map(_is_outside, self.values(node.indices), node.slot.shape)):
+                return tuple(const(x.type, 0) for x in node.results)
             case Access():
                 node = replace(node, checked=self.ranges.needs_check(node))
             case Call() if not node.callee.external:

@@ -92,6 +92,11 @@ def test_local_arrays_too_large_to_build_quickly(on_glsl):
     assert_array_equal(module.f(i, i + 1), (i + 1) * (3 - i % 2) + 100 * (i % 1999 == 0))
 
 
+def test_a_constant_index_out_of_range_reads_zero_and_writes_nothing(on_glsl):
+    source = "float f(float a[3], int i) { int past = 3, before = -1; a[past] = 9; return a[before] + a[past] + a[i]; }"
+    assert_array_equal(on_glsl(source, optimize=False).f([1, 2, 3], [0, 2]), [1, 3])
+
+
 SPIN = """
     RWStructuredBuffer<int> calls;
     [Differentiable] float spin(float x, float k, int n) {
