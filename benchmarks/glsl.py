@@ -1,5 +1,6 @@
 """Time our GLSL beside slangc's on one OpenGL driver, after checking both against our OpenCL, and count their lines."""
 
+import statistics
 import subprocess
 import sys
 
@@ -47,6 +48,9 @@ def against_slangc(settings: Settings) -> Findings:
                     findings.failures.append(problems[-1])
     own, theirs = (times(row, "vjp") for row in outcomes.values())
     rows = {"slangdiff, ms": own, "slangc, ms": theirs, "slangc / slangdiff": ratios(theirs, own)}
+    if 0 < len(both := ratios(theirs, own)) < len(names):
+        mean = statistics.geometric_mean(both.values())
+        problems.append(f"Over the {len(both)} that both finished, the geometric mean of the ratios is {mean:.2f}")
     findings.add("glsl", workload_table("GLSL vjp", names, rows), bullets(problems))
     counts = {name: line_counts(name) for name in names}
     own, theirs = ({name: pair[k] for name, pair in counts.items()} for k in (0, 1))
