@@ -95,6 +95,8 @@ class Binder:
 
     def unpack(self, args: Any, what: str = "argument") -> dict[str, Any]:
         """`args` by name, from a tuple or a dict. The only argument of a function need not be wrapped."""
+        if args.__class__ is dict and args.keys() <= self.parameters.keys():
+            return args
         if isinstance(args, Mapping):
             return self.by_name((), args, what)
         if isinstance(args, tuple | list):
@@ -177,9 +179,7 @@ class Binder:
                 if self.fields[path].first_leaf in result.differentiable:
                     bound.arrays["cotangent", path] = self._array(value, type, path, "cotangent")
 
-    def add_out(self, bound: Arguments, out: Any, wrt: Collection[Path]) -> None:
-        if not isinstance(out, Mapping):
-            raise ArgumentError(f"`out` must be a dict of arrays by name, but got {describe(out)}")
+    def add_out(self, bound: Arguments, out: Mapping[str, Any], wrt: Collection[Path]) -> None:
         for name in out:
             if (name,) not in wrt and not any(path[0] == name for path in wrt):
                 wanted = dict.fromkeys(path[0] for path in self.differentiable if path in wrt)
@@ -193,7 +193,7 @@ class Binder:
         """The fields that `wrt` names: parameters, or members such as "ray.origin"."""
         if wrt is None:
             return self._all
-        if not isinstance(wrt, Iterable):
+        if wrt.__class__ is not tuple and not isinstance(wrt, Iterable):
             raise ArgumentError(f"`wrt` must be a name or several, but got {describe(wrt)}")
         chosen: set[Path] = set()
         for name in [wrt] if isinstance(wrt, str) else wrt:

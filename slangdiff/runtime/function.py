@@ -18,7 +18,8 @@ from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.frameworks import has_torch_tensors
 from slangdiff.runtime.jacobians import jacobian_blocks
 from slangdiff.runtime.runner import Results, Runner, Settings
-from slangdiff.runtime.values import nest
+from slangdiff.runtime.shortcuts import Shortcuts
+from slangdiff.runtime.values import describe, nest
 
 if TYPE_CHECKING:
     from slangdiff.sema.symbols import FunctionRef
@@ -58,7 +59,7 @@ class Function:
             from slangdiff.runtime.frameworks import autograd
 
             return autograd.call(runner, values)
-        return self._outputs(runner.run("primal", runner.binder.bind(values)))
+        return self._outputs(self._shortcuts.run("primal", lambda: runner.binder.bind(values), values))
 
     def jvp(self, args: Any, tangents: Any) -> tuple[Any, Any]:
         """The results, and their derivatives along `tangents`. A tangent that is left out is zero."""
@@ -69,8 +70,24 @@ class Function:
 
     def vjp(self, args: Any, cotangent: Any, wrt: Names = None, out: Mapping[str, Any] | None = None) -> Gradients:
         """The gradients, by name, of the results weighted by `cotangent`. Those named in `out` are written there."""
-        bound = self._bind(args, "vjp", Level.BACKWARD)
-        return self._backward(bound, cotangent, self._runner.binder.select(wrt), out)
+        binder = self._differentiable("vjp", Level.BACKWARD).binder
+        values, chosen = binder.unpack(args), binder.select(wrt)
+        if out is not None and out.__class__ is not dict and not isinstance(out, Mapping):
+            raise ArgumentError(f"`out` must be a dict of arrays by name, but got {describe(out)}")
+
+        def bind() -> Arguments:
+            bound = binder.bind(values)
+            binder.add_cotangents(bound, cotangent)
+            binder.add_out(bound, out or {}, chosen)
+            return bound
+
+        results = self._shortcuts.run("bwd", bind, values, chosen, (cotangent,), out)
+        if (
+            out and all(array.__class__ is np.ndarray for array in out.values()) and len(out) == len(chosen)
+        ):  # all are there
+            return {path[0]: out[path[0]] for path in binder.differentiable if path in chosen}
+        gradients = self._gradients(results, chosen)
+        return gradients | {name: array for name, array in (out or {}).items() if hasattr(array, "dtype")}
 
     def pullback(self, args: Any, wrt: Names = None) -> tuple[Any, Callable[[Any], Gradients]]:
         """The results, and a function from a cotangent to gradients, which keeps its own copy of the arguments."""
@@ -79,7 +96,9 @@ class Function:
         saved = self._runner.snapshot(bound)
 
         def back(cotangent: Any) -> Gradients:
-            return self._backward(saved.fork(), cotangent, chosen, None)
+            again = saved.fork()
+            self._runner.binder.add_cotangents(again, cotangent)
+            return self._gradients(self._runner.run("bwd", again, chosen), chosen)
 
         return self._outputs(self._runner.run("primal", Arguments(saved.arrays, bound.buffers))), back
 
@@ -125,6 +144,10 @@ class Function:
         return Runner(self._compilation, self._export, self._settings)
 
     @cached_property
+    def _shortcuts(self) -> Shortcuts:
+        return Shortcuts(self._runner)
+
+    @cached_property
     def _dispatcher(self) -> Runner:
         if self._export.group_size is None:
             raise Error(f"`{self.__name__}` is not a compute entry point: call it, or mark it [numthreads(x, y, z)]")
@@ -148,15 +171,6 @@ class Function:
     def _bind(self, args: Any, method: str, level: Level) -> Arguments:
         binder = self._differentiable(method, level).binder
         return binder.bind(binder.unpack(args))
-
-    def _backward(self, bound: Arguments, cotangent: Any, wrt: frozenset[Path], out: Any) -> Gradients:
-        binder = self._runner.binder
-        binder.add_cotangents(bound, cotangent)
-        if out is None:
-            return self._gradients(self._runner.run("bwd", bound, wrt), wrt)
-        binder.add_out(bound, out, wrt)
-        gradients = self._gradients(self._runner.run("bwd", bound, wrt), wrt)
-        return gradients | {name: array for name, array in out.items() if hasattr(array, "dtype")}
 
     def _of_scalar(self, task: Task, args: Any, wrt: Names, tangents: Any = None) -> tuple[Results, frozenset[Path]]:
         bound, binder = self._bind(args, task, Level.BACKWARD), self._runner.binder

@@ -23,6 +23,8 @@ _LANE_WIDTHS = (16, 8, 4)
 _WORK_GROUP_SIZES = (64, 16, 4, 1)
 _GROUPS_PER_UNIT = 32
 _STACK_SHARE = 0.75  # the rest is left to spilled registers and to the driver
+_READ_IN_PLACE = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+_WRITTEN_IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 _KINDS = {cl.device_type.GPU: "GPU", cl.device_type.ACCELERATOR: "accelerator", cl.device_type.CPU: "CPU"}
 _NO_DEVICE = (
     "no OpenCL device was found: install your GPU vendor's OpenCL driver, or PoCL for the CPU "
@@ -164,14 +166,14 @@ class OpenCLDevice(Device):
             raise DeviceError(f"{self.name} failed to run `{built.function_name}`: {error}") from None
 
     def _buffer(self, array: Any, argument: Argument) -> Any:
+        if self._is_cpu and isinstance(array, np.ndarray) and array.size:
+            return cl.Buffer(self.context, _WRITTEN_IN_PLACE if argument.written else _READ_IN_PLACE, 0, array)
         flags = cl.mem_flags
         if array.size == 0:  # OpenCL has no empty buffers
             return cl.Buffer(self.context, flags.READ_WRITE, 256)
         if not isinstance(array, np.ndarray):
             return array.base_data
         access = flags.READ_WRITE if argument.written else flags.READ_ONLY
-        if self._is_cpu:
-            return cl.Buffer(self.context, access | flags.USE_HOST_PTR, hostbuf=array)
         if argument.written and not argument.shared and argument.role not in ("buffer", "status"):
             return cl.Buffer(self.context, access, array.nbytes)
         return cl.Buffer(self.context, access | flags.COPY_HOST_PTR, hostbuf=array)

@@ -79,14 +79,14 @@ class Runner:
         buffers = self._stage(plan, bound, memory, tensors) if plan.buffers else {}
         values = _values(plan, bound, buffers, memory)
         if plan.groups:
-            self._launcher(device, plan.kernel)(values, plan.groups)
+            self.launcher(device, plan.kernel)(values, plan.groups)
         for step, partials in zip(plan.steps, values, strict=True) if tensors else ():
             if step.source == "partial":
                 add_partial_sums(buffers[step.key[1]], partials, memory)
         for buffer in buffers.values():
             for commit in buffer.commits:
                 commit()
-        arrays = _collect(plan, values, bound, memory)
+        arrays = collect(plan, values, bound.out, memory)
         for key, gradient in (item for tensor in tensors for item in tensor.gradients()):
             arrays[key] = bound.out.get(key, gradient)
             if arrays[key] is not gradient:
@@ -149,7 +149,7 @@ class Runner:
                 self._kernels[device, request] = cache.kernel_for(self.compilation, self.export, request, device)
             return self._kernels[device, request]
 
-    def _launcher(self, device: Device, kernel: Kernel) -> Launcher:
+    def launcher(self, device: Device, kernel: Kernel) -> Launcher:
         launcher = self._launchers.get((device, kernel))
         if launcher is None:
             with self.compilation.working():  # threads that race here wait for one build
@@ -226,13 +226,13 @@ def _direct_targets(bound: Arguments, buffers: dict[Path, Buffer], memory: Memor
     return dict(itertools.compress(bound.out.items(), apart))
 
 
-def _collect(plan: Plan, values: list[Any], bound: Arguments, memory: Memory) -> dict[Key, Array]:
+def collect(plan: Plan, values: list[Any], targets: dict[Key, Array], memory: Memory) -> dict[Key, Array]:
     arrays = {}
     for step, array in zip(plan.steps, values, strict=True):
         if step.final is not None:
             if step.final != step.shape:
                 array = memory.total(array, step.final)
-            out = arrays[step.key] = bound.out.get(step.key, array)
+            out = arrays[step.key] = targets.get(step.key, array)
             if out is not array:
                 memory.assign(out, array)
         elif step.source == "status" and array[0]:
