@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fuzz.bounds import EPSILON, error_of, near
 from fuzz.oracle import Arrays, Inconclusive, Oracle, compare
+from fuzz.programs import GRID
 from slangdiff.codegen.abi import Key
 
 Array: TypeAlias = NDArray[Any]
@@ -22,13 +23,14 @@ _SIZES = (3, 13, 19, 37, 70)  # none fills its last vector or work-group
 class Batch:
     """Each argument is shared by all elements with the probability `sharing`, but for the first."""
 
-    def __init__(self, oracle: Oracle, sharing: float) -> None:
+    def __init__(self, oracle: Oracle, sharing: float, has_tensors: bool = False) -> None:
         rng = oracle.rng
         self.fields = {port.field.path: port.field for port in oracle.export.ports}
         first = next(oracle.points(tries=5), None)
         if first is None:
             raise Inconclusive
         self.shared = [key for key in list(first.given)[1:] if rng.random() < sharing]
+        self.shared += [key for key in first.given if has_tensors and key[1][0].endswith(GRID)]
         others = oracle.points(2 * _POINTS, {key: first.given[key] for key in self.shared})
         points = [first, *itertools.islice(others, _POINTS - 1)]
         self.elements = rng.choices(points, k=rng.choice(_SIZES))

@@ -101,7 +101,11 @@ class Bounded(Limited):
 
     def rounded(self, node: Apply, args: list[Any], result: float) -> float:
         name, spread = node.op.name, 0.0
-        if name in ("neg", "abs", "detach"):
+        if not math.isfinite(result) and not any(_is_close(x, 0.0) for x in args):
+            return result
+        if name == "detach":  # finite differences hold this still, so it does not stay equal to its operand
+            return near(result, error_of(args[0]) * (1 + EPSILON))
+        if name in ("neg", "abs"):
             return near(result, error_of(args[0]))
         if name in ("add", "sub"):
             spread = error_of(args[0]) + error_of(args[1])

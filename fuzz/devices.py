@@ -11,7 +11,7 @@ import slangdiff as sd
 from fuzz.batches import Array, Batch
 from fuzz.interpreted import lowered_limits
 from fuzz.oracle import Oracle, Unavailable
-from fuzz.programs import Program, bundled
+from fuzz.programs import GRID, Program, bundled
 from slangdiff.codegen.abi import Key, Role
 from slangdiff.ir.signature import RESULT, VOID, Path
 from slangdiff.runtime.opencl import OpenCLDevice
@@ -39,12 +39,14 @@ def _require(target: str) -> None:
 def _check(program: Program, target: str, schedules: Sequence[Any]) -> None:
     oracle = Oracle(program)
     rng = oracle.rng
-    batch = Batch(oracle, sharing=rng.choice([0, 0.3, 0.7]))
+    has_tensors = GRID in program.source and rng.random() < 0.7
+    source = program.with_tensors() if has_tensors else program.source
+    batch = Batch(oracle, sharing=rng.choice([0, 0.3, 0.7]), has_tensors=has_tensors)
     optimize, lanes = rng.random() < 0.9, rng.choice([4, 8, 16, 16])
     with lowered_limits(program.seed), mock.patch.object(OpenCLDevice, "_lanes", lambda _: lanes):
         for schedule in schedules:
             with warnings.catch_warnings(action="ignore"):
-                module = sd.loads(program.source, target, schedule=schedule, optimize=optimize)
+                module = sd.loads(source, target, schedule=schedule, optimize=optimize)
                 _Caller(module[program.entry.name], oracle, batch, f"{target} {schedule}").check()
 
 

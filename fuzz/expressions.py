@@ -10,6 +10,7 @@ from fuzz.model import BUILT_IN, FLOAT, INT, Function, Type, Variable, World
 
 _HOLE = re.compile(r"\{(\w+(?::\w)?)\}")
 BUDGET = 1500  # operations in one call of a function, past which it gains no more loops or calls
+_AS_FLOAT = {"float": "{}", "double": "float({})", "bool": "float({})", "int": "float({} % 5)", "uint": "float({} % 5)"}
 
 
 def simplest(type: Type) -> str | None:
@@ -73,6 +74,8 @@ class Expressions:
             if type == INT or depth < -1 or self.world.chance(0.6):
                 return self.rng.choice(LITERALS[type.name])
             return self.fill("({float} > 0.1)" if type.name == "bool" else f"{type}(abs({{float}}))", type, -1)
+        if type.kind == "array" and type.base.kind == "scalar" and (type.length > 8 or self.world.chance(0.05)):
+            return "{}"
         parts = [type.element] * type.length if type.element else [member for _, member in type.members]
         items = listed(self.expression(part, depth) for part in parts)
         if type.kind == "array":
@@ -96,6 +99,10 @@ class Expressions:
             return [".", *(rng.sample(letters, type.length) if written else rng.choices(letters, k=type.length))]
         if whole == type:
             return []
+        if whole.accessors and type == FLOAT and self.world.chance(0.4):
+            return [rng.choice(whole.accessors)]
+        if whole.kind == "matrix" and whole.element and type == FLOAT and self.world.chance(0.2):
+            return [f"._m{rng.randrange(whole.length)}{rng.randrange(whole.element.length)}"]
         if whole.kind == "vector" and self.world.chance(0.8):
             return [".", rng.choice("xyzw"[: whole.length])]
         if whole.element:
@@ -110,7 +117,7 @@ class Expressions:
         if counters and world.chance(0.6):
             offset = "" if world.portable else self.rng.choice(["", "", "", " - 1", " + 1"])
             code = fixed(self.rng.choice(counters).name + offset)
-        elif world.chance(0.45 if whole.kind == "array" else 0.7) or self.function.cost > 2 * BUDGET:
+        elif world.chance(0.7 if whole.kind in ("vector", "matrix") else 0.4) or self.function.cost > 2 * BUDGET:
             code = fixed(str(self.rng.randrange(whole.length or 1)))
         elif world.portable or world.chance(0.6):
             code = self.fill(f"uint({{int}}) % {length}", depth=self.rng.choice([0, 0, 0, 1]))
@@ -143,23 +150,26 @@ class Expressions:
         self.function.order = max(self.function.order, callee.order + order)
 
     def receiver(self, owner: Type, mutating: bool, free: list[Variable]) -> Part:
+        if owner.kind == "interface":
+            generic = [x for x in (free if mutating else self.scope) if x.type.name == "T"]
+            return generic[0].name if generic else self.target(owner, free if mutating else list(self.scope))
         if mutating:
             return self.target(owner, free)
-        if owner.kind == "interface":
-            return self.one_of([x for x in self.scope if x.type.kind == "interface"]).name
         return self.expression(owner, 0)
 
     def argument(self, parameter: Variable, free: list[Variable], depth: int) -> Part:
         type = parameter.type
         if type.kind == "array" and not type.length:
             return self.one_of([x for x in self.scope if x.type.kind == "array" and x.type.element == FLOAT]).name
+        if type.kind == "grid":
+            return self.one_of([x for x in self.scope if x.type == type]).name
         kept = [x for x in self.world.state if x.type == type and type.base == INT and not x.name.count("buffer")]
         if kept and parameter.direction == "in" and not self.is_sealed and self.world.chance(0.5):
             self.function.draws = True
             return kept[0].name
         if parameter.direction != "in":
             return self.target(type, free)
-        return self.expression(self.world.interface or type if type.kind == "interface" else type, depth)
+        return self.expression(self.world.interface or type if type.name == "T" else type, depth)
 
     def target(self, type: Type, free: list[Variable]) -> Code:
         """A place to write, in a variable that then leaves `free`."""
@@ -175,12 +185,9 @@ class Expressions:
     def digest(self, variable: Variable) -> Code | None:
         """A `float` that depends on all of a variable, or on much of a large one."""
         type, rng = variable.type, self.rng
-        if type.kind == "interface":
-            return fixed(f"{variable.name}.eval(0.4)")
         leaves = [(text, leaf) for text, _, leaf in type.leaves(variable.name, ())]
         terms = [
-            f"{rng.choice(LITERALS['float'][4:])} * "
-            + (text if leaf == FLOAT else f"float({text} % 5)" if "int" in leaf.name else f"float({text})")
+            f"{rng.choice(LITERALS['float'][4:])} * " + _AS_FLOAT.get(leaf.name, "{}.size()").format(text)
             for text, leaf in rng.sample(leaves, min(len(leaves), 5))
         ]
         return fixed(terms[0], *(Code([f" + {term}"], simplest="") for term in terms[1:])) if terms else None

@@ -9,7 +9,7 @@ from typing import Literal
 
 from fuzz.forms import ODD_NAMES
 
-Kind = Literal["scalar", "vector", "matrix", "array", "struct", "interface"]
+Kind = Literal["scalar", "vector", "matrix", "array", "struct", "interface", "grid"]
 Direction = Literal["in", "out", "inout"]
 
 
@@ -20,6 +20,7 @@ class Type:
     element: Type | None = None  # what an index gives
     length: int = 0  # 0 in an array whose length is the generic argument `N`
     members: tuple[tuple[str, Type], ...] = ()
+    accessors: tuple[str, ...] = ()  # properties and subscripts, each of which reads and writes a float
 
     def __str__(self) -> str:
         return self.name
@@ -136,6 +137,7 @@ class World:
     types: list[Type] = field(default_factory=list)  # those that variables have
     structs: list[Type] = field(default_factory=list)
     interface: Type | None = None
+    grid: Type | None = None  # an array that is only indexed and passed on, so that a tensor can stand in for it
     constants: list[Variable] = field(default_factory=list)
     functions: list[Function] = field(default_factory=list)
     serial: int = 0

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
+from fuzz import snippets
 from fuzz.code import Code, fixed, indented, optional, statement
 from fuzz.forms import CLOSED_FORMS, LITERALS
 from fuzz.model import (
@@ -27,31 +29,9 @@ from fuzz.model import (
 from fuzz.statements import Statements
 
 BUFFER_LENGTH = 3
+GRID = "grid"  # ends the name of each parameter that a tensor can stand in for
 
 _DIRECTIONS: list[Direction] = ["in", "in", "in", "in", "inout", "inout", "out"]
-
-_GENERATOR = """static uint @state = 12345u;
-float @random() {
-@state = @state * 1664525u + 1013904223u;
-return float(@state >> 20) / 4096.0;
-}"""
-
-_WRITTEN_OUT = """[Differentiable]
-DifferentialPair<float> @_fwd(DifferentialPair<float> a, DifferentialPair<float> b) {{
-float x = a.p, y = b.p;
-return diffPair({0}, ({1}) * a.d + ({2}) * b.d);
-}}
-[Differentiable]
-void @_bwd(inout DifferentialPair<float> a, inout DifferentialPair<float> b, float d) {{
-float x = a.p, y = b.p;
-a = diffPair(x, ({1}) * d);
-b = diffPair(y, ({2}) * d);
-}}
-[ForwardDerivative(@_fwd)] [BackwardDerivative(@_bwd)]
-float @(float x, float y) {{ return {0}; }}"""
-
-_ANY_FLOAT = """[Differentiable]
-T @<T : __BuiltinFloatingPointType>(T x, T y) { return x * sin(y) + T(0.5) * y; }"""
 
 
 @dataclass(frozen=True)
@@ -64,6 +44,11 @@ class Program:
     @property
     def source(self) -> str:
         return indented(self.code)
+
+    def with_tensors(self) -> str:
+        """The source with a tensor in place of each grid: slangtorch's for scalars, and slangpy's for vectors."""
+        source = re.sub(r"(?<=Grid = )float\[\d+\]", "DiffTensorView<float>", self.source)
+        return "import slangpy;\n" + re.sub(r"(?<=Grid = )(\w+)\[\d+\]", r"DiffTensor<\1, 1>", source)
 
 
 def generate(seed: int, portable: bool = False, alone: bool = False) -> Program:
@@ -110,18 +95,25 @@ class _Author:
             self.mutable_globals()
         if world.chance(0.2):
             world.has_generator = True
-            self.parts.append(statement(_GENERATOR.replace("@", world.prefix)))
+            self.parts.append(statement(snippets.GENERATOR.replace("@", world.prefix)))
         if world.chance(0.2):
             self.table()
-        if world.chance(0.15):
+        if world.chance(0.25):
             self.ready_made()
-        if world.chance(0.12):
+        if world.chance(0.1):
+            self.container()
+        if world.chance(0.15):
             self.interface()
         elif world.chance(0.25):
             self.struct()
+        if world.chance(0.05):
+            self.container()
+        if not world.portable and world.chance(0.25):
+            self.grid()
         for _ in range(rng.choice([0, 0, 1, 1, 1, 2, 3])):
             self.helper()
         parameters = [Variable("x", FLOAT), *self.parameters(rng.randint(1, 3), concrete=True)]
+        parameters += [Variable(GRID, world.grid, writable=False)] if world.grid else []
         result = rng.choice([FLOAT, rng.choice([x for x in world.types if x.contains(FLOAT)])])
         entry = Function(f"{world.prefix}main", parameters, result)
         self.parts.append(self.definition(entry, rng.choice([2, 4, 5, 6, 8, 10, 14])))
@@ -131,11 +123,13 @@ class _Author:
         rng = self.rng
         if self.world.chance(0.5):
             return rng.choice([*VECTORS, *VECTORS[:2], *MATRICES, DOUBLE, UINT, BOOL, BUILT_IN["int2"]])
-        element = rng.choice([FLOAT] * 6 + [VECTORS[0], INT, array(FLOAT, 2), array(FLOAT, 3)])
+        if self.world.chance(0.06):
+            return array(FLOAT, rng.choice([9, 17, 33]))
+        element = rng.choice([FLOAT] * 6 + [*VECTORS, INT, array(FLOAT, 2), array(FLOAT, 3)])
         return array(element, rng.randint(2, 5 if element.kind == "scalar" else 3))
 
     def parameters(self, count: int, concrete: bool = False) -> list[Variable]:
-        types = [x for x in self.world.types if not (concrete and x.kind == "interface")]
+        types = [x for x in self.world.types if not (concrete and x.base.kind == "interface")]
         chosen = [self.rng.choice(types) for _ in range(count)]
         parameters: list[Variable] = []
         for type in chosen:
@@ -143,8 +137,7 @@ class _Author:
             name = (
                 self.world.name("a") if concrete and name.startswith("d_") else name
             )  # `translate` names cotangents so
-            direction = "in" if type.kind == "interface" else self.rng.choice(_DIRECTIONS)
-            parameters.append(Variable(name, type, direction=direction))
+            parameters.append(Variable(name, type, direction=self.rng.choice(_DIRECTIONS)))
         return parameters
 
     def table(self) -> None:
@@ -153,6 +146,11 @@ class _Author:
         values = ", ".join(self.rng.choices(LITERALS[element.name], k=table.type.length))
         self.parts.append(statement(f"static const {table.type.declare(table.name)} = {{ {values} }};"))
         self.world.constants.append(table)
+
+    def grid(self) -> None:
+        element, length = self.rng.choice([FLOAT, FLOAT, *VECTORS]), self.rng.randint(2, 5)
+        self.world.grid = Type(self.world.prefix + "Grid", "grid", element, length)
+        self.parts.append(fixed(f"typealias {self.world.grid} = {array(element, length)};\n"))
 
     def mutable_globals(self) -> None:
         world = self.world
@@ -170,45 +168,70 @@ class _Author:
 
     def ready_made(self) -> None:
         name = self.world.global_name("known")
-        text = _WRITTEN_OUT.format(*self.rng.choice(CLOSED_FORMS)) if self.world.chance(0.7) else _ANY_FLOAT
+        text = (
+            snippets.WRITTEN_OUT.format(*self.rng.choice(CLOSED_FORMS))
+            if self.world.chance(0.4)
+            else self.rng.choice(snippets.BINARY)
+        )
         self.parts.append(statement(text.replace("@", name)))
         self.world.functions.append(Function(name, [Variable("x", FLOAT), Variable("y", FLOAT)], FLOAT, cost=8))
 
     def interface(self) -> None:
         world = self.world
         type = Type(world.global_name("Shape"), "interface")
-        self.parts.append(
-            statement(f"interface {type} : IDifferentiable {{\n[Differentiable] float eval(float t);\n}}")
-        )
+        self.parts.append(statement(snippets.INTERFACE.replace("@", type.name)))
         self.struct(type)
         self.struct(type)
         cost = max(x.cost for x in world.functions)
         order = max(x.order for x in world.functions)
         draws = any(x.draws for x in world.functions)
-        world.functions += [Function("eval", [Variable("t", FLOAT)], FLOAT, type, False, "", draws, order, cost)] * 2
+        world.functions += [replace(x, cost=cost, order=order, draws=draws) for x in _required(type)]
         world.interface = type
-        world.types += [type] * 2
+        world.types += [type, self.rng.choice([type, array(type, 2)])]
 
     def struct(self, interface: Type | None = None) -> None:
         world, rng = self.world, self.rng
         types = [FLOAT, *(rng.choice(world.types) for _ in range(rng.randint(0, 2)))]
-        members = tuple((world.name("m"), x) for x in types)
-        type = Type(world.global_name("Record"), "struct", members=members)
+        members = tuple((world.local_name("m", ["t"]) if k == 2 else world.name("m"), x) for k, x in enumerate(types))
+        accessors = (".scaled", "[1]") if world.chance(0.3) else ()
+        type = Type(world.global_name("Record"), "struct", members=members, accessors=accessors)
         lines = [f"{x.declare(name)};\n" for name, x in members]
-        methods = [Function("eval", [Variable("t", FLOAT)], FLOAT, type)] if interface else []
+        lines += [snippets.ACCESSORS.replace("@", members[0][0])] * bool(accessors)
+        lines += [f"[Differentiable] float size() {{ return {members[0][0]}; }}\n"] * bool(interface)
+        if world.chance(0.3):
+            parameters = ", ".join(x.declare(f"new_{name}") for name, x in members)
+            stores = "".join(f"{name} = new_{name};\n" for name, _ in members)
+            lines.append(f"[Differentiable] __init({parameters}) {{\n{stores}}}\n")
+        methods = _required(type) if interface else []
         if world.chance(0.4):
-            parameters = [Variable("t", FLOAT), *self.parameters(rng.randint(0, 1))]
-            methods.append(Function(world.name("method"), parameters, FLOAT, type, world.chance(0.6)))
+            parameters_after = [x for x in self.parameters(rng.randint(0, 1)) if x.name not in dict(members)]
+            methods.append(
+                Function(
+                    world.name("method"), [Variable("t", FLOAT), *parameters_after], FLOAT, type, world.chance(0.6)
+                )
+            )
         bodies = [optional(self.definition(x, rng.randint(0, 3))) for x in methods]
         self.parts.append(statement(f"struct {type} : {interface or 'IDifferentiable'} {{\n", *lines, *bodies, "};"))
         world.functions += methods
-        world.structs.append(type)
+        world.structs += [type] * bool(interface)
         world.types += [type] + [array(type, 2)] * world.chance(0.3)
+
+    def container(self) -> None:
+        """A generic struct or a tuple."""
+        world = self.world
+        inner = self.rng.choice([x for x in world.types if x.differentiable and x.base.kind != "interface"])
+        if world.chance(0.4):
+            world.types.append(Type(f"Tuple<float, {inner}>", "struct", members=(("_0", FLOAT), ("_1", inner))))
+            return
+        name = world.global_name("Box")
+        self.parts.append(statement(snippets.BOX.replace("@", name)))
+        members = (("weight", FLOAT), ("held", inner), ("more", array(FLOAT, 2)))
+        world.types.append(Type(f"{name}<{inner}, 2>", "struct", members=members))
 
     def helper(self) -> None:
         world, rng = self.world, self.rng
         parameters = [Variable(world.name("a"), FLOAT), *self.parameters(rng.randint(0, 2))]
-        result = rng.choice([FLOAT, FLOAT, rng.choice([x for x in world.types if x.kind != "interface"])])
+        result = rng.choice([FLOAT, FLOAT, rng.choice(world.types)])
         function = Function(world.global_name("helper"), parameters, result)
         if not function.is_pure and world.chance(0.4):
             function.result = None
@@ -218,8 +241,11 @@ class _Author:
         elif array(FLOAT, 3) in world.types or world.chance(0.05):
             function.generics = "<let N : int>"
             parameters.append(Variable("row", array(FLOAT, 0), writable=False))
+        if world.grid and world.chance(0.7):
+            parameters.append(Variable(GRID, world.grid, writable=False))
         self.parts.append(statement(self.definition(function, rng.choice([0, 1, 2, 3, 4, 6]))))
-        is_plain = not (function.draws or function.generics or any(x.type.kind == "interface" for x in parameters))
+        is_dynamic = any(x.base.kind == "interface" for x in (result, *(x.type for x in parameters)))
+        is_plain = not (function.draws or function.generics or is_dynamic or parameters[-1].name == GRID)
         if is_plain and not (world.portable or world.stops) and world.chance(0.2):
             function = self.with_custom_derivatives(function)
         world.functions.append(function)
@@ -258,6 +284,10 @@ class _Author:
         attributes = f"[ForwardDerivative({name}_fwd)] [BackwardDerivative({name}_bwd)]"
         self.parts.append(_forwarder(attributes, result, name, inner.parameters, inner.name))
         return replace(inner, name=name)
+
+
+def _required(owner: Type) -> list[Function]:
+    return [Function(name, [Variable("t", FLOAT)], FLOAT, owner, name == "move") for name in ("eval", "move")]
 
 
 def _forwarder(attributes: str, result: Type | None, name: str, parameters: list[Variable], callee: str) -> Code:

@@ -272,7 +272,8 @@ class Statements(Expressions):
             x
             for x in self.world.functions
             if not (x.draws or x.owner or x.generics) and x.order < 2 and self.affords(5 * x.cost)
-            if all(y.type.kind != "interface" for y in x.parameters) and (x.result is None or x.result.is_real)
+            if all(y.type.base.kind != "interface" and y.type.kind != "grid" for y in x.parameters)
+            and (x.result is None or x.result.is_real)
             if all(y.direction == "in" or y.type.is_real for y in x.parameters)
         ]
         if not choices:
@@ -304,7 +305,7 @@ class Statements(Expressions):
     def unpacked(self, pair: str, type: Type, with_primal: bool) -> Code:
         sources = [(f"{pair}.d", type), *[(f"{pair}.p", type)] * with_primal]
         if not type.is_real:
-            sources = [(f"{pair}.d.{name}", member) for name, member in type.members[:1]]
+            sources = [(f"{pair}.d.{name}", member) for name, member in type.members if member.is_real]
         lines = []
         for text, part in sources:
             self.scope.append(Variable(self.world.name("d"), part))

@@ -1,0 +1,95 @@
+"""Declarations that are the same in every program. `@` stands for a name."""
+
+GENERATOR = """static uint @state = 12345u;
+float @random() {
+@state = @state * 1664525u + 1013904223u;
+return float(@state >> 20) / 4096.0;
+}"""
+
+WRITTEN_OUT = """[Differentiable]
+DifferentialPair<float> @_fwd(DifferentialPair<float> a, DifferentialPair<float> b) {{
+float x = a.p, y = b.p;
+return diffPair({0}, ({1}) * a.d + ({2}) * b.d);
+}}
+[Differentiable]
+void @_bwd(inout DifferentialPair<float> a, inout DifferentialPair<float> b, float d) {{
+float x = a.p, y = b.p;
+a = diffPair(x, ({1}) * d);
+b = diffPair(y, ({2}) * d);
+}}
+[ForwardDerivative(@_fwd)] [BackwardDerivative(@_bwd)]
+float @(float x, float y) {{ return {0}; }}"""
+
+_ANY_FLOAT = """[Differentiable]
+T @<T : __BuiltinFloatingPointType>(T x, T y) { return x * sin(y) + T(0.5) * y; }"""
+
+_OPTIONAL = """[Differentiable]
+float @(float x, float y) {
+Optional<float2> found = none;
+for (int i = 0; i < 3; i++) if (x * i > y) found = float2(x * y, i);
+if (let v = found) return v.x * v.y;
+return y;
+}"""
+
+_OWN_DIFFERENTIAL = """struct @_Slope : IDifferentiable { float du; float dv[2]; }
+struct @_Point : IDifferentiable {
+typealias Differential = @_Slope;
+[DerivativeMember(@_Slope.dv)] float v[2];
+no_diff int k;
+[DerivativeMember(@_Slope.du)] float u;
+}
+[Differentiable]
+@_Point operator*(@_Point p, float s) {
+p.v[p.k] *= s * p.u;
+return p;
+}
+[Differentiable]
+float @(float x, float y) {
+@_Point p = { { x, y }, x > y ? 1 : 0, sin(y) };
+p = p * x;
+return p.v[0] - p.v[1];
+}"""
+
+_SUBSTITUTED = """[Differentiable]
+float @_stand_in(float x, float y) { return y * cos(x); }
+[PrimalSubstitute(@_stand_in)]
+float @(float x, float y) { return cos(x) * y; }"""
+
+_ASSOCIATED = """interface @_IMap {
+associatedtype Image : IDifferentiable;
+[Differentiable] static Image into(float x);
+[Differentiable] static float back(Image image);
+}
+struct @_Circle : @_IMap {
+typealias Image = float2;
+[Differentiable] static float2 into(float x) { return float2(cos(x), sin(x)); }
+[Differentiable] static float back(float2 image) { return image.x * image.y; }
+}
+[Differentiable] float @_through<M : @_IMap>(float x) { return M.back(M.into(x)); }
+[Differentiable] float @(float x, float y) { return @_through<@_Circle>(x * y); }"""
+
+# Each declares `float @(float x, float y)`.
+BINARY = [_ANY_FLOAT, _OPTIONAL, _OWN_DIFFERENTIAL, _SUBSTITUTED, _ASSOCIATED]
+
+INTERFACE = """interface @ : IDifferentiable {
+[Differentiable] float size();
+[Differentiable] float eval(float t);
+[mutating] [Differentiable] float move(float t);
+}"""
+
+BOX = """struct @<T : IDifferentiable, let N : int> : IDifferentiable {
+float weight;
+T held;
+float more[N];
+}"""
+
+# `@` is a float member.
+ACCESSORS = """property scaled : float {
+[Differentiable] get { return 0.5 * @; }
+[Differentiable] set { @ = 2.0 * newValue; }
+}
+__subscript(int k) -> float {
+[Differentiable] get { return @ + k; }
+[Differentiable] set { @ = newValue - k; }
+}
+"""
