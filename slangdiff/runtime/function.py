@@ -82,9 +82,7 @@ class Function:
             return bound
 
         results = self._shortcuts.run("bwd", bind, values, chosen, (cotangent,), out)
-        if (
-            out and all(array.__class__ is np.ndarray for array in out.values()) and len(out) == len(chosen)
-        ):  # all are there
+        if out and len(out) == len(chosen) and all(array.__class__ is np.ndarray for array in out.values()):
             return {path[0]: out[path[0]] for path in binder.differentiable if path in chosen}
         gradients = self._gradients(results, chosen)
         return gradients | {name: array for name, array in (out or {}).items() if hasattr(array, "dtype")}
