@@ -15,11 +15,24 @@ from slangdiff.lower.context import Context
 from slangdiff.lower.derivatives import slots_of
 from slangdiff.lower.functions import Draft, identifier
 from slangdiff.lower.layout import with_axes
-from slangdiff.lower.leaves import Buffer, Leaves, Shape, View, data, facts, kinds, name_at, shape_of, under, views
+from slangdiff.lower.leaves import (
+    ARRAYED,
+    Buffer,
+    Leaves,
+    Shape,
+    View,
+    data,
+    facts,
+    kinds,
+    name_at,
+    shape_of,
+    under,
+    views,
+)
 from slangdiff.lower.ports import Routine
 from slangdiff.sema import tree
 from slangdiff.sema.symbols import FunctionRef, GlobalRef, Signature, Slot
-from slangdiff.sema.types import UINT, BufferType, StructType, Type, VectorType
+from slangdiff.sema.types import UINT, ArrayType, BufferType, StructType, Type, VectorType
 
 if TYPE_CHECKING:
     from slangdiff.lower.lowering import Lowering
@@ -128,6 +141,9 @@ class Globals:
     def _buffers(self, name: str, type_: Type, span: Span) -> Storage:
         storage = Storage({})
         for path, names, buffer in self._layout.buffers(type_, self._layout.full(type_, span), span):
+            if isinstance(buffer, ArrayType):
+                storage.leaves |= under(self._arrayed(buffer, span), *path)
+                continue
             if isinstance(buffer, StructType):
                 leaves, tensor = tensors.given(
                     self._layout, buffer, (name, *names), name_at(identifier(name), path), span
@@ -148,6 +164,18 @@ class Globals:
             if not buffer.writable:
                 self.inputs.update(slots)
         return storage
+
+    def _arrayed(self, type_: Type, span: Span) -> Leaves:
+        """Marks the buffers in an array, so that only a function that uses one is refused."""
+        if isinstance(type_, ArrayType):
+            return self._arrayed(type_.element, span)
+        leaves: Leaves = {}
+        for path, _, found in self._layout.buffers(type_, self._layout.full(type_, span), span):
+            if isinstance(found, StructType):
+                leaves |= {(*path, *inner): ARRAYED for inner, _ in tensors.inner_buffers(self._layout, found)}
+            else:
+                leaves |= under(self._arrayed(found, span), *path) if isinstance(found, ArrayType) else {path: ARRAYED}
+        return leaves
 
     def _literal(self, ref: GlobalRef, node: tree.Expr) -> Leaves | None:
         """The value of a constant that needs no code."""

@@ -265,12 +265,11 @@ class Layout:
                 return self.scalar(type_, span)
 
     def buffers(self, type_: Type, shape: Shape, span: Span) -> Iterator[tuple[Path, outside.Path, Type]]:
-        """Each buffer and tensor in a value: its path, the names on the way to it, and its type."""
+        """Each buffer, tensor or array of them in a value: its path, the names on the way to it, and its type."""
         parts: list[tuple[Step, str, Type]] = []
-        if isinstance(type_, BufferType) or is_tensor(type_):
+        holds_some = isinstance(type_, ArrayType) and any(self.buffers(type_.element, shape, span))
+        if isinstance(type_, BufferType) or is_tensor(type_) or holds_some:
             yield (), (), type_
-        elif isinstance(type_, ArrayType) and any(self.buffers(type_.element, shape, span)):
-            raise self.program.unsupported("an array of buffers or tensors", span)
         elif isinstance(type_, StructType):
             parts = [(step, step[1], member) for step, member in self.members(type_)]
         elif types.is_dynamic(type_):

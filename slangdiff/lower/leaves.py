@@ -70,6 +70,7 @@ Leaves: TypeAlias = dict[Path, Data | Fact]
 Shape: TypeAlias = dict[Path, Kind | Fact]
 
 UNDECIDED = Buffer()  # one of several, depending on what happens at run time
+ARRAYED = Buffer()  # in an array that comes from the host, which has no way to bind it
 
 T = TypeVar("T")
 

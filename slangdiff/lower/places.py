@@ -17,6 +17,7 @@ from slangdiff.lower.context import Context
 from slangdiff.lower.frame import Cell
 from slangdiff.lower.layout import components, grid, size
 from slangdiff.lower.leaves import (
+    ARRAYED,
     UNDECIDED,
     Buffer,
     Data,
@@ -106,6 +107,8 @@ def buffer_of(cx: Context, value: Leaves) -> Buffer:
     buffer = value.get(())
     if not isinstance(buffer, Buffer):
         raise cx.unsupported("a buffer that is not bound to a global or a parameter")
+    if buffer is ARRAYED:
+        raise cx.unsupported("an array of buffers or tensors")
     if buffer is UNDECIDED:
         raise cx.unsupported("a buffer that is chosen at run time")
     return buffer

@@ -5,7 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from slangdiff.diagnostics import Note, Span
-from slangdiff.sema import calls, differentials, generics, headers, inference, lookup, names, tree, witnesses
+from slangdiff.sema import (
+    calls,
+    conversions,
+    differentials,
+    generics,
+    headers,
+    inference,
+    lookup,
+    names,
+    numeric,
+    tree,
+    witnesses,
+)
 from slangdiff.sema.meanings import Found, Overloads
 from slangdiff.sema.scopes import Frame, Scope
 from slangdiff.sema.symbols import Function, FunctionRef, Level, Mode, Signature, Slot, Variable
@@ -255,9 +267,17 @@ def _disagreement(
         return f"it takes {len(have) - derivative.takes_this} parameter(s)"
     for a, b in zip(want, have, strict=True):
         is_harmless = (a.direction, b.direction) == ("in", "inout") or b.name == "this"
-        if a.type != b.type or (a.direction != b.direction and not is_harmless):
+        if (a.type != b.type and not _are_integers(primal.scope, a, b)) or (
+            a.direction != b.direction and not is_harmless
+        ):
             return f"its parameter `{b.name}` is `{b.direction} {b.type}` rather than `{a.direction} {a.type}`"
     return f"it returns `{given.result.type}`" if wanted.result.type not in (given.result.type, VOID) else None
+
+
+def _are_integers(scope: Scope, a: Slot, b: Slot) -> bool:
+    """Whether they differ only as `int` does from `uint`, which no derivative can notice."""
+    are_alike = a.direction == b.direction == "in" and numeric.sizes(a.type) == numeric.sizes(b.type)
+    return are_alike and all(numeric.is_of(scope, slot.type, numeric.INTEGERS) for slot in (a, b))
 
 
 def _adapted(scope: Scope, ref: FunctionRef, wanted: Signature, given: Signature, span: Span) -> FunctionRef:
@@ -270,7 +290,8 @@ def _adapted(scope: Scope, ref: FunctionRef, wanted: Signature, given: Signature
         extra = len(given.parameters) - len(parameters)
         if extra > 0:
             parameters.insert(0, names.as_value(names.member(scope, parameters[0], "p", span, span), span))
-        call = tree.Call(span, given.result.type, ref, parameters[extra < 0 :])
+        passed = zip(parameters[extra < 0 :], given.parameters, strict=True)
+        call = tree.Call(span, given.result.type, ref, [conversions.cast(value, slot.type) for value, slot in passed])
         return (
             call
             if call.type == wanted.result.type

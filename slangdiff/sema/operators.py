@@ -11,7 +11,7 @@ from slangdiff.sema.meanings import LIST, Overloads
 from slangdiff.sema.scopes import Scope
 from slangdiff.sema.symbols import Function
 from slangdiff.sema.types import BOOL, INT, NONE, EnumType, MatrixType, ScalarType, StructType, Type, TypeParameter
-from slangdiff.sema.world import Fault
+from slangdiff.sema.world import Fault, Lacking
 
 
 @dataclass(frozen=True)
@@ -108,9 +108,10 @@ def _builtin(scope: Scope, symbol: str, operator: Operator, operands: list[tree.
 
 def _overloaded(
     scope: Scope, symbol: str, operands: list[tree.Expr], span: Span, must_be_exact: bool
-) -> tuple[tree.Expr | None, Fault | None]:
+) -> tuple[tree.Expr | None, Fault | Lacking | None]:
     """The call of a user's operator, or why none fits. Beside a built-in one, it must be for these very types."""
-    name, fault = f"operator{symbol}", None
+    name = f"operator{symbol}"
+    fault: Fault | Lacking | None = None
     if name not in scope.world.operators or span.source.is_prelude:
         return None, None
     members = [each for each in lookup.members(scope, operands[0].type, name) if isinstance(each.symbol, Function)]
@@ -122,7 +123,7 @@ def _overloaded(
     ):
         try:
             choice = calls.choose(scope, overloads, arguments, span) if overloads.candidates else None
-        except Fault as failure:
+        except (Fault, Lacking) as failure:
             fault = failure
             continue
         if choice and not (must_be_exact and (choice.cost or choice.ref.function.own_generics)):

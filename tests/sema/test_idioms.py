@@ -29,6 +29,7 @@ BYSTANDERS = {
         [BackwardDerivativeOf(f)] void g(inout DifferentialPair<CoopVec<float, 4>> x, CoopVec<float, 4> d) {}""",
     "a custom derivative of an intrinsic on a type that we lack": """
         [BackwardDerivativeOf(exp)] void g(inout DifferentialPair<CoopVec<float, 4>> x, CoopVec<float, 4> d) {}""",
+    "an operator on a type that we lack": "CoopVec<float, 4> operator*(CoopVec<float, 4> a, float b) { return a; }",
     "a constraint that we lack": "T f<T : ITexelElement>(Texture2D<T> t) { return t[uint2(0)]; }",
     "a size left to link time": "extern static const uint N; [numthreads(N, 1, 1)] void f() { float a[N]; }",
     "a matrix with a layout": "extension<T, let R : int, let C : int, let L : int> matrix<T, R, C, L> { void f() {} }",
@@ -104,6 +105,30 @@ def test_assembly_may_call_the_maths_library(interpret):
     assert module.expm1.vjp((x,), 1.0)["x"] == approx(np.exp(x), rel=1e-6)
     with pytest.raises(sd.CompileError, match="inline assembly is not supported"):
         module.clock(1.0)
+
+
+def test_a_custom_derivative_may_take_another_kind_of_integer(interpret):
+    module = interpret("""
+        void scale_bwd(inout DifferentialPair<float> x, int n, float d) { x = diffPair(x.p, n * d); }
+        [BackwardDerivative(scale_bwd)] float scale(float x, uint n) { return n * x; }
+    """)
+    assert module.scale.vjp((2.0, 5), 1.0)["x"] == 5
+
+
+def test_an_array_of_buffers_stops_only_those_who_use_one(interpret):
+    module = interpret("""
+        struct Layer { float gain; StructuredBuffer<float> weights; Tensor<float, 1> biases; }
+        struct Network { Layer layers[2]; StructuredBuffer<float> spare; }
+        ParameterBlock<Network> network;
+        float gain(int i) { return network.layers[i].gain; }
+        float weight(int i) { return network.layers[i].weights[0]; }
+        float bias(int i) { return network.layers[i].biases[0]; }
+        float either(bool c) { let chosen = c ? network.spare : network.layers[0].weights; return chosen[0]; }
+    """)
+    assert module.gain(1, network={"layers": {"gain": [2, 3]}}) == 3
+    for name, feature in {"weight": "an array of buffers", "bias": "an array of buffers", "either": "chosen"}.items():
+        with pytest.raises(sd.CompileError, match=feature):
+            module[name](0)
 
 
 def test_printf_warns_and_still_evaluates_its_arguments(interpret):
