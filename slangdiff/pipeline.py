@@ -9,6 +9,7 @@ from slangdiff.autodiff.tensors import check_buffers, with_inner_tensors_constan
 from slangdiff.autodiff.views import Retarget
 from slangdiff.diagnostics import error
 from slangdiff.errors import CompileError
+from slangdiff.ir import limits
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Call, Function, reachable
 from slangdiff.ir.printer import show
@@ -28,6 +29,7 @@ class Pipeline:
         self._finished: dict[Function, Function] = {}
         self._derived: set[Function] = set()  # prepared functions that hold a derivative
         self._in_progress: set[Function] = set()
+        self._orders: dict[Function, int] = {}  # how deeply derivatives nest in each prepared function
 
     def prepare(self, function: Function) -> Function:
         """`function` with its derivatives filled in, and optimised so that it can still be differentiated."""
@@ -35,7 +37,9 @@ class Pipeline:
             for each in reachable(function, skip=lambda x: x.external or x in self._prepared):
                 if each not in self._prepared:  # filling in a derivative may have prepared it since
                     prepared = self._derive(each) if each.derivative else self._prepare(each)
+                    limits.check_arrays(prepared)
                     self._prepared[each] = self._prepared[prepared] = prepared
+                    self._orders[each] = self._orders[prepared] = self._order(each)
         return self._prepared_form(function)
 
     def finish(self, function: Function) -> Function:
@@ -58,6 +62,11 @@ class Pipeline:
             "differentiated": show(self.prepare(function)),
             "final": show(self.finish(function)),
         }
+
+    def _order(self, function: Function) -> int:
+        if function.derivative:
+            return self._orders.get(function.derivative.of, 0) + 1
+        return max((self._orders.get(x.callee, 0) for x in function.body.walk() if isinstance(x, Call)), default=0)
 
     def _prepared_form(self, function: Function) -> Function:
         return function if function.external else self._prepared[function]
@@ -87,6 +96,9 @@ class Pipeline:
         try:
             derivative = replace(declared.derivative, of=self.prepare(with_inner_tensors_constant(declared.derivative)))
             check_buffers(derivative)
+            if self._orders.get(derivative.of, 0) >= limits.DERIVATIVE_ORDER:
+                what = f"nesting derivatives more than {limits.DERIVATIVE_ORDER} deep"
+                raise limits.refusal(what, source.span, "give an inner function a custom derivative")
             return self.differentiator.derive(derivative)
         finally:
             self._in_progress.remove(declared)

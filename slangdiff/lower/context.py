@@ -55,6 +55,7 @@ class Context(Frame):
         self.returned: Variable | None = None  # a variable that is built in the result's own slots
         self.flags: dict[Target, Cell] = {}  # for each enclosing target, whether control is on its way there
         self.open_ifs = 0  # those with constant conditions too, which make no region
+        self.open_loops = 0
         self.fixed: set[Slot] = set()  # local slots that never change again
         self._types: dict[Type, Type] = {}
 

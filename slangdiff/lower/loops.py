@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
+from slangdiff.ir import limits
 from slangdiff.ir.nodes import FALSE, UNBOUNDED, Const, Value, Var, const
 from slangdiff.ir.types import I32
 from slangdiff.lower import expressions, jumps
@@ -30,12 +31,17 @@ class _Body:
 
 
 def lower(cx: Context, loop: tree.Loop, run: Run) -> None:
+    if cx.open_loops == limits.LOOP_NESTING:
+        what = f"nesting loops more than {limits.LOOP_NESTING} deep"
+        raise limits.refusal(what, loop.span, "move the inner loops to a function")
+    cx.open_loops += 1
     plan = plan_of(cx, loop)
     if plan.tests and plan.tests_first and not plan.counter and all(map(expressions.is_cheap, plan.tests)):
         # Testing once before the loop and then at the end of each trip leaves the body with no branch round it.
         cx.branch(_holds(cx, plan), partial(_repeat, cx, loop, replace(plan, tests_first=False), run))
     elif not _unroll(cx, loop, plan, run):
         _repeat(cx, loop, plan, run)
+    cx.open_loops -= 1
 
 
 def _repeat(cx: Context, loop: tree.Loop, plan: Plan, run: Run) -> None:

@@ -41,6 +41,8 @@ from slangdiff.opt.memory import Memory
 _MAX_INLINED = 2000
 _MAX_DUPLICATED = 150
 _MAX_UNROLLED = 3000
+_MAX_UNROLLED_NEST = 15_000  # with its inner loops unrolled too
+_MAX_INLINED_DEPTH = 24  # in blocks: a chain of calls must not become nesting that a driver refuses
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,21 @@ def simplify(function: Function, stage: Stage, callees: Callable[[Function], Fun
 
 def _size(block: Block) -> int:
     return sum(1 for _ in block.walk())
+
+
+def _depth(block: Block) -> int:
+    return 1 + max((_depth(inner) for node in block.nodes for inner in node.blocks), default=0)
+
+
+def _unrolled_size(block: Block, guess: int) -> int:
+    """With the loops that wish it unrolled. `guess` is the count of one that only unrolling will make constant."""
+    size = len(block.nodes)
+    for node in block.nodes:
+        copies = 1
+        if isinstance(node, Loop) and node.unroll:
+            copies = int(node.args[0].value) if isinstance(node.args[0], Const) else guess
+        size += sum(copies * _unrolled_size(inner, guess) for inner in node.blocks)
+    return size
 
 
 def _in_prelude(span: Span | None) -> bool:
@@ -166,7 +183,10 @@ class _Simplifier(Rewriter):
         return tuple(final.get(k, first) for k, first in enumerate(initial))
 
     def should_unroll(self, node: Loop, count: int) -> bool:
-        return count <= 1 or (node.unroll and count * _size(node.body) <= _MAX_UNROLLED)
+        if count <= 1 or not node.unroll:
+            return count <= 1
+        is_short = count * _size(node.body) <= _MAX_UNROLLED
+        return is_short and count * _unrolled_size(node.body, count) <= _MAX_UNROLLED_NEST
 
     def unroll(self, node: Loop, count: int, carried: Values) -> Values:
         """Each pass that may not run gets a branch of its own, so that they do not nest."""
@@ -204,6 +224,7 @@ class _Simplifier(Rewriter):
             return False
         size = _size(callee.body)
         is_small = size <= _MAX_INLINED and size * (self.sites[callee] - 1) <= _MAX_DUPLICATED
+        is_small = is_small and _depth(callee.body) <= _MAX_INLINED_DEPTH
         return is_small or size <= 12 or (_in_prelude(callee.span) and size <= _MAX_DUPLICATED)
 
     def matters_to_autodiff(self, node: Call, callee: Function) -> bool:
