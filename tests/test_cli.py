@@ -189,3 +189,36 @@ def test_a_wrong_command_line_gives_the_usage_and_the_status_2(slangdiff, line):
     status, out, err = slangdiff(line)
     assert (status, out) == (2, "")
     assert err.startswith("usage: slangdiff")
+
+
+def test_a_dash_is_standard_output_and_two_outputs_may_not_share_a_place(slangdiff):
+    assert slangdiff("translate good.slang -o -") == slangdiff("translate good.slang")
+    assert json.loads(slangdiff("translate good.slang -o out.cl --reflect -").out)["target"] == "opencl"
+    assert slangdiff("translate good.slang --reflect -").status == 2
+    assert slangdiff("translate good.slang -o both --reflect ./both").status == 2
+    assert not Path("-").exists() and not Path("both").exists()
+
+
+def test_a_value_may_start_with_a_minus(slangdiff):
+    assert slangdiff("run good.slang -f scale -1,2 -2e0").out == "result = [2.0, -4.0]\n"
+    assert "d_k = 3.0" in slangdiff("run good.slang -f scale 1,2 1 --cotangent -1,2").out
+
+
+def test_a_bare_name_emits_every_overload_and_the_exported_name_wins_a_collision(slangdiff):
+    Path("names.slang").write_text("""
+        [Differentiable] float lum(float c) { return c; }
+        [Differentiable] float lum(float3 c) { return c.y; }
+        float lum_float_bwd(float x) { return x; }
+    """)
+    out = slangdiff("translate names.slang -f lum_float_bwd -f lum -o names.cl --reflect -").out
+    names = {x["name"]: (x["source_name"], x["mode"]) for x in json.loads(out)["functions"]}
+    assert names["lum_float_bwd"] == names["lum_float3_bwd"] == ("lum", "bwd")
+    assert names["lum_float_bwd_2"] == ("lum_float_bwd", "primal")
+
+
+@pytest.mark.parametrize(("name", "is_used"), [("opencl/module.cl.j2", True), ("module.cl.j2", True), ("x.j2", False)])
+def test_a_template_is_overridden_or_the_folder_gets_a_warning(slangdiff, name, is_used):
+    Path("mine/opencl").mkdir(parents=True)
+    Path("mine", name).write_text("// mine\n")
+    status, out, err = slangdiff("translate good.slang --templates mine")
+    assert (status, out == "// mine\n", "overrides nothing" in err) == (0, is_used, not is_used)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import math
+import os
+import re
 from collections.abc import Sequence
 
 from slangdiff.compilation import TARGETS
@@ -11,6 +13,7 @@ from slangdiff.compilation import TARGETS
 MODES = ("primal", "fwd", "bwd")
 PROFILES = ("opengl", "vulkan", "es300")
 STAGES = ("lowered", "optimised", "differentiated", "final")
+_NEGATIVE = re.compile(r"-(\.?\d|inf\b)")
 
 Parser = argparse.ArgumentParser
 
@@ -28,6 +31,10 @@ def _modes(text: str) -> list[str]:
         if mode not in MODES:
             raise argparse.ArgumentTypeError(f"unknown mode {mode!r} (choose from {', '.join(MODES)})")
     return modes
+
+
+def _stage(text: str) -> str:
+    return "optimised" if text == "optimized" else text
 
 
 def _define(text: str) -> tuple[str, str]:
@@ -107,7 +114,8 @@ def _translate(parser: Parser) -> None:
     add("--reflect", metavar="OUT.json", help="describe the functions and the kernels' bindings")
     add("--templates", metavar="DIR", help="templates that override the built-in ones")
     add("--schedule", choices=("items", "lanes"), default="items", help="how kernels lay out work (default: items)")
-    add("--dump-ir", choices=(*STAGES, "all"), metavar="STAGE", help=f"print the IR: {', '.join(STAGES)} or all")
+    stages = (*STAGES, "all")
+    add("--dump-ir", type=_stage, choices=stages, metavar="STAGE", help=f"print the IR: {', '.join(stages)}")
     add("--explain", action="store_true", help="say what backward derivatives save and recompute")
 
 
@@ -151,6 +159,8 @@ _COMMANDS = {
 def _translation_conflict(options: argparse.Namespace) -> str:
     if options.profile and options.target != "glsl":
         return "--profile goes with -t glsl only"
+    if os.path.realpath(options.output or "-") == (options.reflect and os.path.realpath(options.reflect)):
+        return "the code and the reflection would go to the same place: give -o and --reflect different files"
     options.functions_only |= options.profile == "es300"
     if options.functions_only and (options.entry or options.schedule == "lanes"):
         return "-e and --schedule lanes are about kernels, which --functions-only and --profile es300 leave out"
@@ -194,7 +204,8 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         return parser.parse_args(argv)
     # Only a parser without subcommands lets values follow options.
     command = commands.choices[argv[0]]
-    options = command.parse_intermixed_args(argv[1:], argparse.Namespace(command=argv[0]))
+    words = [f" {word}" if _NEGATIVE.match(word) else word for word in argv[1:]]  # or -1,2,3 would be an option
+    options = command.parse_intermixed_args(words, argparse.Namespace(command=argv[0]))
     if problem := _conflict(options):
         command.error(problem)
     return options

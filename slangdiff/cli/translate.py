@@ -12,6 +12,7 @@ from typing import TypeVar, get_args
 
 from slangdiff.cli.files import read_shader, write_all
 from slangdiff.cli.options import MODES, STAGES
+from slangdiff.codegen.render import overrides_any
 from slangdiff.codegen.standalone import Translation, Unit, translate
 from slangdiff.codegen.targets import OPENCL, Target
 from slangdiff.compilation import Compilation
@@ -22,6 +23,8 @@ from slangdiff.ir.signature import Export, Level
 from slangdiff.sema.symbols import FunctionRef
 
 T = TypeVar("T")
+
+_STDOUT = "-"
 
 
 @dataclass(frozen=True)
@@ -34,23 +37,27 @@ class _Wish:
 def main(options: Namespace) -> int:
     if options.templates and not os.path.isdir(options.templates):
         raise Error(f"--templates: {options.templates} is not a folder")
+    if options.templates and not overrides_any(options.templates):
+        example = "a name such as opencl/module.cl.j2"
+        print(f"warning: --templates: {options.templates} overrides nothing: a template has {example}", file=sys.stderr)
     compilation = read_shader(options.file, options)
     with compilation.working():
         units, translation = _translate_possible(compilation, _wishes(compilation, options), options)
         dump = _dump(compilation, units, options.dump_ir) if options.dump_ir else None
 
-    texts = [(options.output, translation.source)]
-    texts += [(options.reflect, json.dumps(translation.reflection, indent=2) + "\n")]
-    write_all({path: text.encode() for path, text in texts if path}, compilation)
+    texts = {options.output or _STDOUT: translation.source}
+    if options.reflect:
+        texts[options.reflect] = json.dumps(translation.reflection, indent=2) + "\n"
+    printed = texts.pop(_STDOUT, "")
+    write_all({path: text.encode() for path, text in texts.items()}, compilation)
     if options.explain:
         print(translation.explanation.rstrip(), file=sys.stderr)
-    if dump or not options.output:
-        sys.stdout.write(dump or translation.source)
+    sys.stdout.write(dump or printed)
     return 0
 
 
 def _wishes(compilation: Compilation, options: Namespace) -> list[_Wish]:
-    refs = list(dict.fromkeys(map(compilation.find, options.function)))
+    refs = list(dict.fromkeys(ref for name in options.function for ref in _named(compilation, name)))
     entries = list(dict.fromkeys(map(compilation.find, options.entry)))
     if not refs and not entries:
         refs = compilation.differentiable()
@@ -91,6 +98,12 @@ def _supported(refs: list[FunctionRef], attempt: Callable[[FunctionRef], T]) -> 
 def _warn_left_out(what: str, refusal: CompileError) -> None:
     first = refusal.diagnostics[0]
     print(replace(first, severity="warning", message=f"{what} is left out: {first.message}"), file=sys.stderr)
+
+
+def _named(compilation: Compilation, name: str) -> list[FunctionRef]:
+    """The bare name of several overloads stands for them all."""
+    overloads = [x for x in compilation.program.functions if x.qualified_name == name and not x.generics]
+    return list(map(FunctionRef, overloads)) if len(overloads) > 1 else [compilation.find(name)]
 
 
 def _modes(export: Export, options: Namespace) -> tuple[str, ...]:

@@ -115,6 +115,11 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
         raise ArgumentError(f"a template in {templates} is at fault: {place}{error.message}") from None
 
 
+def overrides_any(folder: str) -> bool:
+    names = _own_environment().list_templates()
+    return any(Path(folder, place).is_file() for name in names for place in (name, Path(name).name))
+
+
 def _environment(templates: str | PathLike[str] | None) -> jinja2.Environment:
     return _own_environment() if templates is None else _new_environment([Path(templates)])
 
@@ -129,8 +134,10 @@ def _new_environment(overrides: list[Path]) -> jinja2.Environment:
         cache = jinja2.FileSystemBytecodeCache(pattern="slangdiff-%s.cache")  # compiling takes longer than rendering
     except (OSError, RuntimeError):
         cache = None
+    given = jinja2.FileSystemLoader(overrides)
+    flat = jinja2.PrefixLoader({"opencl": given, "glsl": given})  # a copy of one target's folder serves too
     return jinja2.Environment(
-        loader=jinja2.FileSystemLoader([*overrides, next(folder for folder in _FOLDERS if folder.is_dir())]),
+        loader=jinja2.ChoiceLoader([given, flat, jinja2.FileSystemLoader(next(filter(Path.is_dir, _FOLDERS)))]),
         bytecode_cache=cache,
         trim_blocks=True,
         lstrip_blocks=True,
