@@ -39,13 +39,13 @@ class Compilation:
         self.directory = os.getcwd()  # where the program's relative paths start
         self.selectors: dict[FunctionRef, str] = {}  # a name that finds each function that was asked for
         self._warn = warn
-        self._warned = 0
+        self._warned: set[Diagnostic] = set()
         self._lock = threading.RLock()
         self._holder = os.getpid()  # the process that last took the lock
         self._exports: dict[FunctionRef, Export] = {}
         self._kernels: dict[tuple[Export, Request], Kernel] = {}
         self._report_warnings()
-        self._early_warnings = self._warned
+        self._early_warnings = len(self._warned)
 
     @property
     def has_late_warnings(self) -> bool:
@@ -142,7 +142,7 @@ class Compilation:
             return self._kernels[key]
 
     def _report_warnings(self) -> None:
-        fresh = self.program.warnings[self._warned :]
-        self._warned += len(fresh)
+        fresh = [diagnostic for diagnostic in self.program.warnings if diagnostic not in self._warned]
+        self._warned.update(fresh)
         for diagnostic in fresh:
             self._warn(diagnostic)
