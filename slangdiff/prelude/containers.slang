@@ -45,18 +45,23 @@ extension<T : IDifferentiable, let hasValue : bool> Conditional<T, hasValue> : I
     typealias Differential = Conditional<T.Differential, hasValue>;
 }
 
+// The layouts that agree with ours, for the second argument of a buffer's type.
+struct DefaultDataLayout {}
+struct ScalarDataLayout {}
+struct CDataLayout {}
+
 [__intrinsic("buffer_length")] uint __length<B>(B buffer);
 
 extension<T> StructuredBuffer<T> : IArray<T>
 {
-    T Load<I : __BuiltinIntegerType>(I index) { return this[index]; }
+    T Load(int index) { return this[index]; }
     int getCount() { return int(__length(this)); }
     void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = sizeof(T); }
 }
 
 extension<T> RWStructuredBuffer<T> : IArray<T>, IRWArray<T>
 {
-    T Load<I : __BuiltinIntegerType>(I index) { return this[index]; }
+    T Load(int index) { return this[index]; }
     int getCount() { return int(__length(this)); }
     void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = sizeof(T); }
 }

@@ -69,16 +69,20 @@ interface IInteger : IArithmetic, ILogical
     uint64_t toUInt64();
 }
 
-interface IFloat : IArithmetic, IDifferentiable
+interface IDifferentiableArithmetic : IArithmetic, IDifferentiable
 {
-    [Differentiable] __init(float value);
-    [Differentiable] float toFloat();
     [Differentiable] This add(This other);
     [Differentiable] This sub(This other);
     [Differentiable] This mul(This other);
     [Differentiable] This div(This other);
-    [Differentiable] This mod(This other);
     [Differentiable] This neg();
+}
+
+interface IFloat : IDifferentiableArithmetic
+{
+    [Differentiable] __init(float value);
+    [Differentiable] float toFloat();
+    [Differentiable] This mod(This other);
     [Differentiable] This scale<S : __BuiltinFloatingPointType>(S factor);
 }
 
@@ -167,7 +171,7 @@ extension<T : __BuiltinIntegerType> T : IInteger
     uint64_t toUInt64() { return uint64_t(this); }
 }
 
-extension<T : __Floats> T : IFloat
+extension<T : __Floats> T : IFloat, IDifferentiableArithmetic
 {
     float toFloat() { return __cast<float>(this); }
     This scale<S : __BuiltinFloatingPointType>(S factor) { return this * T(factor); }

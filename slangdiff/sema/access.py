@@ -46,6 +46,9 @@ Steps: TypeAlias = list[tree.Declare | tree.Evaluate]
 
 _VECTOR_SWIZZLE = re.compile(r"[xyzw]{1,4}|[rgba]{1,4}")
 _MATRIX_SWIZZLE = re.compile(r"(_m[0-3]{2}){1,4}|(_[1-4]{2}){1,4}")
+_LACKING_IN_BUFFERS = re.compile(
+    r"Handle|(In|De)crementCounter|_?Interlocked\w+|_NvInterlocked\w+|(Load|Store)\dAligned"
+)
 _TUPLE_SWIZZLE = re.compile(r"(_\d{1,3}){2,}")
 
 
@@ -139,7 +142,7 @@ def swizzle(scope: Scope, base: tree.Expr, name: str, span: Span) -> tree.Expr |
 
 
 def no_member(scope: Scope, type_: Type, name: str, span: Span) -> Fault | Lacking:
-    if isinstance(type_, BufferType) and name in ("Handle", "IncrementCounter", "DecrementCounter"):
+    if isinstance(type_, BufferType) and _LACKING_IN_BUFFERS.fullmatch(name):
         return Lacking(f"`{name}` of a buffer", span)
     fix = near_miss(name, lookup.member_names(scope, type_))
     cause = ""

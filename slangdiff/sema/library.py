@@ -50,10 +50,11 @@ _LACKING = {
         "CheckAccessFullyMapped",
     ],
     "this kind of buffer": [
-        "(RW|RasterizerOrdered)?(ByteAddress)?Buffer",
+        "(RW|RasterizerOrdered|RasterizerOrderedByteAddress)?Buffer",
         "(Append|Consume|RasterizerOrdered)StructuredBuffer",
         "(Texture|GLSLShaderStorage|I(RW)?Physical)Buffer",
     ],
+    "a type of under 32 bits in a byte-address buffer": ["__part_of_a_word"],
     "a wave operation": [r"(Wave|Quad)[A-Z]\w+", r"subgroup[A-Z]\w+", r"\w+BarrierWithWave\w+"],
     "a pointer": [
         "(Const|Immutable|Layout|Native|Null)?Ptr",
@@ -136,7 +137,6 @@ _LACKING = {
         "msad4",
         "D3DCOLORtoUBYTE4",
         "NullDifferential",
-        "IDifferentiableArithmetic",
         "__is(Bool|Int|UnsignedInt|Float|Half|Vector)",
         "Ref",
         "IAtomicable",

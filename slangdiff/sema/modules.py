@@ -95,6 +95,8 @@ class Loader:
         name = statement.name.removesuffix(".slang")
         names = list(dict.fromkeys([f"{name.replace('_', '-')}.slang", f"{name}.slang"]))
         path = source.find(names, statement.span.source, self._include_dirs)
+        if path is None and name.startswith("slang/"):
+            raise CompileError([error(f"Slang's module `{name.replace('/', '.')}` is not supported", statement.span)])
         if path is None:
             cause = f"there is no {' or '.join(names)} beside this file or in the include directories"
             raise CompileError([error(f"cannot find module `{name}`", statement.span, cause)])

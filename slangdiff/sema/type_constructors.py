@@ -17,6 +17,7 @@ from slangdiff.sema.types import (
     BufferType,
     MatrixType,
     ScalarType,
+    StructType,
     Type,
     TypeParameter,
     Value,
@@ -64,6 +65,8 @@ def _arguments(scope: Scope, name: str, given: list[tuple[Meaning, Span]], span:
     parameters = _PARAMETERS[name]
     if name == "matrix" and len(given) == len(parameters) + 1:
         raise Lacking("a matrix with a layout", span)
+    if name.endswith("Buffer") and len(given) > 1 and _is_layout(given[-1][0]):
+        given = given[:-1]
     if len(given) > len(parameters):
         raise Fault(f"`{name}` takes {len(parameters)} generic argument(s), but is given {len(given)}", span)
     arguments: list[Argument] = []
@@ -78,6 +81,10 @@ def _arguments(scope: Scope, name: str, given: list[tuple[Meaning, Span]], span:
     if arguments[0] is VOID:
         raise Fault(f"there is no `{name}` of `void`", span)
     return arguments
+
+
+def _is_layout(meaning: Meaning) -> bool:
+    return isinstance(meaning, StructType) and meaning.decl.is_prelude and meaning.decl.name.endswith("DataLayout")
 
 
 def variadic_type(scope: Scope, name: str, arguments: list[Type], span: Span) -> Type:

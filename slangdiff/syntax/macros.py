@@ -40,7 +40,7 @@ class Macros:
             raise CompileError([error("the source expands too far", span, cause)])
 
     def expand(self, tokens: list[Token], depth: int = 0, in_condition: bool = False) -> list[Token]:
-        pending, result = tokens[::-1], []
+        pending, result = tokens[::-1], list[Token]()
         while pending:
             token = pending.pop()
             macro = self.table.get(token.text)

@@ -131,6 +131,56 @@ def test_an_array_of_buffers_stops_only_those_who_use_one(interpret):
             module[name](0)
 
 
+def test_a_byte_address_buffer_holds_values_at_byte_offsets(interpret):
+    module = interpret("""
+        struct Pair { float a; int2 b; }
+        ByteAddressBuffer source;
+        RWByteAddressBuffer target;
+        [numthreads(1, 1, 1)] void copy()
+        {
+            uint size, old;
+            source.GetDimensions(size);
+            target.Store(0, size + source.Load(8u) + target.Load(4));
+            let pair = source.Load<Pair>(4);
+            target.Store(4, pair.a * 2);
+            target.Store2(8, source.Load2(8).yx);
+            target.InterlockedMax(16, pair.b.y, old);
+            target.InterlockedAdd(20, old);
+        }
+        uint narrow() { return source.Load<uint16_t>(2); }
+        void wide() { target.InterlockedAdd64(0, 1); }
+    """)
+    source, target = np.uint32([0, np.float32(1.5).view(np.uint32), 7, 9]), np.uint32([0, 100, 0, 0, 5, 1])
+    module.copy.dispatch(1, source=source, target=target)
+    assert target.tolist() == [16 + 7 + 100, np.float32(3).view(np.uint32), 9, 7, 9, 6]
+    for function in (module.narrow, module.wide):
+        with pytest.raises(sd.CompileError, match="is not supported"):
+            function(source=source, target=target)
+
+
+def test_a_custom_derivative_may_add_floats_to_a_byte_address_buffer(anywhere):
+    module = anywhere("""
+        RWByteAddressBuffer gradients;
+        [BackwardDerivative(weight_bwd)] float weight(uint i) { return 3; }
+        void weight_bwd(uint i, float d) { gradients.InterlockedAddF32(4 * i, d); }
+        [Differentiable] float loss(uint i) { return i * weight(i % 3); }
+        [numthreads(8, 1, 1)] void train(uint i : SV_DispatchThreadID) { bwd_diff(loss)(i, 1); }
+    """)
+    gradients = np.zeros(2, np.float32)  # what is added past the end is dropped
+    module.train.dispatch(100, gradients=gradients.view(np.uint32))
+    assert gradients.tolist() == [sum(range(0, 100, 3)), sum(range(1, 100, 3))]
+
+
+def test_differentiable_arithmetic_is_met_by_floats_and_by_what_implies_it(interpret):
+    module = interpret("""
+        StructuredBuffer<float, ScalarDataLayout> offsets;
+        [Differentiable] T cube<T : IDifferentiableArithmetic>(T x) { return -x * x * x; }
+        [Differentiable] T through<T : IFloat>(T x) { return cube(x); }
+        [Differentiable] float f(float x) { return cube(float2(x)).y + through(x + offsets[0]); }
+    """)
+    assert module.f.vjp({"x": 2.0, "offsets": [1.0]}, 1.0)["x"] == -3 * 2**2 - 3 * 3**2
+
+
 def test_printf_warns_and_still_evaluates_its_arguments(interpret):
     with pytest.warns(UserWarning, match="`printf` is not supported"):
         module = interpret('[Differentiable] float f(float x) { printf("%f\\n", x *= x); return x; }')
