@@ -23,15 +23,23 @@ def in_a_copy_of_the_checkout(tmp_path, monkeypatch):
     monkeypatch.setenv("SLANGDIFF_DEVICE", "interpreter")
 
 
-@pytest.mark.parametrize("page", ["python.md", "tensors.md", "migrating.md"])
+@pytest.mark.parametrize("page", ["../README.md", "python.md", "tensors.md", "migrating.md"])
 def test_the_python_examples_hold(page):
     script = "".join(examples(page, "python"))
     assert "assert" in script
     exec(script, {})
 
 
-@pytest.mark.parametrize(
-    "line", "".join(examples("commands.md", "sh") + examples("generated-code.md", "sh")).splitlines()
-)
+def test_the_tutorial_holds_and_prints_what_it_shows(opencl, monkeypatch, capsys):
+    monkeypatch.setenv("SLANGDIFF_DEVICE", "0")
+    exec("".join(examples("tutorial.md", "python")), {})
+    (shown,) = examples("tutorial.md", "text")
+    assert " ".join(shown.split()) in " ".join(capsys.readouterr().out.split())
+
+
+COMMANDS = [block for page in ("tutorial.md", "commands.md", "generated-code.md") for block in examples(page, "sh")]
+
+
+@pytest.mark.parametrize("line", "".join(COMMANDS).splitlines())
 def test_the_commands_succeed(line):
     assert main(shlex.split(line)[1:]) == 0
