@@ -90,6 +90,7 @@ T[N] makeArrayFromElement<T, let N : int>(T element)
 }
 
 T asDynamicUniform<T>(T value) { return value; }
+T workgroupUniformLoad<T>(T value) { return value; }
 void debugBreak() {}
 void unmodified<T>(inout T value) {}
 void unused<T>(T value) {}

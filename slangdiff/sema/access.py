@@ -144,6 +144,8 @@ def swizzle(scope: Scope, base: tree.Expr, name: str, span: Span) -> tree.Expr |
 def no_member(scope: Scope, type_: Type, name: str, span: Span) -> Fault | Lacking:
     if isinstance(type_, BufferType) and _LACKING_IN_BUFFERS.fullmatch(name):
         return Lacking(f"`{name}` of a buffer", span)
+    if name == "atomicAdd" and conformance.conforms_to_prelude(scope, type_, "IAtomicAddable"):
+        return Lacking("slangpy's `atomicAdd`", span)
     fix = near_miss(name, lookup.member_names(scope, type_))
     cause = ""
     if isinstance(type_, TypeParameter | AssociatedType):

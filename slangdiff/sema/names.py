@@ -381,7 +381,7 @@ def instantiate(scope: Scope, generic: Found, arguments: list[tuple[Meaning, Spa
 
 def checked_instance(scope: Scope, symbol: Symbol, bindings: Bindings, span: Span) -> Type:
     def check_constraints() -> None:
-        if reason := inference.unmet(scope, symbol, bindings):
+        if (reason := inference.unmet(scope, symbol, bindings)) and not any(each.unsound for each in scope.premises):
             raise Fault(f"`{symbol.name}` cannot take these arguments", span, reason, notes=[declared_here(symbol)])
 
     generics.limit_size(tuple(bindings.values()), span)

@@ -33,6 +33,9 @@ BYSTANDERS = {
     "a constraint that we lack": "T f<T : ITexelElement>(Texture2D<T> t) { return t[uint2(0)]; }",
     "a size left to link time": "extern static const uint N; [numthreads(N, 1, 1)] void f() { float a[N]; }",
     "a matrix with a layout": "extension<T, let R : int, let C : int, let L : int> matrix<T, R, C, L> { void f() {} }",
+    "an instance that rests on a constraint that we lack": """
+        extension<T : __BuiltinFloatingPointType, A : IDiffTensorWrapper> DiffTensorView<T, A> { void f() {} }""",
+    "slangpy's own atomics": "void f(RWByteAddressBuffer b) { float3::atomicAdd(b, 0, float3(1)); }",
     "another stage": """
         [shader("closesthit")] void hit(inout float3 p, BuiltInTriangleIntersectionAttributes a)
         { p = WorldRayOrigin() + RayTCurrent() * WorldRayDirection() + PrimitiveIndex(); }""",
