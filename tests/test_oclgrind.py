@@ -43,7 +43,7 @@ def scatter(length, schedule, elements):
 def complaints(*arguments):
     if not shutil.which("oclgrind"):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("oclgrind is not installed")
-    # With its optimiser on, Oclgrind 21.10 computes wrong values for some vector code.
+    # With its optimiser on, Oclgrind 21.10 computes `~(x <= 0.0f)` wrongly for vectors.
     command = ["oclgrind", "--data-races", "--build-options", "-cl-opt-disable", sys.executable, __file__, *arguments]
     settings = {"PYTHONPATH": str(ROOT), "SLANGDIFF_DEVICE": "oclgrind", "PYOPENCL_NO_CACHE": "1"}
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)

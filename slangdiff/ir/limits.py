@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from slangdiff.diagnostics import Span, error
 from slangdiff.errors import CompileError
-from slangdiff.ir.nodes import Function, Slot, Space
+from slangdiff.ir.nodes import Call, Function, Loop, Slot, Space, reachable
 
 ARRAY_SCALARS = 1 << 24  # in one array of one thread or group, tapes included
 LOOP_NESTING = 32  # in one function: a backward derivative grows with its square
@@ -14,6 +14,20 @@ DERIVATIVE_ORDER = 8  # each order can triple the code
 def refusal(what: str, span: Span | None, fix: str) -> CompileError:
     assert span is not None
     return CompileError([error(f"{what} is not supported", span, fix=fix)])
+
+
+def loop_depth(function: Function) -> int:
+    """How deeply loops would nest with every call inlined."""
+    depths: dict[Function, int] = {}
+    for each in reachable(function):
+        depths[each] = 0
+        pending = [(node, 0) for node in each.body.nodes]
+        while pending:
+            node, depth = pending.pop()
+            depth += depths[node.callee] if isinstance(node, Call) else isinstance(node, Loop)
+            depths[each] = max(depths[each], depth)
+            pending += [(inner, depth) for block in node.blocks for inner in block.nodes]
+    return depths[function]
 
 
 def check_arrays(function: Function) -> None:

@@ -23,6 +23,7 @@ from slangdiff.codegen.glsl import GLSL, without
 from slangdiff.codegen.render import emit_kernel, render
 from slangdiff.codegen.targets import Driver
 from slangdiff.errors import DeviceError
+from slangdiff.ir.limits import loop_depth
 from slangdiff.ir.types import Scalar
 from slangdiff.runtime import hosting
 from slangdiff.runtime.device import Device, Launcher, Layout, Preference, written_arguments
@@ -36,6 +37,7 @@ _MOST_BLOCKS = 32  # the uniform block takes the next binding, and every driver 
 _GROUPS_ON_GPU, _GROUPS_PER_CORE = 1024, 4
 _LLVMPIPE_SCALARS, _GPU_SCALARS = 1536, 16384  # of local arrays, for each thread
 _LLVMPIPE_UNROLLED = 512
+_LLVMPIPE_LOOP_DEPTH = 20  # its time to build doubles with each level, and is half a minute here
 _MOST_CAPPED_ROUNDS = 32
 _SPILL_BYTES = 32 << 20
 _SHARED_BYTES = 32 << 10  # that every driver allows
@@ -93,6 +95,11 @@ class OpenGLDevice(Device):
             raise DeviceError(
                 f"`{kernel.name}` has groups of {kernel.group_size:,} threads, but {self.name} allows "
                 f"{self.most_threads:,}"
+            )
+        if self.is_llvmpipe and (depth := loop_depth(kernel.function)) > _LLVMPIPE_LOOP_DEPTH:
+            raise DeviceError(
+                f"`{kernel.name}` has loops {depth} deep, counting those that replay a loop in reverse, but "
+                f"{self.name} takes too long to build more than {_LLVMPIPE_LOOP_DEPTH}: use the target `opencl`"
             )
         return _Program(self, kernel).launch
 

@@ -115,6 +115,13 @@ def test_the_cap_on_loops_is_raised_and_changes_no_buffer(on_glsl, llvmpipe):
     assert calls[0] == 1
 
 
+def test_loops_too_deep_to_build_are_refused(on_glsl, llvmpipe):
+    loops = "".join(f"for (int i{k} = 0; i{k} < n; i{k}++) " for k in range(12))
+    f = on_glsl(f"[Differentiable] float f(float x, int n) {{ {loops} x = sin(x); return x; }}").f
+    with pytest.raises(sd.DeviceError, match=r"loops \d+ deep"):
+        f.vjp((1, 1), 1)
+
+
 def test_elements_that_together_would_reach_the_cap_get_a_thread_each(on_glsl, llvmpipe, opengl, monkeypatch):
     monkeypatch.setattr(opengl, "groups", 1)
     gradients = on_glsl(SPIN).spin.vjp((np.zeros(512), 1.0, 20000), 1, wrt="k")
