@@ -143,7 +143,7 @@ class _Check:
         return self.report
 
     def _choose_trials(self, samples: int) -> None:
-        """A sampled input with no finite result is passed over. A given one is a failure."""
+        """A sampled input with no finite result is passed over, unless all are. A given one is a failure."""
         is_sampled = any(name in self.runner.binder.parameters for name in self.inputs.sampled)
         memory, endless, outside = self.layout.memory(self.inputs), 0, []
         for row in range(self.inputs.count):
@@ -165,8 +165,11 @@ class _Check:
             self.report.add(Finding("skipped", None, message))
         for trial, row in outside[:1]:
             message = f"the result is not finite on {len(outside)} of the {'sampled' if is_sampled else 'given'} inputs"
-            kind = "skipped" if is_sampled else "not finite"
-            self.report.add(Finding(kind, None, message, trial.origin(None), None if is_sampled else self._input(row)))
+            if is_sampled and self.rows:
+                self.report.add(Finding("skipped", None, message, trial.origin(None)))
+            else:
+                message += ", and none was usable: give arguments or ranges" * is_sampled
+                self.report.add(Finding("not finite", None, message, trial.origin(None), self._input(row)))
 
     def _describe_inputs(self, seed: int) -> str:
         count, sampled = len(self.rows), self.inputs.sampled

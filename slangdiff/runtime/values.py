@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -175,7 +176,9 @@ def as_array(value: Any, scalar: Scalar, path: Path, type: DataType, role: str =
     resident = is_resident(value)
     try:
         array = value if resident else np.asarray(value)
-    except (ValueError, TypeError, RuntimeError) as error:
+        if array.dtype.kind == "O" and scalar.is_float and all(isinstance(x, Real) for x in array.flat):
+            array = array.astype(float)  # NumPy has no dtype for an integer such as 10**30
+    except (ValueError, TypeError, RuntimeError, OverflowError) as error:
         raise ArgumentError(f"{title(path, role)} has type {type}, but its value is not an array: {error}") from None
     if array.dtype == STORED[scalar] and scalar is not BOOL:
         return array

@@ -104,9 +104,9 @@ def test_an_infinite_derivative_of_a_finite_result_fails(interpret):
 
 
 def test_sampling_passes_over_inputs_outside_the_domain_and_follows_ranges(interpret):
-    f = interpret("[Differentiable] float f(float x) { return log(x - 10); }").f
+    f = interpret("[Differentiable] float f(float x) { return log(x - 1); }").f
     report = sd.gradcheck(f)
-    assert report and set(findings(report)) == {("skipped", None), ("vacuous", "x")}
+    assert report and set(findings(report)) == {("skipped", None)}
     assert not findings(sd.gradcheck(f, ranges={"x": (11, 12)}))
     with pytest.raises(sd.ArgumentError, match="range for no parameter or global `z`"):
         sd.gradcheck(f, ranges={"z": (0, 1)})
@@ -168,3 +168,10 @@ def test_the_sample_shaders_pass(path):
 def test_a_real_device_is_checked_too(opencl):
     report = sd.gradcheck(sd.load(SHADERS / "brdf.slang", device=opencl))
     assert report and opencl.name.strip() in str(report)
+
+
+def test_a_function_that_is_finite_on_no_sample_fails_with_its_line(interpret):
+    f = interpret("[Differentiable] float f(float x) {\n return sqrt(x - 5);\n}").f
+    report = sd.gradcheck(f)
+    assert not report and "gave nan at <string>:2" in findings(report)["not finite", None]["cause"]
+    assert sd.gradcheck(f, ranges={"x": (6, 7)})

@@ -174,3 +174,7 @@ def test_a_constant_default_argument_may_be_left_out(interpret):
     assert m["scale<3>"].vjp((2,), 1) == {"x": 3, "k": 2}
     with pytest.raises(sd.ArgumentError, match="missing its argument `x`"):
         m.amplify(gain=1)
+
+
+def test_an_integer_too_large_for_numpy_is_still_a_real_number(interpret):
+    assert interpret("double halve(double x) { return x / 2; }").halve([1, 10**30]).tolist() == [0.5, 5e29]
