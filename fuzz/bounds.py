@@ -79,7 +79,7 @@ class Bounded(Limited):
         if name == "select":
             return args[1] if args[0] else args[2]  # type: ignore[no-any-return]
         if name == "guard":
-            return args[1] if args[0] else 0.0  # type: ignore[no-any-return]
+            return args[1] if args[0] else 0.0
         result = super().apply(node, args)
         if node.op.compares:
             # Derivatives compare with zero only to keep NaNs out, which changes no finite result.
@@ -90,7 +90,7 @@ class Bounded(Limited):
             return result
         if name in ("min", "max", "clamp"):
             self.fragile |= any(_is_close(args[0], other) for other in args[1:])
-            return next((x for x in args if x == result), result)  # type: ignore[no-any-return]
+            return next((x for x in args if x == result), result)
         self.fragile |= _HUGE < abs(result) < math.inf or (name == "abs" and _is_close(args[0], 0.0))
         if name == "rem":
             quotient = near(

@@ -29,6 +29,7 @@ class Expressions:
             self.scope += [Variable(name, type, function.mutating) for name, type in function.owner.members]
         self.earlier: list[Code] = []  # what is written again gives the optimiser common subexpressions and facts
         self.is_sealed = False  # nothing that happens here may be seen outside
+        self.indexing = 0  # how many indices this place is inside
         self.repeats = 1  # how often the loops around this place run it
 
     def affords(self, cost: float) -> bool:
@@ -114,15 +115,17 @@ class Expressions:
         world, length = self.world, whole.length or "N"
         counters = [x for x in self.scope if x.below is not None]
         counters = [x for x in counters if not world.portable or 0 < (x.below or 0) <= whole.length]
+        self.indexing += 1
         if counters and world.chance(0.6):
             offset = "" if world.portable else self.rng.choice(["", "", "", " - 1", " + 1"])
             code = fixed(self.rng.choice(counters).name + offset)
-        elif world.chance(0.7 if whole.kind in ("vector", "matrix") else 0.4) or self.function.cost > 2 * BUDGET:
+        elif world.chance(0.7 if whole.kind in ("vector", "matrix") else 0.4) or self.indexing > 2:
             code = fixed(str(self.rng.randrange(whole.length or 1)))
         elif world.portable or world.chance(0.6):
             code = self.fill(f"uint({{int}}) % {length}", depth=self.rng.choice([0, 0, 0, 1]))
         else:
             code = self.fill("{int}", depth=self.rng.choice([0, 0, 0, 1]))
+        self.indexing -= 1
         return Code([code], "index", "0")
 
     def callable(self) -> list[Function]:

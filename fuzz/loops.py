@@ -63,8 +63,8 @@ def choose_header(rng: Random) -> Header:
 def _any_counter(rng: Random) -> Header:
     """A counter of any width that may wrap or never meet its bound, which the body may change. Fuel ends the loop."""
     type = rng.choice(["int", "int", *_EDGES])
-    edge = f"{type}({rng.choice(_EDGES[type])}) + " if rng.random() < 0.3 else ""
-    start, end = (f"{type}({edge}{type}({rng.choice(['{int}', '{int}', '0', '#', '-2'])}))" for _ in range(2))
+    edge = f"{rng.choice(_EDGES[type])} + " if rng.random() < 0.3 else ""
+    start, end = (f"{type}({edge}{rng.choice(['{int}', '{int}', '0', '#', '-2'])})" for _ in range(2))
     left, right = rng.sample(["@_raw", end], 2)
     test = f"{left} {rng.choice(['<', '<=', '>', '>=', '!='])} {right}"
     step = rng.choice(

@@ -91,7 +91,8 @@ def _launch(queue: Any, built: Any, kernel: dict[str, Any], mode: str, batch: Ba
     import pyopencl.array as on_device
 
     count, given = len(batch.elements), batch.given()
-    values, outputs = [], {}
+    values: list[Any] = []
+    outputs: dict[Key, Any] = {}
     for argument in kernel["arguments"]:
         if argument["role"] == "count":
             values.append(np.int32(count))

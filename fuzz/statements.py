@@ -141,7 +141,7 @@ class Statements(Expressions):
         before, opening, closing = map(spelled, (header.before, header.opening, header.closing))
         hints = ["", "", "[MaxIters(1)] ", "[MaxIters(2)] ", "[MaxIters(3)] ", f"[MaxIters({2 * trips + 2})] "]
         hint = rng.choice(hints + ["[ForceUnroll] "] * 2 * (header.constant and trips <= 4))
-        hint = f"[MaxIters({2 * trips + 2})] " if self.world.has_buffer else optional(hint)
+        attribute = f"[MaxIters({2 * trips + 2})] " if self.world.has_buffer else optional(hint)
         below = None if header.counter == FLOAT else trips * header.in_range
         counter = Variable(name, header.counter, writable=False, below=below)
         self.scope.append(counter)
@@ -151,7 +151,7 @@ class Statements(Expressions):
         if f" {name} = " in str(before):
             self.scope.append(Variable(name, header.counter, writable=False))
         label = optional(f"{this.label}: " * this.is_named)
-        return statement(before, "\n", label, hint, opening, "\n", body, closing)
+        return statement(before, "\n", label, attribute, opening, "\n", body, closing)
 
     def switch(self) -> Code | None:
         if self.depth > 2:
