@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Real
-from numbers import Real
 from typing import Any
 
 import numpy as np
