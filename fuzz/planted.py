@@ -33,6 +33,7 @@ PLANTS = [
     Plant(
         "induction: every counter steps by 1",
         _replacing("opt.simplify.counters", lambda loop: {x: const(x.type, 1) for x in counters(loop)}),
+        first_seed=157,
     ),
     Plant(
         "gates: a discarded NaN is let through",
@@ -41,10 +42,12 @@ PLANTS = [
     Plant(
         "reverse sweep: arrays are not restored before a replay",
         _replacing("autodiff.sweep.Sweep.write_back", lambda *_: None),
+        first_seed=20,
     ),
     Plant(
         "checkpoints: an overflowed tape is not refilled",
         _replacing("autodiff.loops.TapedLoop.refill", lambda *_: ()),
+        first_seed=48,
     ),
     Plant(
         "lanes: those past the end of the batch add to shared gradients",
