@@ -59,6 +59,7 @@ class Function:
             from slangdiff.runtime.frameworks import autograd
 
             return autograd.call(runner, values)
+        values = self._shortcuts.as_arrays(values)
         return self._outputs(self._shortcuts.run("primal", lambda: runner.binder.bind(values), values))
 
     def jvp(self, args: Any, tangents: Any) -> tuple[Any, Any]:
@@ -71,7 +72,7 @@ class Function:
     def vjp(self, args: Any, cotangent: Any, wrt: Names = None, out: Mapping[str, Any] | None = None) -> Gradients:
         """The gradients, by name, of the results weighted by `cotangent`. Those named in `out` are written there."""
         binder = self._differentiable("vjp", Level.BACKWARD).binder
-        values, chosen = binder.unpack(args), binder.select(wrt)
+        values, chosen = self._shortcuts.as_arrays(binder.unpack(args)), binder.select(wrt)
         if out is not None and out.__class__ is not dict and not isinstance(out, Mapping):
             raise ArgumentError(f"`out` must be a dict of arrays by name, but got {describe(out)}")
 

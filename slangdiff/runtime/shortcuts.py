@@ -55,6 +55,19 @@ class Shortcuts:
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
         self._known: dict[object, _Shortcut | None] = {}
+        fields = runner.binder.fields.items()
+        self._scalars = {x[0]: field.scalar for x, field in fields if len(x) == 1 and not field.shape}
+
+    def as_array(self, name: str, value: Any) -> Any:
+        """A Python number that the scalar `name` is sure to accept, as an array. Anything else is left to binding."""
+        scalar = self._scalars.get(name) if value.__class__ in (float, int) else None
+        if scalar is None or scalar is BOOL or (scalar.is_integer and value.__class__ is float):
+            return value
+        fits = abs(value) < 1e38 if scalar.is_float else scalar.lowest <= value <= scalar.highest
+        return np.array(value, scalar.code) if fits else value
+
+    def as_arrays(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: x if x.__class__ is np.ndarray else self.as_array(name, x) for name, x in values.items()}
 
     def run(
         self,

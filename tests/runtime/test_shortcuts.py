@@ -48,3 +48,12 @@ def test_a_later_call_is_still_refused_what_a_first_would_be(interpret):
     module.pick(np.array([0, 1], np.uint32), floats(1, 2))
     with pytest.raises(sd.ArgumentError, match="from 0 to 1"):
         module.pick(np.array([0, 2], np.uint32), floats(1, 2))
+
+
+def test_python_numbers_take_the_short_way_and_are_still_checked(interpret, monkeypatch):
+    f = interpret("float f(float x, float y, int n) { return x * y + n; }").f
+    assert f(floats(1, 2), 0.5, 1).tolist() == [1.5, 2]
+    with pytest.raises(sd.ArgumentError, match="`n`"):
+        f(floats(1, 2), 0.5, 2**40)
+    monkeypatch.setattr("slangdiff.runtime.runner.Runner.run", None)
+    assert f(floats(1, 2), 3, -1).tolist() == [2, 5]

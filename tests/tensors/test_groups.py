@@ -150,7 +150,7 @@ def test_a_barrier_has_no_meaning_in_a_batch(interpret):
 
 
 @pytest.mark.parametrize(
-    ("threads", "cells", "lack"), [(2, 50_000_000, "bytes of `groupshared`"), (1 << 20, 2, "threads")]
+    ("threads", "cells", "lack"), [(2, 16_000_000, "bytes of `groupshared`"), (1 << 20, 2, "threads")]
 )
 def test_a_group_too_large_for_the_device_is_an_error(on_opencl, threads, cells, lack):
     module = on_opencl(f"""
