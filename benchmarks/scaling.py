@@ -17,7 +17,7 @@ from slangdiff import cli
 
 FACTOR = 10
 LINEAR_LIMIT = 12.0
-REPEATS = 2
+TURNS = 3
 TAPE_STEPS = 256  # the `[MaxIters]` of pendulum.slang
 
 # For each way in which a source can grow: a first size, a declaration and a statement. Both are repeated for each `i`.
@@ -94,7 +94,10 @@ def tenfold(settings: Settings) -> Findings:
     rows, shares = [], {}
     with tempfile.TemporaryDirectory() as scratch:
         for case in cases(Path(scratch), settings.shrink):
-            small, large = (settings.best_milliseconds(case.work(n), REPEATS) for n in (case.size, FACTOR * case.size))
+            # The two sizes take turns, so that a change in the machine's speed meets both.
+            works = [case.work(n) for n in (case.size, FACTOR * case.size)]
+            turns = [[settings.best_milliseconds(work, 1) for work in works] for _ in range(TURNS)]
+            small, large = map(min, zip(*turns, strict=True))
             rows.append([case.title, f"{case.size:,}", *map(number, (small, large, large / small, case.limit))])
             shares[case.title] = large / small / case.limit
     findings = Findings()

@@ -319,7 +319,6 @@ SCALARS = (BOOL, INT8, UINT8, INT16, UINT16, INT, UINT, INT64, UINT64, HALF, FLO
 
 VOID = SpecialType("void")
 NONE = SpecialType("none")
-STRING = UnsupportedType("String")
 ERROR = SpecialType("<error>")  # of an expression whose fault has been reported; it fits anywhere
 
 
