@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from slangdiff.autodiff.sweep import Record, Sweep
+from slangdiff.autodiff.sweep import Reads, Record, Sweep
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Node, Slot, Value
 
@@ -18,13 +18,16 @@ class Region:
         self.sweep = sweep
         self.b = sweep.b
         self.node = node
-        reads = sweep.reads(node)
+        reads = self.find_reads()
         self.costly = reads.costly
         self.read = list(dict.fromkeys([*reads.deep, *(load.slot for load in reads.loads)]))
         self.copied = [slot for slot in self.read if slot in changing and self.needs_snapshot(slot, slot in reads.deep)]
         self.recorded = [load for load in reads.loads if load.slot in changing and load.slot not in self.copied]
         self.records: dict[Node, Record] = {}
         self.snapshots: dict[Slot, Slot] = {}
+
+    def find_reads(self) -> Reads:
+        return self.sweep.reads(self.node)
 
     def needs_snapshot(self, slot: Slot, is_read_deep: bool) -> bool:
         return is_read_deep
@@ -70,3 +73,16 @@ class Region:
         computed = {node: survey.computed[self.node, node] for node in self.costly}
         fresh = [node for node in self.costly if self.sweep.values(node.results) != computed[node]]
         self.note(survey.recomputed, [node for node in fresh if (self.node, node) not in survey.recomputed])
+
+
+class Tail(Region):
+    """A branch that ends its block and only gives results, which the reverse sweep has no use for.
+
+    Its forward sweep would be dead code, of which a run of early returns would build a copy at every level of nesting.
+    """
+
+    def find_reads(self) -> Reads:
+        return Reads()
+
+    def forward(self) -> None:
+        pass

@@ -14,7 +14,7 @@ from slangdiff.autodiff.activity import is_differentiated
 from slangdiff.autodiff.gates import Signal
 from slangdiff.autodiff.loops import TapedLoop
 from slangdiff.autodiff.plan import Plan
-from slangdiff.autodiff.regions import Region
+from slangdiff.autodiff.regions import Region, Tail
 from slangdiff.autodiff.sweep import Sweep
 from slangdiff.autodiff.transcriber import Transcriber, is_pure
 from slangdiff.autodiff.views import Reversible
@@ -99,7 +99,7 @@ class _Reverse(Transcriber):
             b.span = None
             self.add_shadows([x for x in function.params if x not in self.shadows])
             sweep.open_journal(function.body)
-            regions = self.sweep_forward(function.body)
+            regions = self.sweep_forward(function.body, self.derivative.with_results)
             results = sweep.values(function.results) * self.derivative.with_results
             b.span = None
             final = {x: sweep.new_tape(x, ()) for x in self.plan.restored}
@@ -145,7 +145,7 @@ class _Reverse(Transcriber):
         done = effects.of(node)
         return done.has_rules or any(x in self.active for x in (*node.results, *done.writes))
 
-    def sweep_forward(self, block: Block) -> dict[Node, Region]:
+    def sweep_forward(self, block: Block, gives_results: bool = False) -> dict[Node, Region]:
         """Writes that nothing in the block goes on to read are left out, so that they force no snapshot."""
         regions: dict[Node, Region] = {}
         changing: set[Slot] = set()
@@ -158,10 +158,7 @@ class _Reverse(Transcriber):
             changing |= done.writes - unread[node]
             is_region = node.blocks or (isinstance(node, Call) and not node.no_diff)
             if is_region and self.is_reversed(node):
-                sweep = self.sweep
-                regions[node] = (
-                    TapedLoop(sweep, node, changing) if isinstance(node, Loop) else Region(sweep, node, changing)
-                )
+                regions[node] = self.region(node, changing, is_last=node is block.nodes[-1] and not gives_results)
         for node in block.nodes:
             with self.sweep.muting(unread[node]):
                 if node in regions:
@@ -169,6 +166,13 @@ class _Reverse(Transcriber):
                 else:
                     self.sweep.visit(node)
         return regions
+
+    def region(self, node: Node, changing: set[Slot], is_last: bool) -> Region:
+        if isinstance(node, Loop):
+            return TapedLoop(self.sweep, node, changing)
+        done = effects.of(node)
+        is_idle = not (done.writes or done.syncs or done.traps or done.reads & self.plan.changing)
+        return (Tail if is_last and is_idle and isinstance(node, If) else Region)(self.sweep, node, changing)
 
     def sweep_backward(self, block: Block, regions: dict[Node, Region]) -> None:
         self.add_shadows([node.slot for node in block.nodes if isinstance(node, Alloc)])
