@@ -15,7 +15,7 @@ try:
 except ModuleNotFoundError as error:
     if error.name != "jax":
         raise
-    raise ModuleNotFoundError('slangdiff.jax needs JAX: `pip install "slangdiff[jax]"`', name="jax") from None
+    raise ModuleNotFoundError("slangdiff.jax needs JAX: `pip install jax`", name="jax") from None
 
 __all__ = ["wrap"]
 

@@ -31,7 +31,7 @@ class Context:
         try:
             import moderngl
         except ImportError:
-            raise DeviceError("the target `glsl` needs moderngl: `pip install 'slangdiff[glsl]'`") from None
+            raise DeviceError("the target `glsl` needs moderngl: `pip install moderngl`") from None
         self._work: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         threading.Thread(target=self._serve, name="slangdiff-opengl", daemon=True).start()
         settings: dict[str, Any] = {"backend": "egl", "device_index": index} if sys.platform == "linux" else {}

@@ -10,7 +10,7 @@ def optional(name):
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs `pip install slangdiff[{name}]`")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs `pip install {name}`")
 
 
 @pytest.fixture(scope="session")
