@@ -52,18 +52,20 @@ struct CDataLayout {}
 
 [__intrinsic("buffer_length")] uint __length<B>(B buffer);
 
+uint __stride_of<T>() { return sizeof(T[2]) - sizeof(T); }
+
 extension<T> StructuredBuffer<T> : IArray<T>
 {
     T Load(int index) { return this[index]; }
     int getCount() { return int(__length(this)); }
-    void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = sizeof(T); }
+    void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = __stride_of<T>(); }
 }
 
 extension<T> RWStructuredBuffer<T> : IArray<T>, IRWArray<T>
 {
     T Load(int index) { return this[index]; }
     int getCount() { return int(__length(this)); }
-    void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = sizeof(T); }
+    void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = __stride_of<T>(); }
 }
 
 [__intrinsic("reinterpret")] T reinterpret<T, U>(U value);

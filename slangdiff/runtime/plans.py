@@ -21,6 +21,7 @@ from slangdiff.runtime.values import STORED, title
 _MOST_ROUNDS = 256  # terms that a thread adds up in single precision
 _PARTIAL_BYTES = 16 << 20
 _BYTES_PER_ELEMENT = 4
+_MOST_AXES = 32  # of a batch; NumPy broadcasts no more
 _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the last group runs past the end
 
 
@@ -60,6 +61,8 @@ def broadcast(binder: Binder, task: Task, leads: Mapping[Key, Shape]) -> Shape:
         if lead and (task == "dispatch" or path in binder.uniforms):
             shape = binder.fields[path].shape
             raise ArgumentError(f"{title(path)} is uniform, so it wants shape {shape}, but got {lead + shape}")
+        if len(lead) > _MOST_AXES:
+            raise ArgumentError(f"{title(path, role)} has {len(lead)} batch axes: reshape it to at most {_MOST_AXES}")
         joint = _joint(batch, lead)
         if role != "input" and (joint is None or (joint != batch and task != "fwd")):
             shape = binder.fields[path].shape

@@ -48,13 +48,13 @@ def _type_of(scope: Scope, node: ast.Expr) -> Type:
 
 
 def _layout(scope: Scope, type_: Type, span: Span) -> tuple[int, int]:
-    """The size and alignment of a type in C layout."""
+    """The size and alignment of a type in the natural layout, in which nothing is padded at its end."""
     if scalar := constants.scalar_of(numeric.element(type_)):
         size = _BOOL_BYTES if scalar is BOOL else scalar.bits // 8
         return size * (numeric.scalar_count(type_) or 0), size
     if isinstance(type_, ArrayType) and isinstance(type_.count, int):
         size, alignment = _layout(scope, type_.element, span)
-        return size * type_.count, alignment
+        return type_.count and (size + -size % alignment) * (type_.count - 1) + size, alignment
     if not isinstance(type_, StructType):
         raise Lacking(f"the size of `{type_}`", span)
     headers.require_finite(type_.decl)
@@ -62,7 +62,7 @@ def _layout(scope: Scope, type_: Type, span: Span) -> tuple[int, int]:
     for _, part in headers.field_types(scope, type_):
         size, alignment = _layout(scope, part, span)
         end, widest = end + -end % alignment + size, max(widest, alignment)
-    return end + -end % widest, widest
+    return end, widest
 
 
 def measure(scope: Scope, term: Measure) -> Value:

@@ -149,6 +149,19 @@ def test_buffers_pass_through_structs_calls_and_results(interpret):
     assert [a.tolist(), b.tolist(), c.tolist()] == [[1, 0, 0], [0, 1, 0], [0, 0, 1]]
 
 
+def test_a_size_has_no_padding_at_its_end_but_a_stride_has(interpret):
+    module = interpret("""
+        struct Odd { double wide; int narrow; }
+        struct Outer { Odd odd; int last; }
+        int4 sizes() { return int4(sizeof(Odd), alignof(Odd), sizeof(Odd[3]), sizeof(Outer)); }
+        uint stride(StructuredBuffer<Odd> odds) { uint n, bytes; odds.GetDimensions(n, bytes); return bytes; }
+    """)
+    odds = np.zeros(2, np.dtype([("wide", np.float64), ("narrow", np.int32)], align=True))
+
+    assert module.sizes().tolist() == [12, 8, 2 * 16 + 12, 16]
+    assert module.stride(odds) == odds.itemsize
+
+
 def test_bytes_are_reinterpreted_in_the_natural_layout(interpret):
     module = interpret("""
         struct Mixed { uint8_t a; uint16_t b; float c; }

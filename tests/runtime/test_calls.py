@@ -111,6 +111,7 @@ def test_globals_go_by_name_and_those_not_used_are_ignored(m):
         (lambda m: m.scale([1, 2], 1), r"`v` has type float3, so it wants shape \(\.\.\., 3\), but got \(2,\)"),
         (lambda m: m.scale(1, 1), r"`v` .* wants shape \(\.\.\., 3\), but got \(\)"),
         (lambda m: m.scale(np.ones((4, 3)), np.ones(5)), r"`k` .* \(5,\), which does not broadcast .* \(4,\) of `v`"),
+        (lambda m: m.scale([1, 2, 3], np.ones((1,) * 40)), "`k` has 40 batch axes: reshape it to at most 32"),
         (lambda m: m.scale([1, 2, 3], 1j), "`k` has type float, so it wants real numbers, but got .*complex"),
         (lambda m: m.scale([1, 2, 3], None), "`k` .* but got None"),
         (lambda m: m.scale([1, 2, 3], "1"), "`k` .* but got .*str"),
