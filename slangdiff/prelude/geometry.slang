@@ -96,6 +96,7 @@ vector<T, R> mul<T : __BuiltinArithmeticType, let R : int, let C : int>(matrix<T
 matrix<T, R, C> mul<T : __BuiltinArithmeticType, let R : int, let N : int, let C : int>(
     matrix<T, R, N> a, matrix<T, N, C> b)
 {
+    static_assert(R * N * C <= 65536, "a matrix product of over 65,536 terms is too large: loop over arrays instead");
     matrix<T, R, C> product;
     for (int i = 0; i < R; i++)
         product[i] = mul(a[i], b);
