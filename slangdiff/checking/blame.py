@@ -13,6 +13,7 @@ from slangdiff.checking.trial import Trial
 from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Mode
+from slangdiff.ir.types import ceiling
 from slangdiff.pipeline import Pipeline
 
 _MOST_CALLS = 32  # of each function
@@ -22,7 +23,7 @@ _MODE_NAMES = {"fwd": "forward", "bwd": "backward"}
 def blame(trial: Trial, mode: Mode, rng: np.random.Generator) -> str:
     """A sentence that names the innermost wrong custom derivative, or "" if each is right."""
     for calls in trial.recorder.custom_calls.values():
-        spaced = calls[:: -(-len(calls) // _MOST_CALLS)]
+        spaced = calls[:: ceiling(len(calls), _MOST_CALLS)]
         if sentence := _check_calls(trial.subject.pipeline, spaced, mode, rng):
             return sentence
     return ""

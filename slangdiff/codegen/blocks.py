@@ -25,7 +25,7 @@ from slangdiff.codegen.targets import call
 from slangdiff.codegen.uniforms import MOST_BYTES, Uniform
 from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, as_slot, reachable
 from slangdiff.ir.signature import fields
-from slangdiff.ir.types import F32, I32, U32, Scalar
+from slangdiff.ir.types import F32, I32, U32, Scalar, ceiling, round_up
 
 if TYPE_CHECKING:
     from slangdiff.codegen.module import ModuleEmitter
@@ -103,7 +103,7 @@ def _is_fixed(argument: Argument) -> bool:
 
 
 def _words(argument: Argument) -> int:
-    return -(-math.prod(argument.shape) * argument.scalar.size // WORD)
+    return ceiling(math.prod(argument.shape) * argument.scalar.size, WORD)
 
 
 def _atomic_uses(function: Function) -> set[tuple[Slot, str]]:
@@ -204,7 +204,7 @@ class Blocks(Bindings):
         block = None if is_plain else Block("sd_uniforms", self.target.driver.most_blocks, written=False)
         for argument in arguments:
             uniform = Uniform.of(argument, axes[_identity(argument)], self.target)
-            offset = self.uniform_bytes + -self.uniform_bytes % uniform.alignment
+            offset = round_up(self.uniform_bytes, uniform.alignment)
             if is_plain or offset + uniform.size <= MOST_BYTES:
                 variable = Variable(uniform.type, self.module.namer.claim(hint_of(argument)), uniform.length)
                 self.uniforms.append(variable)

@@ -11,6 +11,7 @@ from typing import Any
 from slangdiff.codegen.abi import Argument, Kernel
 from slangdiff.ir.interpreter import Interpreter, Memory
 from slangdiff.ir.nodes import DYNAMIC, Intrinsic, Slot, Space
+from slangdiff.ir.types import ceiling
 from slangdiff.syntax.limits import deep_recursion
 
 _Shared = dict[Slot, Memory]
@@ -85,7 +86,7 @@ def simulate(kernel: Kernel, values: Sequence[Any]) -> None:
     numbers = {argument.role: value for argument, value in given.items() if not argument.is_array}
     args = [value for argument, value in given.items() if not argument.is_array]
     with deep_recursion():
-        for group in range(-(-numbers["count"] // (numbers.get("rounds", 1) * kernel.group_size))):
+        for group in range(ceiling(numbers["count"], numbers.get("rounds", 1) * kernel.group_size)):
             shared: _Shared = {}
             threads = [_Thread(kernel, given, group, lane, shared) for lane in range(kernel.group_size)]
             if len(threads) > 1:

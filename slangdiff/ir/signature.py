@@ -15,7 +15,7 @@ from typing import Literal
 
 from slangdiff.diagnostics import Diagnostic
 from slangdiff.ir.nodes import Function, Slot
-from slangdiff.ir.types import U32, Scalar
+from slangdiff.ir.types import U32, Scalar, round_up
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class Field:
     axes: tuple[int, ...]  # those of arrays, outermost first; its leaves are slots if there are any
     components: tuple[int, ...]  # those of a vector or a matrix
     first_leaf: int  # within the whole value
-    offset: int  # bytes from the start of the whole value, in the natural C layout
+    offset: int  # bytes from the start of the whole value, in C's layout
     strides: tuple[int, ...]  # bytes, for each of `axes`
 
     @property
@@ -122,11 +122,11 @@ def alignment(type: DataType) -> int:
 
 
 def _aligned(offset: int, type: DataType) -> int:
-    return offset + -offset % alignment(type)
+    return round_up(offset, alignment(type))
 
 
 def size_of(type: DataType) -> int:
-    """Bytes in the natural C layout: a `float3` takes 12."""
+    """Bytes in C's layout: a `float3` takes 12."""
     match type:
         case Scalar():
             return type.size

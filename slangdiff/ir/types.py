@@ -65,4 +65,13 @@ def _round_to_float32(x: Number) -> float:
         return math.copysign(math.inf, x)
 
 
+def ceiling(top: int, bottom: int) -> int:
+    """The quotient, rounded up."""
+    return -(-top // bottom)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return ceiling(count, multiple) * multiple
+
+
 BOOL, I32, U32, F32, F64 = Scalar.BOOL, Scalar.I32, Scalar.U32, Scalar.F32, Scalar.F64

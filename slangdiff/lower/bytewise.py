@@ -1,6 +1,6 @@
 """Values as bytes, for `reinterpret`, `createDynamicObject` and interface values in buffers. Bytes carry no derivative.
 
-The layout is Slang's natural one: C's, except that a struct is not padded at its end unless it is in an array.
+The layout is the natural one, of `sema.extents`.
 An interface value is four words, of which the third is the id of its type, and then the bytes of what it holds.
 """
 
@@ -60,7 +60,7 @@ def _pieces(cx: Context, value: Leaves, type_: Type, offset: int, by_column: boo
         for k in range(size(type_.count)):
             yield from _pieces(cx, _element(cx, value, k), type_.element, offset + k * stride, by_column)
     elif isinstance(type_, StructType):
-        for member in cx.layout.extent(type_, cx.span).members:
+        for member in cx.layout.placed(type_, cx.layout.extent(type_, cx.span)):
             yield from _pieces(cx, part(value, member.step), member.type, offset + member.offset, member.by_column)
     elif is_dynamic(type_):
         yield offset + ID_WORD * WORD, scalar(value, TAG)
@@ -90,10 +90,12 @@ def _bytes(pieces: Iterator[Piece]) -> Bytes:
 def _read(cx: Context, found: Bytes, type_: Type, offset: int, by_column: bool = False) -> Leaves:
     extent = cx.layout.extent(type_, cx.span)
     if isinstance(type_, ArrayType):
-        starts = [offset + k * cx.layout.extent(type_.element, cx.span).stride for k in range(size(type_.count))]
+        stride = cx.layout.extent(type_.element, cx.span).stride
+        starts = [offset + k * stride for k in range(size(type_.count))]
         return aggregates.array(cx, type_, [_read(cx, found, type_.element, start, by_column) for start in starts])
     if isinstance(type_, StructType):
-        parts = [under(_read(cx, found, x.type, offset + x.offset, x.by_column), x.step) for x in extent.members]
+        members = cx.layout.placed(type_, extent)
+        parts = [under(_read(cx, found, x.type, offset + x.offset, x.by_column), x.step) for x in members]
         return {path: leaf for each in parts for path, leaf in each.items()}
     if is_dynamic(type_):
         tag = _scalar(cx, found, I32, offset + ID_WORD * WORD)

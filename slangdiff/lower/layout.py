@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from slangdiff.diagnostics import Span, error
 from slangdiff.errors import CompileError
 from slangdiff.ir import signature as outside
-from slangdiff.ir.types import I32, U32, Scalar
+from slangdiff.ir.types import I32, U32, Scalar, ceiling
 from slangdiff.lower.leaves import (
     NOTHING,
     TAG,
@@ -27,6 +27,7 @@ from slangdiff.lower.leaves import (
     variant_step,
 )
 from slangdiff.sema import types
+from slangdiff.sema.extents import Extent, array_extent, struct_extent
 from slangdiff.sema.symbols import Variant
 from slangdiff.sema.types import (
     ArrayType,
@@ -61,19 +62,6 @@ class Member:
     type: Type
     offset: int
     by_column: bool
-
-
-@dataclass(frozen=True)
-class Extent:
-    """The bytes of a type, in the layout that `bytewise` describes."""
-
-    size: int
-    alignment: int
-    members: tuple[Member, ...] = ()
-
-    @property
-    def stride(self) -> int:
-        return self.size + -self.size % self.alignment
 
 
 def size(value: types.Value) -> int:
@@ -175,21 +163,18 @@ class Layout:
                 if needed > room:
                     message = f"`{type_}` takes {needed} bytes, but `{dynamic}` has room for {room}"
                     raise CompileError([error(message, span, fix=f"mark `{dynamic}` [anyValueSize({needed})]")])
-            self._payloads[dynamic] = -(-room // WORD)
+            self._payloads[dynamic] = ceiling(room, WORD)
         return self._payloads[dynamic]
+
+    def placed(self, struct: StructType, extent: Extent) -> list[Member]:
+        fields = zip(self.program.fields(struct), extent.offsets, strict=True)
+        return [Member(field_step(x), type_, offset, x.has("column_major")) for (x, type_), offset in fields]
 
     def extent(self, type_: Type, span: Span) -> Extent:
         if isinstance(type_, ArrayType):
-            element, count = self.extent(type_.element, span), size(type_.count)
-            return Extent(count and (count - 1) * element.stride + element.size, element.alignment)
+            return array_extent(self.extent(type_.element, span), size(type_.count))
         if isinstance(type_, StructType):
-            end, alignment, members = 0, 1, []
-            for field, member in self.program.fields(type_):
-                extent = self.extent(member, span)
-                end += -end % extent.alignment
-                members.append(Member(field_step(field), member, end, field.has("column_major")))
-                end, alignment = end + extent.size, max(alignment, extent.alignment)
-            return Extent(end, alignment, tuple(members))
+            return struct_extent([self.extent(member, span) for _, member in self.program.fields(type_)])
         if types.is_dynamic(type_):
             return Extent((HEADER_WORDS + self.payload_words(type_, span)) * WORD, WORD)
         if isinstance(type_, BufferType):

@@ -24,7 +24,7 @@ from slangdiff.codegen.render import emit_kernel, render
 from slangdiff.codegen.targets import Driver
 from slangdiff.errors import DeviceError
 from slangdiff.ir.limits import loop_depth
-from slangdiff.ir.types import Scalar
+from slangdiff.ir.types import Scalar, ceiling
 from slangdiff.runtime import hosting
 from slangdiff.runtime.device import Device, Launcher, Layout, Preference, written_arguments
 from slangdiff.runtime.glcontext import Context, Part
@@ -110,10 +110,6 @@ def _is_summed(argument: Argument) -> bool:
 
 def _bytes(array: Array) -> Array:
     return np.asarray(array).reshape(-1).view(np.uint8)
-
-
-def _ceiling(top: int, bottom: int) -> int:
-    return -(-top // bottom)
 
 
 @dataclass
@@ -204,7 +200,7 @@ class _Program:
     ) -> dict[Argument, Array]:
         def part(x: Argument, array: Array) -> Array:
             if _is_summed(x):
-                return np.zeros((1 if x.atomic else _ceiling(length, per_group), *x.shape), array.dtype)
+                return np.zeros((1 if x.atomic else ceiling(length, per_group), *x.shape), array.dtype)
             return array if x.shared else _bytes(array).reshape(count, array.nbytes // count)[first : first + length]
 
         return {x: part(x, array) for x, array in whole.items()}
@@ -218,7 +214,7 @@ class _Program:
                 return length
             if length == 1 or not can_slice:
                 break
-            length = _ceiling(length, 2)
+            length = ceiling(length, 2)
         largest = max(self.arrays, key=lambda x: whole[x].nbytes if x.shared else whole[x].nbytes // count)
         name = "its local arrays" if self.blocks.spill_bytes > limit else f"`{'.'.join(largest.path)}`"
         raise DeviceError(
@@ -249,7 +245,7 @@ class _Program:
         sizes, parts = self.arrange(arrays, count)
         numbers = call.numbers | {COUNT: count, _ROUNDS: call.rounds}
         numbers |= {start: parts[x][0] // WORD for x in arrays if (start := blocks.home(x).start)}
-        groups, step = _ceiling(count, call.rounds * self.kernel.group_size), call.most_groups
+        groups, step = ceiling(count, call.rounds * self.kernel.group_size), call.most_groups
         for binding, size in sizes.items():
             read = [x for x in arrays if self.binding(x) == binding and (x.shared or not x.written)]
             context.bind(binding, size, [parts[x] for x in read])

@@ -12,7 +12,7 @@ import numpy as np
 from slangdiff.codegen.abi import Argument, Kernel, Key, Request, Task
 from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.signature import Path
-from slangdiff.ir.types import F32, I32
+from slangdiff.ir.types import F32, I32, ceiling, round_up
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.device import Device, Layout, written_arguments
 from slangdiff.runtime.memory import DType, Shape
@@ -134,13 +134,13 @@ def _check_group(kernel: Kernel, device: Device) -> None:
 def make_plan(kernel: Kernel, device: Device, batch: Shape, shapes: Mapping[Key, Shape]) -> Plan:
     """For a dispatch, `batch` is the threads along z, y and x."""
     if kernel.block:
-        batch = tuple(_ceiling(threads, size) * size for threads, size in zip(batch, kernel.block[::-1], strict=True))
+        batch = tuple(round_up(threads, size) for threads, size in zip(batch, kernel.block[::-1], strict=True))
     count = math.prod(batch)
     widest = max((math.prod(x.shape) for x in kernel.arguments if not x.shared), default=1)
     if count * widest > _MOST_SCALARS:
         raise ArgumentError(f"a batch of {count:,} is too large for one call: the most is {_MOST_SCALARS // widest:,}")
     rounds = 1 if kernel.block else _rounds(kernel, device, count)
-    groups = _ceiling(count, rounds * kernel.group_size)
+    groups = ceiling(count, rounds * kernel.group_size)
     *_, height, width = (1, 1, *batch)
     numbers = {"count": count, "rounds": rounds, "width": width, "height": height}
     steps = [_step(argument, batch, groups, shapes, numbers) for argument in kernel.arguments]
@@ -174,8 +174,8 @@ def _step(argument: Argument, batch: Shape, groups: int, shapes: Mapping[Key, Sh
 
 
 def _rounds(kernel: Kernel, device: Device, count: int) -> int:
-    runs = max(_ceiling(count, kernel.group_size), 1)
-    rounds = _ceiling(runs, device.groups)
+    runs = max(ceiling(count, kernel.group_size), 1)
+    rounds = ceiling(runs, device.groups)
     sums = [
         x for x in kernel.arguments if x.shared and x.written and not x.atomic and x.role not in ("buffer", "status")
     ]
@@ -187,7 +187,7 @@ def _rounds(kernel: Kernel, device: Device, count: int) -> int:
     most_groups = max(_PARTIAL_BYTES // max(group_bytes, 1), 1)
     if copies:  # clearing and summing them must not cost more than the batch does
         most_groups = min(most_groups, max(_fewest_groups(device), _BYTES_PER_ELEMENT * count // group_bytes))
-    return max(min(rounds, _MOST_ROUNDS), _ceiling(runs, most_groups))
+    return max(min(rounds, _MOST_ROUNDS), ceiling(runs, most_groups))
 
 
 def _fewest_groups(device: Device) -> int:
@@ -202,7 +202,3 @@ def capacities(tensors: Mapping[Path, int], device: Device) -> frozenset[tuple[P
             room -= capacity
             chosen.append((path, capacity))
     return frozenset(chosen)
-
-
-def _ceiling(top: int, bottom: int) -> int:
-    return -(-top // bottom)

@@ -12,6 +12,7 @@ import pyopencl as cl
 import pyopencl.array
 
 from slangdiff.errors import ArgumentError, DeviceError
+from slangdiff.ir.types import round_up
 from slangdiff.runtime import hosting
 from slangdiff.runtime.memory import Array, DType, Memory, Shape, is_resident, summed_axes
 from slangdiff.runtime.opencl import OpenCLDevice, open_device
@@ -152,7 +153,7 @@ class ResidentMemory(Memory):
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         table = cl.Buffer(self.device.context, flags, hostbuf=np.array(plan, np.int64))
         _, local_size = self.device.layouts("items", tiny=False)[0]
-        items = target.size + -target.size % local_size
+        items = round_up(target.size, local_size)
         built = _transfer_kernel(self.device, source.dtype, target.dtype)
         self.device.run(built, items, local_size, (source.base_data, target.base_data, table))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from slangdiff.diagnostics import Span
 from slangdiff.sema import access, constants, conversions, expressions, headers, names, numeric, tree, type_constructors
+from slangdiff.sema.extents import Extent, array_extent, struct_extent
 from slangdiff.sema.library import is_named
 from slangdiff.sema.meanings import Builtin, Meaning, Overloads
 from slangdiff.sema.scopes import Scope
@@ -47,26 +48,23 @@ def _type_of(scope: Scope, node: ast.Expr) -> Type:
     return meaning.type if isinstance(meaning, tree.Expr) else names.meant_as_type(scope, meaning, node.span)
 
 
-def _layout(scope: Scope, type_: Type, span: Span) -> tuple[int, int]:
-    """The size and alignment of a type in the natural layout, in which nothing is padded at its end."""
+def _extent(scope: Scope, type_: Type, span: Span) -> Extent:
     if scalar := constants.scalar_of(numeric.element(type_)):
         size = _BOOL_BYTES if scalar is BOOL else scalar.bits // 8
-        return size * (numeric.scalar_count(type_) or 0), size
+        return Extent(size * (numeric.scalar_count(type_) or 0), size)
     if isinstance(type_, ArrayType) and isinstance(type_.count, int):
-        size, alignment = _layout(scope, type_.element, span)
-        return type_.count and (size + -size % alignment) * (type_.count - 1) + size, alignment
+        return array_extent(_extent(scope, type_.element, span), type_.count)
     if not isinstance(type_, StructType):
         raise Lacking(f"the size of `{type_}`", span)
     headers.require_finite(type_.decl)
-    end, widest = 0, 1
-    for _, part in headers.field_types(scope, type_):
-        size, alignment = _layout(scope, part, span)
-        end, widest = end + -end % alignment + size, max(widest, alignment)
-    return end, widest
+    return struct_extent([_extent(scope, part, span) for _, part in headers.field_types(scope, type_)])
 
 
 def measure(scope: Scope, term: Measure) -> Value:
-    return _layout(scope, term.type, term.span)[term.name == "alignof"] if is_concrete(term.type) else term
+    if not is_concrete(term.type):
+        return term
+    extent = _extent(scope, term.type, term.span)
+    return extent.alignment if term.name == "alignof" else extent.size
 
 
 def _size(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
