@@ -74,7 +74,7 @@ class Runner:
 
     def run(self, task: Task, bound: Arguments, wrt: frozenset[Path] = frozenset(), grid: Shape = ()) -> Results:
         device, memory = self.place(bound)
-        plan = self._plan(task, bound, wrt, grid, device)
+        plan = self._plan(task, bound, wrt, grid, device, memory is HOST)
         tensors = [Staging(tensor, task, bound, wrt, memory) for tensor in self.binder.tensors]
         buffers = self._stage(plan, bound, memory, tensors) if plan.buffers else {}
         values = _values(plan, bound, buffers, memory)
@@ -95,12 +95,13 @@ class Runner:
 
     def plan(self, task: Task, bound: Arguments, wrt: frozenset[Path]) -> Plan:
         """What `run` would do. Only the shapes of the arrays matter."""
-        return self._plan(task, bound, wrt, (), self.place(bound)[0])
+        device, memory = self.place(bound)
+        return self._plan(task, bound, wrt, (), device, memory is HOST)
 
     def snapshot(self, bound: Arguments) -> Arguments:
         """Copies of all that the primal reads, to be taken before it runs."""
         device, memory = self.place(bound)
-        plan = self._plan("primal", bound, frozenset(), (), device)
+        plan = self._plan("primal", bound, frozenset(), (), device, memory is HOST)
         tensors = [Staging(tensor, "primal", bound, frozenset(), memory) for tensor in self.binder.tensors]
         unchanged = {tensor.path for tensor in self.binder.tensors if not plan.buffers.get(tensor.path)}
         staged = self._stage(plan, bound, memory, tensors)
@@ -114,17 +115,22 @@ class Runner:
             overwritten=frozenset(path for path, written in plan.buffers.items() if written),
         )
 
-    def _plan(self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device) -> Plan:
-        signature = (task, wrt, grid, device, *bound.arrays, *[array.shape for array in bound.arrays.values()])
+    def _plan(
+        self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device, on_host: bool
+    ) -> Plan:
+        signature = (task, wrt, grid, device, on_host, *bound.arrays, *[x.shape for x in bound.arrays.values()])
         signature += (bound.block, *bound.buffers) if self.binder.tensors or bound.block else ()
         plan = self._plans.get(signature)
         if plan is None:
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
-            plan = self._plans[signature] = self._new_plan(task, bound, wrt, grid, device)
+            plan = self._plans[signature] = self._new_plan(task, bound, wrt, grid, device, on_host)
         return plan
 
-    def _new_plan(self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device) -> Plan:
+    def _new_plan(
+        self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device, on_host: bool
+    ) -> Plan:
+        """It may depend on nothing but what `_plan` files it under."""
         shapes = {key: array.shape for key, array in bound.arrays.items()}
         leads = plans.batch_shapes(self.binder, shapes)
         batch = plans.broadcast(self.binder, "dispatch" if grid else task, leads) or grid
@@ -132,7 +138,7 @@ class Runner:
         request = replace(plans.make_request(self.binder, task, leads, count, wrt), block=bound.block)
         if graded := [tensor for tensor in self.binder.tensors if tensor.is_graded(task, bound, wrt)]:
             request = replace(request, graded=frozenset(tensor.path for tensor in graded))
-            if task != "fwd" and device.sums_in_copies and self.place(bound)[1] is HOST:
+            if task != "fwd" and device.sums_in_copies and on_host:
                 sizes = {tensor.path: tensor.capacity(shapes) for tensor in graded if not tensor.is_written}
                 request = replace(request, capacities=plans.capacities(sizes, device))
         layouts = device.layouts(self.settings.schedule, tiny=bool(grid) and count < _TINY_DISPATCH)

@@ -106,6 +106,16 @@ def test_a_device_buffer_is_updated_in_place(m, queue):
     assert_array_equal(cells.get(), [1, 2, 2, 1])
 
 
+def test_a_call_with_device_arrays_is_not_run_as_an_earlier_one_with_host_arrays_was(queue):
+    source = "[Differentiable] float f(DiffTensorView t, int i) { return t[i, 0] * t[i, 1]; }"
+    f = sd.loads(source, device=queue.context).f
+    t, rows = np.array([[0, 1], [2, 3], [4, 5]], np.float32), np.array([1, 2, 2, 0], np.int32)
+    expected = [[1, 0], [3, 2], [2 * 5, 2 * 4]]
+
+    assert_array_equal(f.vjp((t, rows), 1.0)["t"], expected)
+    assert_array_equal(f.vjp((cl.array.to_device(queue, t), rows), 1.0)["t"].get(), expected)
+
+
 def test_arrays_from_two_contexts_are_refused(m, opencl, queue):
     x, y = (cl.array.to_device(q, np.ones(2, np.float32)) for q in (queue, cl.CommandQueue(cl.Context([opencl]))))
     with pytest.raises(sd.ArgumentError, match="must share a context"):
