@@ -14,7 +14,7 @@ from fuzz.code import shrink
 from fuzz.oracle import Fault, Inconclusive, Unavailable
 from fuzz.programs import Program
 from slangdiff.errors import CompileError
-from slangdiff.syntax.limits import deep_recursion
+from slangdiff.recursion import deep_recursion
 
 
 @dataclass(frozen=True)

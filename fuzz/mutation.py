@@ -19,8 +19,8 @@ from slangdiff.codegen.abi import Request
 from slangdiff.codegen.tasks import plan_task
 from slangdiff.compilation import Compilation
 from slangdiff.errors import CompileError
-from slangdiff.ir.signature import Level
 from slangdiff.ir.verifier import verify
+from slangdiff.levels import Level
 from slangdiff.sema.program import check_text
 
 _ROOT = Path(__file__).parent.parent

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from slangdiff.diagnostics import Diagnostic
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.syntax.limits import deep_recursion
+from slangdiff.recursion import deep_recursion
 
 if TYPE_CHECKING:
     from slangdiff.codegen.abi import Kernel, Request

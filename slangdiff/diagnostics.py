@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from slangdiff.errors import CompileError
+
 _EXCERPT_WIDTH = 160
 
 
@@ -98,6 +100,14 @@ class Diagnostic:
 
 def error(message: str, span: Span, cause: str = "", fix: str = "", notes: Iterable[Note] = ()) -> Diagnostic:
     return Diagnostic("error", message, span, cause, fix, tuple(notes))
+
+
+def refusal(
+    message: str, span: Span | None, cause: str = "", fix: str = "", notes: Iterable[Note] = ()
+) -> CompileError:
+    """An error to raise. It takes the span of an IR node too: only those that the compiler makes up have none."""
+    assert span is not None
+    return CompileError([error(message, span, cause, fix, notes)])
 
 
 def warning(message: str, span: Span, cause: str = "", fix: str = "", notes: Iterable[Note] = ()) -> Diagnostic:

@@ -7,8 +7,7 @@ from dataclasses import replace
 from slangdiff.autodiff.derivatives import Differentiator
 from slangdiff.autodiff.tensors import check_buffers, with_inner_tensors_constant
 from slangdiff.autodiff.views import Retarget
-from slangdiff.diagnostics import error
-from slangdiff.errors import CompileError
+from slangdiff.diagnostics import refusal
 from slangdiff.ir import limits
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Call, Function, reachable
@@ -18,7 +17,7 @@ from slangdiff.opt.folding import FoldingBuilder
 from slangdiff.opt.fuse import fuse_loops
 from slangdiff.opt.simplify import Stage
 from slangdiff.opt.sink import sink_work
-from slangdiff.syntax.limits import deep_recursion
+from slangdiff.recursion import deep_recursion
 
 
 class Pipeline:
@@ -88,17 +87,16 @@ class Pipeline:
         assert declared.derivative is not None
         source = declared.derivative.of
         if declared in self._in_progress:
-            assert source.span is not None
             cause = "a custom derivative that it needs asks for this same derivative"
             fix = "in the custom derivative, differentiate a function that does not have it"
-            raise CompileError([error(f"the derivative of `{source.name}` depends on itself", source.span, cause, fix)])
+            raise refusal(f"the derivative of `{source.name}` depends on itself", source.span, cause, fix)
         self._in_progress.add(declared)
         try:
             derivative = replace(declared.derivative, of=self.prepare(with_inner_tensors_constant(declared.derivative)))
             check_buffers(derivative)
             if self._orders.get(derivative.of, 0) >= limits.DERIVATIVE_ORDER:
                 what = f"nesting derivatives more than {limits.DERIVATIVE_ORDER} deep"
-                raise limits.refusal(what, source.span, "give an inner function a custom derivative")
+                raise limits.exceeded(what, source.span, "give an inner function a custom derivative")
             return self.differentiator.derive(derivative)
         finally:
             self._in_progress.remove(declared)

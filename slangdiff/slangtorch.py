@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 from slangdiff.codegen.abi import Task
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.ir.signature import ArrayType, DataType, Level, Path, StructType, TensorType
+from slangdiff.ir.signature import ArrayType, DataType, Path, StructType, TensorType
+from slangdiff.levels import Level
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import Library, UnknownName, load
 from slangdiff.runtime.runner import Runner

@@ -7,7 +7,8 @@ import pytest
 
 PACKAGE = Path(__file__).parent.parent / "slangdiff"
 
-# What each part may import, besides itself, `errors` and `diagnostics`. Nothing after `lower` knows the source tree.
+# What each part may import, besides itself and these. Nothing after `lower` knows the source tree.
+COMMON = ("errors", "diagnostics", "levels", "recursion")
 MAY_IMPORT = {
     "syntax": (),
     "prelude": ("syntax",),
@@ -16,8 +17,8 @@ MAY_IMPORT = {
     "lower": ("sema", "ir", "syntax.limits"),
     "opt": ("ir",),
     "autodiff": ("ir", "opt"),
-    "pipeline": ("ir", "opt", "autodiff", "syntax.limits"),
-    "codegen": ("ir", "opt", "pipeline", "syntax.limits"),
+    "pipeline": ("ir", "opt", "autodiff"),
+    "codegen": ("ir", "opt", "pipeline"),
 }
 
 
@@ -32,7 +33,7 @@ def imported(path):
 @pytest.mark.parametrize("part", MAY_IMPORT)
 def test_a_part_imports_only_from_those_before_it(part):
     paths = [*(PACKAGE / part).glob("**/*.py"), *PACKAGE.glob(f"{part}.py")]
-    allowed = tuple(f"slangdiff.{name}." for name in (part, "errors", "diagnostics", *MAY_IMPORT[part]))
+    allowed = tuple(f"slangdiff.{name}." for name in (part, *COMMON, *MAY_IMPORT[part]))
     strays = [
         (path.name, name)
         for path in paths

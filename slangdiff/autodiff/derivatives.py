@@ -9,8 +9,7 @@ from slangdiff.autodiff.activity import Activity
 from slangdiff.autodiff.forward import Forward
 from slangdiff.autodiff.reverse import transcribe_backward
 from slangdiff.autodiff.views import Retarget
-from slangdiff.diagnostics import error
-from slangdiff.errors import CompileError
+from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Call, Derivative, Function, Mode, Rules, Slot, Value, fresh
@@ -82,10 +81,9 @@ class Differentiator:
 
     def substitute(self, function: Function, substitute: Function, mode: Mode) -> Function:
         if function in self.substituting:
-            assert substitute.span is not None
             cause = f"it calls `{function.name}`, which it replaces in every derivative"
             fix = "write `no_diff` before that call, or move the code that they share to a third function"
-            raise CompileError([error(f"`{substitute.name}` stands in for itself", substitute.span, cause, fix)])
+            raise refusal(f"`{substitute.name}` stands in for itself", substitute.span, cause, fix)
         self.substituting.add(function)
         try:
             return self.view(substitute, mode)

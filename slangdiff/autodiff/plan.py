@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from slangdiff.diagnostics import error
+from slangdiff.diagnostics import refusal
 from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import UNBOUNDED, Apply, Call, Const, Function, Loop, Node, Slot, Space, Value
@@ -99,13 +99,10 @@ class Plan:
     def require_bound(self, loop: Loop) -> None:
         self.journaled.add(loop)
         if bound(loop) is None:
-            assert loop.span is not None
             names = sorted({f"`{slot.name}`" for slot in effects.of(loop).reads & self.changing})
             cause = f"it reads {', '.join(names)}, which is also written, so its passes cannot be replayed"
             fix = "put `[MaxIters(n)]` before the loop, or read from one buffer and write to another"
-            raise CompileError(
-                [error("this loop needs a bound to be differentiated in reverse", loop.span, cause, fix)]
-            )
+            raise refusal("this loop needs a bound to be differentiated in reverse", loop.span, cause, fix)
 
 
 def _twin(node: Node) -> tuple[str, tuple[Value, ...]] | None:

@@ -18,8 +18,7 @@ from slangdiff.autodiff.regions import Region, Tail
 from slangdiff.autodiff.sweep import Sweep
 from slangdiff.autodiff.transcriber import Transcriber, is_pure
 from slangdiff.autodiff.views import Reversible
-from slangdiff.diagnostics import error
-from slangdiff.errors import CompileError
+from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Values, named
 from slangdiff.ir.nodes import (
@@ -69,10 +68,9 @@ def _refuse_messages_between_threads(derivative: Derivative) -> None:
     passed = [buffer for buffer, _ in derivative.buffers if buffer in done.reads & done.writes]
     if done.syncs and passed:
         span = next(node.span for node in derivative.of.body.walk() if not node.blocks and effects.of(node).syncs)
-        assert span is not None
         cause = f"threads may pass values to each other through `{passed[0].name}`, which carries a derivative"
         fix = "give the function that waits a [BackwardDerivative], or split the kernel at the barrier"
-        raise CompileError([error("a barrier cannot be differentiated in reverse here", span, cause, fix)])
+        raise refusal("a barrier cannot be differentiated in reverse here", span, cause, fix)
 
 
 def _stored_only(node: Node) -> frozenset[Slot]:

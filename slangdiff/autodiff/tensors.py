@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from slangdiff.autodiff.views import Retarget
-from slangdiff.diagnostics import error
-from slangdiff.errors import CompileError
+from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Atomic, Call, Const, Derivative, Function, Slot, declare, reachable
 
@@ -38,18 +37,17 @@ def check_buffers(derivative: Derivative) -> None:
     owners = {shadow: buffer for buffer, shadow in derivative.buffers}
     for buffer, shadow in derivative.buffers:
         if shadows[buffer] is not shadow or owners[shadow] is not buffer:
-            assert function.span is not None
             message = f"`{function.name}` reaches `{buffer.name}` through views that pair it with other gradients"
-            raise CompileError([error(message, function.span, fix="give each tensor one `diff`, and one of its own")])
+            raise refusal(message, function.span, fix="give each tensor one `diff`, and one of its own")
     for node in (node for each in reachable(function) for node in each.body.walk()) if shadows else ():
         slot = node.args[0] if node.args else None
         if slot in owners and node.span and not isinstance(node, Call):
             message = f"this uses the gradient of `{owners[slot].name}` while a derivative is working it out"
             fix = "use it only in a custom derivative, and take second derivatives with `hvp`"
-            raise CompileError([error(message, node.span, "a tensor has room for one derivative", fix)])
+            raise refusal(message, node.span, "a tensor has room for one derivative", fix)
         if slot in shadows and node.span and isinstance(node, Atomic) and not _has_tangent(node, derivative):
             message = f"an atomic operation on `{slot.name}`, which carries a derivative, cannot be differentiated"
-            raise CompileError([error(message, node.span, fix="only add to it, and leave the old value unused")])
+            raise refusal(message, node.span, fix="only add to it, and leave the old value unused")
 
 
 def _has_tangent(node: Atomic, derivative: Derivative) -> bool:

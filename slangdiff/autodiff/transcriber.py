@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from slangdiff.autodiff.activity import active_arguments
 from slangdiff.autodiff.gates import Signal, Signals
-from slangdiff.diagnostics import error
+from slangdiff.diagnostics import refusal
 from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, named
@@ -40,10 +40,9 @@ class Transcriber:
     def clear_written(self, node: Call, sparing: Collection[Value] = ()) -> None:
         """What a call writes without a derivative has a zero one."""
         if node.no_diff and (lost := [x for x, _ in self.derivative.buffers if x in effects.of(node).writes]):
-            assert node.span is not None
             message = f"`{node.callee.name}` is not differentiated here, but it writes to `{lost[0].name}`"
             cause = "that tensor carries a derivative, which would be left as it was before the call"
-            raise CompileError([error(message, node.span, cause, f"mark `{node.callee.name}` [Differentiable]")])
+            raise refusal(message, node.span, cause, f"mark `{node.callee.name}` [Differentiable]")
         for arg in node.args:
             if arg in self.active and arg in effects.of(node).writes and arg not in sparing:
                 self.b.clear(self.shadows[arg])
@@ -59,11 +58,11 @@ class Transcriber:
         custom = Derivative(callee, mode, callee.rules.inputs, callee.rules.outputs)
         try:
             return self.differentiator.rule(callee, mode), custom
-        except CompileError as refusal:
+        except CompileError as failure:
             if any(x in self.active for x in effects.of(node).writes):
                 raise
             stand_in = declare(custom)
-            self.refusals[stand_in] = refusal
+            self.refusals[stand_in] = failure
             return stand_in, custom
 
     def finish(self, body: Block, optional: Collection[Node] = ()) -> Function:

@@ -19,7 +19,7 @@ from slangdiff.compilation import Compilation
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import CompileError, Error, UnsupportedError
 from slangdiff.ir.nodes import Mode
-from slangdiff.ir.signature import Export, Level
+from slangdiff.ir.signature import Export
 from slangdiff.sema.symbols import FunctionRef
 
 T = TypeVar("T")
@@ -110,7 +110,7 @@ def _modes(export: Export, options: Namespace) -> tuple[str, ...]:
     possible = MODES[: export.level + 1]
     for mode in options.mode or ():
         if options.function and mode not in possible:
-            state = "not differentiable" if export.level == Level.NONE else "only forward-differentiable"
+            state = export.level.shortfall
             raise Error(f"`{export.name}` is {state}, so it has no mode `{mode}`: mark it [Differentiable]")
     return tuple(mode for mode in possible if mode in (options.mode or MODES))
 

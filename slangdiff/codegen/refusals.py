@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from slangdiff.codegen.abi import Kernel
 from slangdiff.codegen.targets import Target
-from slangdiff.diagnostics import Span, error
+from slangdiff.diagnostics import Span, refusal
 from slangdiff.errors import CompileError
 from slangdiff.ir.nodes import Atomic, Node, Slot, reachable
 from slangdiff.ir.signature import Export
@@ -49,4 +49,4 @@ def _lacks(node: Node, kernel: Kernel, target: Target) -> Iterator[str]:
 
 def _refusal(target: Target, lack: str, span: Span) -> CompileError:
     fix = _FIXES.get(lack, "use a 32-bit type, or another target or profile")
-    return CompileError([error(f"{target.title} has no {lack}", span, fix=fix)])
+    return refusal(f"{target.title} has no {lack}", span, fix=fix)

@@ -12,7 +12,7 @@ from slangdiff.codegen.abi import Argument, Kernel
 from slangdiff.ir.interpreter import Interpreter, Memory
 from slangdiff.ir.nodes import DYNAMIC, Intrinsic, Slot, Space
 from slangdiff.ir.types import ceiling
-from slangdiff.syntax.limits import deep_recursion
+from slangdiff.recursion import deep_recursion
 
 _Shared = dict[Slot, Memory]
 

@@ -24,7 +24,7 @@ from slangdiff.codegen.tasks import plan_task
 from slangdiff.ir.nodes import Function
 from slangdiff.ir.signature import Export
 from slangdiff.pipeline import Pipeline
-from slangdiff.syntax.limits import deep_recursion
+from slangdiff.recursion import deep_recursion
 
 _GROUP_SIZES = {"items": 64, "lanes": 8}
 _TITLES = {"primal": "{}", "fwd": "The forward derivative of {}", "bwd": "The backward derivative of {}"}

@@ -9,8 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from slangdiff.codegen.abi import Request
-from slangdiff.diagnostics import error
-from slangdiff.errors import CompileError
+from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Access, Function, Slot, Store, reachable
 from slangdiff.ir.signature import BufferType, Export, Global, Path, Tensor
@@ -60,14 +59,11 @@ def check_second_order(export: Export, function: Function) -> None:
     reads, written = effects.of_function(function).reads, effects.of_function(export.function).writes
     for tensor in export.tensors:
         if tensor.diff and written.isdisjoint(tensor.values.slots) and not reads.isdisjoint(tensor.diff.slots):
-            assert export.function.span is not None
             message = (
                 f"`{export.name}` has no second derivative, since a custom derivative reads `{tensor.path[-1]}.diff`"
             )
             cause = "a tensor has room for one derivative"
-            raise CompileError(
-                [error(message, export.function.span, cause, "let the tensor's own loads be differentiated")]
-            )
+            raise refusal(message, export.function.span, cause, "let the tensor's own loads be differentiated")
 
 
 def only_added_to(function: Function) -> frozenset[Slot]:

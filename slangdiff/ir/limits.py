@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from slangdiff.diagnostics import Span, error
+from slangdiff.diagnostics import Span, refusal
 from slangdiff.errors import CompileError
 from slangdiff.ir.nodes import Call, Function, Loop, Slot, Space, reachable
 
@@ -11,9 +11,8 @@ LOOP_NESTING = 32  # in one function: a backward derivative grows with its squar
 DERIVATIVE_ORDER = 8  # each order can triple the code
 
 
-def refusal(what: str, span: Span | None, fix: str) -> CompileError:
-    assert span is not None
-    return CompileError([error(f"{what} is not supported", span, fix=fix)])
+def exceeded(what: str, span: Span | None, fix: str) -> CompileError:
+    return refusal(f"{what} is not supported", span, fix=fix)
 
 
 def loop_depth(function: Function) -> int:
@@ -37,4 +36,4 @@ def check_arrays(function: Function) -> None:
             if is_own and slot.size > ARRAY_SCALARS:
                 what = f"an array of more than {ARRAY_SCALARS:,} numbers (`{slot.name}` has {slot.size:,})"
                 fix = "keep the data in a buffer or a tensor, or lower `[MaxIters]` if the array is a loop's record"
-                raise refusal(what, node.span or function.span, fix)
+                raise exceeded(what, node.span or function.span, fix)

@@ -9,13 +9,13 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
 from typing import Literal
 
 from slangdiff.diagnostics import Diagnostic
 from slangdiff.ir.nodes import Function, Slot
 from slangdiff.ir.types import U32, Scalar, round_up
+from slangdiff.levels import Level
 
 
 @dataclass(frozen=True)
@@ -208,12 +208,6 @@ class Tensor:
     @property
     def differentiable(self) -> bool:
         return self.diff is not None and not self.losses and any(slot.type.is_float for slot in self.diff.slots)
-
-
-class Level(IntEnum):
-    NONE = 0
-    FORWARD = 1
-    BACKWARD = 2
 
 
 @dataclass(frozen=True)

@@ -52,13 +52,12 @@ def export(
         parameters[k] = replace(parameters[k], default=lowering.globals.default(ref, slots[k + 1].type, node))
     exported = tuple(x for storage in (*given, *reached) for x in storage.exported)
     is_entry = ref.function in program.entry_points and not modes
-    level = outside.Level(program.level(ref))
     return outside.Export(
         str(ref),
         routine.function,
         tuple(parameters),
         result,
-        level,
+        program.level(ref),
         exported,
         program.group_size(ref.function) if is_entry else None,
         tuple(_with_losses(cx, routine, tensor) for storage in (*given, *reached) for tensor in storage.tensors),

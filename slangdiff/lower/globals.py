@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from slangdiff.diagnostics import Span, error
-from slangdiff.errors import CompileError, UnsupportedError
+from slangdiff.diagnostics import Span, refusal
+from slangdiff.errors import UnsupportedError
 from slangdiff.ir import nodes as ir
 from slangdiff.ir import signature as outside
 from slangdiff.ir.nodes import DYNAMIC, Space
@@ -69,7 +69,7 @@ class Globals:
         if ref not in self._known:
             if ref in self._unfinished:
                 message = f"the initial value of `{ref.variable.name}` depends on itself"
-                raise CompileError([error(message, cx.span, fix="give it a value that is known beforehand")])
+                raise refusal(message, cx.span, fix="give it a value that is known beforehand")
             self._unfinished.add(ref)
             try:
                 self._known[ref] = self._create(ref, cx.span)

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
-from slangdiff.diagnostics import Span, error
-from slangdiff.errors import CompileError
+from slangdiff.diagnostics import Span, refusal
 from slangdiff.ir import signature as outside
 from slangdiff.ir.types import I32, U32, Scalar, ceiling
 from slangdiff.lower.leaves import (
@@ -162,7 +161,7 @@ class Layout:
             for type_, needed in sizes.items():
                 if needed > room:
                     message = f"`{type_}` takes {needed} bytes, but `{dynamic}` has room for {room}"
-                    raise CompileError([error(message, span, fix=f"mark `{dynamic}` [anyValueSize({needed})]")])
+                    raise refusal(message, span, fix=f"mark `{dynamic}` [anyValueSize({needed})]")
             self._payloads[dynamic] = ceiling(room, WORD)
         return self._payloads[dynamic]
 
@@ -205,7 +204,7 @@ class Layout:
     def _limit(self, leaves: int, type_: Type, span: Span) -> None:
         if leaves > _MOST_LEAVES:
             cause = f"it has more than {_MOST_LEAVES} separate scalars, and each becomes a variable"
-            raise CompileError([error(f"`{type_}` is too large", span, cause, "keep repeated parts in arrays")])
+            raise refusal(f"`{type_}` is too large", span, cause, "keep repeated parts in arrays")
 
     def _variants(self, type_: Type, enclosing: tuple[Type, ...] | None) -> Iterator[tuple[Variant, tuple[Type, ...]]]:
         if enclosing is not None:

@@ -33,7 +33,7 @@ class _Body:
 def lower(cx: Context, loop: tree.Loop, run: Run) -> None:
     if cx.open_loops == limits.LOOP_NESTING:
         what = f"nesting loops more than {limits.LOOP_NESTING} deep"
-        raise limits.refusal(what, loop.span, "move the inner loops to a function")
+        raise limits.exceeded(what, loop.span, "move the inner loops to a function")
     cx.open_loops += 1
     plan = plan_of(cx, loop)
     if plan.tests and plan.tests_first and not plan.counter and all(map(expressions.is_cheap, plan.tests)):

@@ -9,10 +9,11 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from slangdiff.diagnostics import Span, error
+from slangdiff.diagnostics import Span, refusal
 from slangdiff.errors import CompileError
 from slangdiff.ir import nodes as ir
 from slangdiff.ir.signature import Export
+from slangdiff.levels import Level
 from slangdiff.lower import exports, pointers
 from slangdiff.lower.context import Context
 from slangdiff.lower.derivatives import IR_MODES, slots_of
@@ -24,8 +25,9 @@ from slangdiff.lower.leaves import Shape
 from slangdiff.lower.ports import Routine
 from slangdiff.lower.rules import Adapters, transparent
 from slangdiff.lower.tensors import Pairs
-from slangdiff.sema.symbols import FunctionRef, Level, Mode
-from slangdiff.syntax.limits import INSTANTIATION_DEPTH, INSTANTIATIONS, deep_recursion
+from slangdiff.recursion import deep_recursion
+from slangdiff.sema.symbols import FunctionRef, Mode
+from slangdiff.syntax.limits import INSTANTIATION_DEPTH, INSTANTIATIONS
 
 if TYPE_CHECKING:
     from slangdiff.sema.program import Program
@@ -61,7 +63,7 @@ class Lowering:
                 if modes and self.program.level(ref) is Level.NONE:
                     name = ref.function.name
                     fix = f"mark `{name}` [Differentiable]"
-                    raise CompileError([error(f"`{name}` is not differentiable", ref.function.span, fix=fix)])
+                    raise refusal(f"`{name}` is not differentiable", ref.function.span, fix=fix)
                 self._exports[key] = exports.export(self, ref, modes, wrt)
             return self._exports[key]
 

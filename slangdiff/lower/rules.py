@@ -6,16 +6,17 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from slangdiff.diagnostics import Note, error
+from slangdiff.diagnostics import Note, refusal
 from slangdiff.errors import CompileError
 from slangdiff.ir import nodes as ir
 from slangdiff.ir.builder import Builder
+from slangdiff.levels import Level
 from slangdiff.lower import pairs, ports
 from slangdiff.lower.context import Context
 from slangdiff.lower.derivatives import Activity, backward_order, invoke, paired, slots_of
 from slangdiff.lower.leaves import HELD, Leaves, View, data, facts, views
 from slangdiff.lower.ports import Port, Routine
-from slangdiff.sema.symbols import FunctionRef, Level, Mode, Slot
+from slangdiff.sema.symbols import FunctionRef, Mode, Slot
 
 if TYPE_CHECKING:
     from slangdiff.lower.lowering import Lowering
@@ -70,24 +71,22 @@ class Adapters:
         if lost := self.program.refusal(self.ref):
             raise CompileError(lost)
         name, other = self.ref.function.name, "backward" if mode == "forward" else "forward"
-        diagnostic = error(
+        raise refusal(
             f"`{name}` has no {mode} derivative",
             self.ref.function.span,
             cause=f"it can only be differentiated {other}, but a {mode} derivative reaches it",
             fix=f"mark `{name}` [Differentiable], or give it a [{_ATTRIBUTES[mode]}]",
         )
-        raise CompileError([diagnostic])
 
     def _refuse_nesting(self, custom: FunctionRef) -> ir.Function:
         name = custom.function.name
-        diagnostic = error(
+        raise refusal(
             f"`{name}` is not differentiable, but a higher derivative of `{self.ref.function.name}` needs it to be",
             custom.function.span,
             cause="derivatives of a custom derivative are taken from its own code",
             fix=f"mark `{name}` [Differentiable], or give it a custom derivative of its own",
             notes=[Note("it stands in for this function", self.ref.function.span)],
         )
-        raise CompileError([diagnostic])
 
     def _lazy(
         self,

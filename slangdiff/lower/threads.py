@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import cast
 
-from slangdiff.diagnostics import error
-from slangdiff.errors import CompileError
+from slangdiff.diagnostics import refusal
 from slangdiff.ir.nodes import Atomic, AtomicOperation, Block, Value, Var, const
 from slangdiff.ir.types import BOOL
 from slangdiff.lower import places
@@ -33,7 +32,7 @@ def atomic(cx: Context, operation: str, place: Place, operands: list[Leaves]) ->
     targets = [x for x in leaves.values() if isinstance(x, View) and x.slot.space.is_communal and not x.axes]
     if isinstance(place.root, Cell) or len(targets) < len(leaves) or targets[0].slot in cx.lowering.globals.inputs:
         cause = "it works on a number in a writable buffer or in `groupshared` memory, and a parameter is only a copy"
-        raise CompileError([error("this is no place for an atomic operation", cx.span, cause)])
+        raise refusal("this is no place for an atomic operation", cx.span, cause)
     type_ = targets[0].type
     if type_ is BOOL or type_.bits < 32 or (type_.is_float and operation in _BITWISE):
         raise cx.unsupported(f"an atomic `{operation}` of `{type_}`")

@@ -12,8 +12,9 @@ import numpy as np
 from slangdiff.codegen.abi import Task
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.ir.signature import RESULT, Export, Level, Path
+from slangdiff.ir.signature import RESULT, Export, Path
 from slangdiff.ir.types import BOOL
+from slangdiff.levels import Level
 from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.frameworks import has_torch_tensors
 from slangdiff.runtime.jacobians import jacobian_blocks
@@ -160,10 +161,9 @@ class Function:
     def _differentiable(self, method: str, level: Level) -> Runner:
         runner = self._runner
         if runner.export.level < level:
-            state = "only forward-differentiable" if runner.export.level else "not differentiable"
             raise Error(
-                f"`{self.__name__}` ({self._ref.function.span}) is {state}, so it has no `{method}`: "
-                "mark it [Differentiable]"
+                f"`{self.__name__}` ({self._ref.function.span}) is {runner.export.level.shortfall}, "
+                f"so it has no `{method}`: mark it [Differentiable]"
             )
         return runner
 

@@ -7,7 +7,8 @@ import math
 import numpy as np
 
 from slangdiff.errors import ArgumentError
-from slangdiff.ir.signature import Field, Level, Path
+from slangdiff.ir.signature import Field, Path
+from slangdiff.levels import Level
 from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.memory import Array, Memory, Shape

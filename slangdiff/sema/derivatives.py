@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from slangdiff.diagnostics import Note, Span
+from slangdiff.levels import Level
 from slangdiff.sema import (
     calls,
     conversions,
@@ -20,7 +21,7 @@ from slangdiff.sema import (
 )
 from slangdiff.sema.meanings import Found, Overloads
 from slangdiff.sema.scopes import Frame, Scope
-from slangdiff.sema.symbols import Function, FunctionRef, Level, Mode, Signature, Slot, Variable
+from slangdiff.sema.symbols import Function, FunctionRef, Mode, Signature, Slot, Variable
 from slangdiff.sema.types import ERROR, VOID, Argument, Bindings, UnsupportedType, unsupported_in
 from slangdiff.sema.world import Fault, Lacking
 from slangdiff.syntax import ast

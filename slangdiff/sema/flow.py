@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from slangdiff.diagnostics import Diagnostic, Note, Span, error
+from slangdiff.levels import Level
 from slangdiff.sema import derivatives, differentials, headers, numeric, statements, tree
 from slangdiff.sema.losses import lost_in_call, lost_in_store
-from slangdiff.sema.symbols import Field, Function, Level, Signature, Slot, Variable
+from slangdiff.sema.symbols import Field, Function, Signature, Slot, Variable
 from slangdiff.sema.types import ArrayType, BufferType, EnumType, StructType, Type
 
 Path: TypeAlias = tuple[Field, ...]

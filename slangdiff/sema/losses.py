@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from slangdiff.diagnostics import Diagnostic, Note, Span, error
+from slangdiff.levels import Level
 from slangdiff.sema import tree
-from slangdiff.sema.symbols import Field, Function, Level, Slot
+from slangdiff.sema.symbols import Field, Function, Slot
 from slangdiff.sema.types import Type
 
 
@@ -19,8 +20,7 @@ def lost_in_call(
     if have >= wanted and slot:
         message = f"{name} is not differentiable in `{slot.name}`, but `{caller.name}` needs that derivative"
         return error(message, call.span, cause, "constrain its type by `IDifferentiable`, or pass `detach(...)`", notes)
-    lack = "is only forward-differentiable" if have else "is not differentiable"
-    message = f"{name} {lack}, but `{caller.name}` needs its {'backward ' * bool(have)}derivative"
+    message = f"{name} is {have.shortfall}, but `{caller.name}` needs its {'backward ' * bool(have)}derivative"
     return error(message, call.span, cause, "mark it [Differentiable], or write `no_diff` before the call", notes)
 
 

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from slangdiff.diagnostics import Diagnostic, Source, Span, error
+from slangdiff.diagnostics import Diagnostic, Source, Span, refusal
 from slangdiff.errors import CompileError
 from slangdiff.sema.declare import declare
 from slangdiff.sema.scopes import Module
@@ -78,7 +78,7 @@ class Loader:
         module.is_legacy &= statement.kind == "import"
         if statement.kind == "implementing" and named_by and named_by.kind == "import":
             message = f"`{named_by.name}` is only a part of module `{statement.name}`"
-            raise CompileError([error(message, named_by.span, fix=f"import `{statement.name}`")])
+            raise refusal(message, named_by.span, fix=f"import `{statement.name}`")
         if statement.kind in ("module", "implementing") or statement.name.removesuffix(".slang") in _IN_PRELUDE:
             return
         path = self._find(statement)
@@ -96,10 +96,10 @@ class Loader:
         names = list(dict.fromkeys([f"{name.replace('_', '-')}.slang", f"{name}.slang"]))
         path = source.find(names, statement.span.source, self._include_dirs)
         if path is None and name.startswith("slang/"):
-            raise CompileError([error(f"Slang's module `{name.replace('/', '.')}` is not supported", statement.span)])
+            raise refusal(f"Slang's module `{name.replace('/', '.')}` is not supported", statement.span)
         if path is None:
             cause = f"there is no {' or '.join(names)} beside this file or in the include directories"
-            raise CompileError([error(f"cannot find module `{name}`", statement.span, cause)])
+            raise refusal(f"cannot find module `{name}`", statement.span, cause)
         return path
 
 

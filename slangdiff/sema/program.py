@@ -12,6 +12,8 @@ from typing import Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from slangdiff.diagnostics import Diagnostic, Source, Span, error
 from slangdiff.errors import ArgumentError, CompileError, UnsupportedError
+from slangdiff.levels import Level
+from slangdiff.recursion import deep_recursion
 from slangdiff.sema import (
     conformance,
     construction,
@@ -37,7 +39,6 @@ from slangdiff.sema.symbols import (
     Global,
     GlobalRef,
     Interface,
-    Level,
     Mode,
     Signature,
     Variant,
@@ -45,7 +46,6 @@ from slangdiff.sema.symbols import (
 from slangdiff.sema.types import Bindings, InterfaceType, StructType, Type, Value
 from slangdiff.sema.world import Fault, Lacking, World
 from slangdiff.syntax import ast, source
-from slangdiff.syntax.limits import deep_recursion
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -7,7 +7,6 @@ is worked out on demand and is asked of the `Program`.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from slangdiff.sema.types import INT, Argument, Parameter, ScalarType, Type, TypeParameter
@@ -21,14 +20,6 @@ Direction: TypeAlias = Literal["in", "out", "inout"]
 Mode: TypeAlias = Literal["forward", "backward"]
 Storage: TypeAlias = Literal["uniform", "static", "const", "groupshared"]
 Differentiability: TypeAlias = Literal["value", "pointer"] | None
-
-
-class Level(IntEnum):
-    """How far a function can be differentiated."""
-
-    NONE = 0
-    FORWARD = 1
-    BACKWARD = 2
 
 
 class Symbol:

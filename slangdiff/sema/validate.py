@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 from slangdiff.diagnostics import Note, near_miss
+from slangdiff.levels import Level
 from slangdiff.sema import (
     access,
     calls,
@@ -36,7 +37,6 @@ from slangdiff.sema.symbols import (
     Global,
     GlobalRef,
     Interface,
-    Level,
     Struct,
     Symbol,
 )

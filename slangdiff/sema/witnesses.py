@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from slangdiff.diagnostics import Note, Span, near_miss
+from slangdiff.levels import Level
 from slangdiff.sema import (
     access,
     calls,
@@ -42,7 +43,6 @@ from slangdiff.sema.symbols import (
     Global,
     GlobalRef,
     Interface,
-    Level,
     Nominal,
     Property,
     Signature,
@@ -54,7 +54,6 @@ from slangdiff.sema.world import Fault, Lacking, preset
 from slangdiff.syntax import ast, limits
 
 _MARKS = {Level.NONE: (), Level.FORWARD: ("ForwardDifferentiable",), Level.BACKWARD: ("Differentiable",)}
-_LEVEL_WORDS = {Level.NONE: "not differentiable", Level.FORWARD: "only forward-differentiable"}
 
 
 def make_adapter(
@@ -304,7 +303,7 @@ class _Search:
         mark, holder = _MARKS[wanted][0], self.requirement.holder
         assert holder
         name = method.function.qualified_name
-        message = f"`{name}` is {_LEVEL_WORDS[have]}, but `{holder.name}` requires it to be [{mark}]"
+        message = f"`{name}` is {have.shortfall}, but `{holder.name}` requires it to be [{mark}]"
         fix = f"mark it [{mark}], give it a custom derivative, or mark it [TreatAsDifferentiable] for a zero derivative"
         self.scope.world.record(
             Fault(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from slangdiff.diagnostics import Note, Span, error
+from slangdiff.diagnostics import Note, Span, error, refusal
 from slangdiff.errors import CompileError
 from slangdiff.syntax import limits
 from slangdiff.syntax.lexer import Token
@@ -98,7 +98,7 @@ class Cursor:
         self.depth += 1
         if self.depth > limits.NESTING:
             cause, fix = f"the limit is {limits.NESTING} levels", "move some of it into a variable or a function"
-            raise CompileError([error("this is nested too deeply", self.token.span, cause, fix)])
+            raise refusal("this is nested too deeply", self.token.span, cause, fix)
 
     def attempt(self, production: Callable[[], T]) -> T | None:
         """The result of `production`. If that is None or it fails, nothing is consumed."""

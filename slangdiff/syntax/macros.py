@@ -7,8 +7,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from slangdiff.diagnostics import Note, Source, Span, error
-from slangdiff.errors import CompileError
+from slangdiff.diagnostics import Note, Source, Span, refusal
 from slangdiff.syntax import limits
 from slangdiff.syntax.lexer import Token, tokenize
 
@@ -37,7 +36,7 @@ class Macros:
         self._budget -= tokens
         if self._budget < 0:
             cause = f"macros and includes may add at most {limits.TOKENS:,} tokens to a file"
-            raise CompileError([error("the source expands too far", span, cause)])
+            raise refusal("the source expands too far", span, cause)
 
     def expand(self, tokens: list[Token], depth: int = 0, in_condition: bool = False) -> list[Token]:
         pending, result = tokens[::-1], list[Token]()
@@ -49,7 +48,7 @@ class Macros:
             elif macro.parameters is not None and not (pending and pending[-1].text == "("):
                 result.append(token)
             elif depth + len(token.hidden) > limits.NESTING:
-                raise CompileError([error("macros nest too deeply", token.span, f"the limit is {limits.NESTING}")])
+                raise refusal("macros nest too deeply", token.span, f"the limit is {limits.NESTING}")
             else:
                 arguments = {} if macro.parameters is None else _take_arguments(token, macro, pending)
                 body = self._instantiate(token, macro, arguments, depth)
@@ -124,11 +123,11 @@ def _take_arguments(use: Token, macro: Macro, pending: list[Token]) -> dict[str,
         else:
             arguments[-1].append(token)
     if not pending:
-        raise CompileError([error(f"the arguments of macro `{use.text}` are never closed", use.span, fix="add `)`")])
+        raise refusal(f"the arguments of macro `{use.text}` are never closed", use.span, fix="add `)`")
     pending.pop()
     if macro.is_variadic and len(arguments) == len(parameters) - 1:
         arguments.append([])
     if len(arguments) != len(parameters) and (parameters or arguments != [[]]):
         message = f"macro `{use.text}` takes {len(parameters)} argument(s), but is given {len(arguments)}"
-        raise CompileError([error(message, use.span)])
+        raise refusal(message, use.span)
     return dict(zip(parameters, arguments, strict=False))

@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from slangdiff.diagnostics import Diagnostic, Source, Span, error, near_miss, warning
-from slangdiff.errors import CompileError
+from slangdiff.diagnostics import Diagnostic, Source, Span, error, near_miss, refusal, warning
 from slangdiff.syntax import ast, limits, source
 from slangdiff.syntax.expressions import ExpressionParser
 from slangdiff.syntax.lexer import Token, tokenize
@@ -67,7 +66,7 @@ class Preprocessor:
             elif line and active:
                 self._directive(line)
         if conditions:
-            raise CompileError([error("this `#if` is never closed", conditions[-1].span, fix="add `#endif`")])
+            raise refusal("this `#if` is never closed", conditions[-1].span, fix="add `#endif`")
         self._output += self._macros.expand(tokens[done:])
 
     def _conditional(self, line: list[Token], conditions: list[_Condition]) -> None:
@@ -77,7 +76,7 @@ class Preprocessor:
             taken = enabled and self._holds(line)
             conditions.append(_Condition(span, taken, taken or not enabled))
         elif not conditions or (word != "endif" and conditions[-1].has_else):
-            raise CompileError([error(f"this `#{word}` has no `#if`", span)])
+            raise refusal(f"this `#{word}` has no `#if`", span)
         elif word == "endif":
             conditions.pop()
         else:
@@ -124,7 +123,7 @@ class Preprocessor:
                     self._read_once.add(Path(span.source.name).resolve())
             case "language" | "lang":
                 if line[-1].text not in _VERSIONS:
-                    raise CompileError([error(f"unknown language version `{line[-1].text}`", line[-1].span)])
+                    raise refusal(f"unknown language version `{line[-1].text}`", line[-1].span)
                 self.language_version = _VERSIONS[line[-1].text]
             case _ if word not in _IGNORED:
                 fix = near_miss(word, (*_CONDITIONALS, "define", "undef", "include", "error", "warning", "pragma"))
@@ -137,7 +136,7 @@ class Preprocessor:
             return
         words = [token.text for token in body]
         if ")" not in words:
-            raise CompileError([error(f"the parameters of macro `{name}` are never closed", body[0].span)])
+            raise refusal(f"the parameters of macro `{name}` are never closed", body[0].span)
         close = words.index(")")
         parameters = [word for word in words[1:close] if word not in (",", "...")]
         is_variadic = words[close - 1] == "..."
@@ -149,15 +148,15 @@ class Preprocessor:
         span = line[0].span.to(line[-1].span)
         written = spell(line[1:] if line[-1].text == ">" else self._macros.expand(line[1:]))
         if written[:1] + written[-1:] not in ('""', "<>"):
-            raise CompileError([error("expected a file name in quotes after `#include`", span)])
+            raise refusal("expected a file name in quotes after `#include`", span)
         path = source.find([written[1:-1]], span.source, self._include_dirs)
         if path is None:
-            raise CompileError([error(f"cannot find {written}", span, fix="add its folder to the include directories")])
+            raise refusal(f"cannot find {written}", span, fix="add its folder to the include directories")
         if (key := path.resolve()) in self._read_once:
             return
         if self._depth >= limits.INCLUDE_DEPTH:
             cause = f"the limit is {limits.INCLUDE_DEPTH}, and a file that includes itself never ends"
-            raise CompileError([error("includes nest too deeply", span, cause, "put `#pragma once` in the file")])
+            raise refusal("includes nest too deeply", span, cause, "put `#pragma once` in the file")
         if key in self._files:
             self._macros.spend(len(self._files[key][1]) + limits.INCLUDE_DEPTH, span)
         else:
@@ -171,7 +170,7 @@ class Preprocessor:
 
 def _macro_name(line: list[Token]) -> str:
     if len(line) < 2 or line[1].kind != "name":
-        raise CompileError([error(f"expected the name of a macro after `{line[0].text}`", line[0].span)])
+        raise refusal(f"expected the name of a macro after `{line[0].text}`", line[0].span)
     return line[1].text
 
 
@@ -219,7 +218,7 @@ def _evaluate(node: ast.Expr) -> int:
             for link in node.links:
                 operand = _evaluate(link.operand)
                 if link.operator in ("/", "%") and not operand:
-                    raise CompileError([error("division by zero in a condition", link.span)])
+                    raise refusal("division by zero in a condition", link.span)
                 result = (_INFIX[link.operator](result, operand) + 2**63) % 2**64 - 2**63
             return result
-    raise CompileError([error("the condition of an `#if` must be an integer expression", node.span)])
+    raise refusal("the condition of an `#if` must be an integer expression", node.span)

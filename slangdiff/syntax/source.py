@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from slangdiff.diagnostics import Source, Span, error
+from slangdiff.diagnostics import Source, Span, refusal
 from slangdiff.errors import CompileError
 from slangdiff.syntax import limits
 
@@ -43,7 +43,7 @@ def read(path: Path, wanted_at: Span | None = None) -> Source:
             data = file.read(limits.SOURCE_BYTES + 1)
     except (OSError, ValueError) as failure:
         reason = getattr(failure, "strerror", None) or str(failure)
-        raise CompileError([error(f"cannot read `{path}`", wanted_at or _start(str(path)), reason)]) from None
+        raise refusal(f"cannot read `{path}`", wanted_at or _start(str(path)), reason) from None
     if len(data) > limits.SOURCE_BYTES:
         raise _too_large(str(path), wanted_at)
     return from_text(decode(data), str(path))
@@ -69,4 +69,4 @@ def _start(name: str) -> Span:
 
 def _too_large(name: str, wanted_at: Span | None) -> CompileError:
     cause = f"the limit is {limits.SOURCE_BYTES >> 20} MiB"
-    return CompileError([error(f"`{name}` is too large", wanted_at or _start(name), cause)])
+    return refusal(f"`{name}` is too large", wanted_at or _start(name), cause)

@@ -7,10 +7,10 @@ import pytest
 
 from slangdiff.diagnostics import Span
 from slangdiff.errors import CompileError
+from slangdiff.recursion import deep_recursion
 from slangdiff.sema.program import check_text
 from slangdiff.syntax import ast, source
 from slangdiff.syntax.lexer import tokenize
-from slangdiff.syntax.limits import deep_recursion
 from slangdiff.syntax.parser import parse
 
 SHADERS = Path(__file__).parents[2] / "shaders"

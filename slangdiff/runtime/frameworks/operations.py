@@ -15,8 +15,9 @@ import numpy as np
 
 from slangdiff.codegen.abi import Key, Role
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.ir.signature import Level, Path
+from slangdiff.ir.signature import Path
 from slangdiff.ir.types import BOOL
+from slangdiff.levels import Level
 from slangdiff.runtime.binding import Arguments, Binder, look_up
 from slangdiff.runtime.memory import Array, DType, Shape
 from slangdiff.runtime.runner import Runner

@@ -15,7 +15,8 @@ from typing import Any
 
 from slangdiff.codegen.abi import Key, Role
 from slangdiff.errors import Error
-from slangdiff.ir.signature import Level, Path
+from slangdiff.ir.signature import Path
+from slangdiff.levels import Level
 from slangdiff.runtime.frameworks.operations import Operation, Task, within
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.values import title
@@ -134,8 +135,7 @@ def _carries_derivative(runner: Runner, path: Path) -> bool:
 def _require(runner: Runner, level: Level) -> None:
     export = runner.export
     if export.level < level:
-        state = "only forward-differentiable" if export.level else "not differentiable"
         raise Error(
-            f"`{export.name}` ({export.function.span}) is {state}: "
+            f"`{export.name}` ({export.function.span}) is {export.level.shortfall}: "
             "mark it [Differentiable], or stop the gradients of its arguments before the call"
         )
