@@ -12,18 +12,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from slangdiff.ir.interpreter import Interpreter
-from slangdiff.ir.nodes import Access, Apply, Block, Load, Store
+from slangdiff.ir.nodes import Access, Apply, Load, Store
 from slangdiff.ir.types import F32, Number
 
 EPSILON = 2.0**-23
 MARGIN = 4  # for code that sums in another order or rewrites an operation, and for second-order terms
 _FUNCTION_ULPS = 4
 _HUGE = 1e12  # products of larger values may overflow a float32
-_MOST_STEPS = 400_000
-
-
-class TooLong(Exception):
-    pass
+MOST_STEPS = 400_000
 
 
 class Near(float):
@@ -54,21 +50,9 @@ def _steps(function: Callable[[float], Number], x: float) -> bool:
     return function(x - reach) != function(x + reach)
 
 
-class Limited(Interpreter):
-    """Gives up on a program that runs for too long."""
-
-    steps = 0
-
-    def block(self, block: Block, args: Sequence[Any], frame: Any) -> list[Any]:
-        self.steps += len(block.nodes) + 1
-        if self.steps > _MOST_STEPS:
-            raise TooLong
-        return super().block(block, args, frame)
-
-
-class Bounded(Limited):
+class Bounded(Interpreter):
     def __init__(self) -> None:
-        super().__init__(wide=True)
+        super().__init__(wide=True, steps=MOST_STEPS)
         self.fragile = False
 
     def apply(self, node: Apply, args: list[Any]) -> Number:

@@ -8,11 +8,11 @@ from dataclasses import replace
 from random import Random
 from unittest import mock
 
-from fuzz.bounds import EPSILON, Limited, TooLong, error_of, near
+from fuzz.bounds import EPSILON, MOST_STEPS, error_of, near
 from fuzz.oracle import STEP, Arrays, Compiled, Fault, Inconclusive, Oracle, Point, agrees, compare, paths, show
 from fuzz.programs import Program
 from slangdiff.checking.tracing import Recorder, Replayer
-from slangdiff.ir.interpreter import Interpreter
+from slangdiff.ir.interpreter import Interpreter, TooLong
 
 # Limits that only large programs meet. Lowered, they send small programs down the same paths.
 _LIMITS = {
@@ -95,7 +95,7 @@ def _check_optimised(oracle: Oracle, optimised: Compiled, point: Point) -> None:
     for task, request in oracle.requests.items():
         request = replace(request, wrt=paths(oracle.wanted)) if task == "bwd" else request
         try:
-            found = optimised.run(request, point.given, Limited())
+            found = optimised.run(request, point.given, Interpreter(steps=MOST_STEPS))
         except TooLong:
             raise Fault(f"optimised {task} does not end") from None
         compare(f"optimised {task}", found, point.expected)

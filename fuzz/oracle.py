@@ -10,13 +10,13 @@ from functools import cached_property
 from random import Random
 from typing import Any
 
-from fuzz.bounds import MARGIN, Bounded, TooLong, error_of, near
+from fuzz.bounds import MARGIN, Bounded, error_of, near
 from fuzz.programs import BUFFER_LENGTH, Program
 from slangdiff.codegen.abi import Key, Request, Role
 from slangdiff.codegen.abi import Task as TaskName
 from slangdiff.codegen.tasks import Task, plan_task
 from slangdiff.compilation import Compilation
-from slangdiff.ir.interpreter import Interpreter, Memory
+from slangdiff.ir.interpreter import Interpreter, Memory, TooLong
 from slangdiff.ir.signature import Export, Path, Port
 from slangdiff.ir.types import BOOL, F32
 from slangdiff.ir.verifier import verify

@@ -21,7 +21,7 @@ from slangdiff import cli
 from slangdiff.codegen.abi import Key, Role
 from slangdiff.errors import DeviceError
 from slangdiff.ir.signature import RESULT
-from slangdiff.ir.types import Scalar
+from slangdiff.ir.types import Scalar, ceiling
 
 _DTYPES = {scalar.spelling: np.dtype(scalar.code) for scalar in Scalar}
 
@@ -102,7 +102,7 @@ def _launch(queue: Any, built: Any, kernel: dict[str, Any], mode: str, batch: Ba
         array = on_device.to_device(queue, host)
         values.append(array.data)
         outputs |= {key: array} if is_output else {}
-    groups = -(-count // kernel["elements_per_group"])
+    groups = ceiling(count, kernel["elements_per_group"])
     built(queue, (groups * kernel["local_size"],), (kernel["local_size"],), *values)
     # A backward derivative leaves the primal values of its parameters as they came in.
     return {key: array.get() for key, array in outputs.items() if mode != "bwd" or key[0] == "gradient"}

@@ -1,8 +1,9 @@
-"""The IR of a shader's derivative, for tests of what is computed and saved."""
+"""The IR of a shader or of its derivative, for tests of what is computed and saved."""
 
 from slangdiff.codegen.abi import Request
 from slangdiff.codegen.tasks import plan_task
-from slangdiff.ir.nodes import Alloc, Apply, reachable
+from slangdiff.ir.interpreter import Interpreter, Memory
+from slangdiff.ir.nodes import Alloc, Apply, Slot, all_nodes
 from slangdiff.ir.verifier import verify
 from slangdiff.lower import Lowering
 from slangdiff.pipeline import Pipeline
@@ -25,7 +26,7 @@ def finished(source, name="f", wrt=None, optimize=True):
 
 
 def nodes(function, kind=object):
-    return [node for each in reachable(function) for node in each.body.walk() if isinstance(node, kind)]
+    return [node for node in all_nodes(function) if isinstance(node, kind)]
 
 
 def ops(function):
@@ -34,3 +35,13 @@ def ops(function):
 
 def arrays(function):
     return {node.slot.name: node.slot.shape for node in nodes(function, Alloc)}
+
+
+def evaluate(function, args, wide=False):
+    """The results of an IR function. The argument for a slot is a flat list, which is written in place."""
+    interpreter = Interpreter(wide=wide)
+    values = [
+        Memory.dense(x, param.shape) if isinstance(param, Slot) else interpreter.widened(param.type).convert(x)
+        for param, x in zip(function.params, args, strict=True)
+    ]
+    return interpreter.call(function, values)

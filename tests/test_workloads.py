@@ -5,26 +5,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from inspection import export_of
+from inspection import evaluate, export_of
 from pytest import approx
 
 import slangdiff as sd
 from benchmarks.inputs import NAMES, inputs
-from slangdiff.ir.interpreter import interpret
 
 SHADERS = Path(__file__).parent.parent / "shaders"
 ELEMENTS = 21  # more than a vector of lanes, and not a whole number of them
 STEP = 1e-7  # small enough to change no branch
 
 
-def evaluate(export, args):
+def results_of(export, args):
     """The results for one element."""
     leaves = []
     for port in export.ports:
         if port.params:
             columns = np.reshape(args[port.parameter.name], (-1, len(port.params))).T.tolist()
             leaves += columns if port.field.axes else [column[0] for column in columns]
-    return np.array(interpret(export.function, leaves, wide=True))
+    return np.array(evaluate(export.function, leaves, wide=True))
 
 
 @functools.cache
@@ -39,7 +38,7 @@ def case(name):
     def moved(key, step):
         at = args | {key: args[key].astype(float) + step * directions[key].astype(float)}
         rows = [{k: x if k in given.shared else x[i] for k, x in at.items()} for i in range(ELEMENTS)]
-        return np.array([evaluate(export, row) for row in rows]).reshape(given.cotangent[chosen].shape)
+        return np.array([results_of(export, row) for row in rows]).reshape(given.cotangent[chosen].shape)
 
     slopes = {key: (moved(key, STEP) - moved(key, -STEP)) / (2 * STEP) for key in given.wrt}
     return given, args, given.cotangent[chosen], directions, slopes

@@ -11,8 +11,8 @@ from slangdiff.autodiff.reverse import transcribe_backward
 from slangdiff.autodiff.views import Retarget
 from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
-from slangdiff.ir.builder import Builder
-from slangdiff.ir.nodes import Call, Derivative, Function, Mode, Rules, Slot, Value, fresh
+from slangdiff.ir.builder import Builder, forwarding
+from slangdiff.ir.nodes import BufferPairs, Call, Derivative, Function, Mode, Rules, Value
 
 
 class Differentiator:
@@ -27,7 +27,7 @@ class Differentiator:
         self.new_builder = new_builder
         self.prepare = prepare
         self.polish = polish
-        self.activities: dict[tuple[tuple[Slot, Slot], ...], Activity] = {}
+        self.activities: dict[BufferPairs, Activity] = {}
         self.derivatives: dict[Derivative, Function] = {}
         self.views: dict[tuple[Function, Mode], Function] = {}
         self.substituting: set[Function] = set()
@@ -35,11 +35,7 @@ class Differentiator:
     def derive(self, derivative: Derivative) -> Function:
         function = self.view(derivative.of, derivative.mode)
         if function.rules or function.opaque:
-            # These say how calls are differentiated, so differentiate a call.
-            builder = Builder([fresh(x) for x in function.params])
-            builder.span = function.span
-            body = builder.finish(builder.call(function, builder.block.params))
-            function = Function(function.name, body, function.span)
+            function = forwarding(function)
         return self.transcribe(replace(derivative, of=function))
 
     def transcribe(self, derivative: Derivative) -> Function:

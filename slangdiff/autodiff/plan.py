@@ -68,7 +68,7 @@ class Plan:
             if alive.intersection(slots):
                 self.require_bound(loop)
         for loop, slots in survey.tapes.items():
-            if row := sum(slot.size // slot.shape[0] * slot.type.size for slot in slots if slot in alive):
+            if row := sum(slot.bytes // slot.shape[0] for slot in slots if slot in alive):
                 self.row_bytes.setdefault(loop, row)
         if self.is_first:
             self.choose_kept(survey, alive)

@@ -18,7 +18,6 @@ from slangdiff.autodiff.plan import Plan, Survey, bound, is_counted
 from slangdiff.autodiff.views import Quiet
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Values
-from slangdiff.ir.effects import ordered
 from slangdiff.ir.nodes import (
     Apply,
     Atomic,
@@ -126,7 +125,7 @@ class Sweep(Rewriter):
 
     def new_record(self, node: Node, axes: tuple[int, ...], counters: tuple[Value, ...]) -> Record:
         results = tuple(self.new_tape(x, axes) for x in node.results)
-        written = [x for x in ordered(effects.of(node).writes) if x not in self.plan.external]
+        written = [x for x in effects.ordered(effects.of(node).writes) if x not in self.plan.external]
         return Record(results, {x: self.new_tape(x, axes) for x in written}, counters)
 
     def new_tape(self, value: Value, axes: tuple[int, ...], suffix: str = "tape") -> Slot:
@@ -226,7 +225,7 @@ def _slots_read(node: Node) -> list[Slot]:
     done = effects.of(node)
     # A custom derivative may read an array that its function does not.
     given = {x for x in node.args if isinstance(x, Slot)} if done.has_rules else set()
-    return [x for x in ordered(done.reads | given) if x.space in (Space.LOCAL, Space.STATIC)]
+    return [x for x in effects.ordered(done.reads | given) if x.space in (Space.LOCAL, Space.STATIC)]
 
 
 def _is_costly(node: Node) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from slangdiff.autodiff.views import Retarget
 from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
-from slangdiff.ir.nodes import Atomic, Call, Const, Derivative, Function, Slot, declare, reachable
+from slangdiff.ir.nodes import Atomic, Call, Const, Derivative, Function, Slot, all_nodes, declare, reachable
 
 
 def with_inner_tensors_constant(derivative: Derivative) -> Function:
@@ -39,7 +39,7 @@ def check_buffers(derivative: Derivative) -> None:
         if shadows[buffer] is not shadow or owners[shadow] is not buffer:
             message = f"`{function.name}` reaches `{buffer.name}` through views that pair it with other gradients"
             raise refusal(message, function.span, fix="give each tensor one `diff`, and one of its own")
-    for node in (node for each in reachable(function) for node in each.body.walk()) if shadows else ():
+    for node in all_nodes(function) if shadows else ():
         slot = node.args[0] if node.args else None
         if slot in owners and node.span and not isinstance(node, Call):
             message = f"this uses the gradient of `{owners[slot].name}` while a derivative is working it out"

@@ -66,8 +66,7 @@ class Reversible(Rewriter):
         match node:
             case Call(callee=callee) if not node.no_diff and callee.rules is None and self.cannot_rerun(node):
                 args = [self.detached(x) if k in node.frozen else x for k, x in enumerate(self.values(node.args))]
-                self.env.update(zip(callee.params, args, strict=True))
-                return self.splice(callee.body)
+                return self.inline(callee, args)
             case Loop(reverse=True):
                 count, *initial = self.values(node.args)
                 with self.b.inside(Block(self.renew(node.body.params))) as body:

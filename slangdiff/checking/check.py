@@ -17,9 +17,9 @@ from slangdiff.checking.report import Finding, FunctionReport, Report
 from slangdiff.checking.subject import Subject
 from slangdiff.checking.trial import Probe, Trial
 from slangdiff.errors import ArgumentError, UnsupportedError
+from slangdiff.ir.interpreter import TooLong
 from slangdiff.ir.nodes import Mode
 from slangdiff.ir.signature import RESULT, Path
-from slangdiff.ir.transpiler import TooLong
 from slangdiff.levels import Level
 from slangdiff.pipeline import Pipeline
 from slangdiff.runtime.function import Function, Names

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from slangdiff.checking.tracing import Globals, copied
 from slangdiff.errors import CompileError, UnsupportedError
 from slangdiff.ir import effects
+from slangdiff.ir.builder import forwarding
 from slangdiff.ir.interpreter import Interpreter, Memory
-from slangdiff.ir.nodes import Block, Call, Derivative, Function, Mode, Slot, Value, Var, declare, fresh
+from slangdiff.ir.nodes import Derivative, Function, Mode, Slot, Value, declare
 from slangdiff.ir.types import F64, Scalar
 from slangdiff.pipeline import Pipeline
 
@@ -58,7 +59,7 @@ class Subject:
         self.pipeline = pipeline
         self.inputs, self.outputs, self.written = tuple(inputs), tuple(outputs), tuple(written)
         self.tracked, self.moving, self.stored = dict(tracked), tuple(moving), tuple(stored)
-        self.function = pipeline.prepare(_caller(function))
+        self.function = pipeline.prepare(forwarding(function))
         self.derivatives: dict[Mode, Function] = {}
         self.refusals: dict[Mode, CompileError] = {}
 
@@ -139,12 +140,3 @@ def _fill(interpreter: Interpreter, buffers: Iterable[Slot], numbers: Iterator[f
         old = interpreter.memory[slot]
         cells = _take(numbers, len(old.cells), interpreter.widened(slot.type))
         interpreter.memory[slot] = Memory.dense(cells, old.shape)
-
-
-def _caller(function: Function) -> Function:
-    """A function that only calls `function`, so that its own rules are met at a call like any other's."""
-    params = tuple(map(fresh, function.params))
-    results = tuple(Var(result.type) for result in function.results)
-    return Function(
-        function.name, Block(params, [Call(params, results, function.span, function)], results), function.span
-    )

@@ -58,8 +58,7 @@ def _waits(node: Node) -> bool:
 class _Inliner(Rewriter):
     def node(self, node: Node) -> Values:
         if isinstance(node, Call) and _waits(node):
-            self.env.update(zip(node.callee.params, self.values(node.args), strict=True))
-            return self.splice(node.callee.body)
+            return self.inline(node.callee, self.values(node.args))
         return super().node(node)
 
 

@@ -210,7 +210,7 @@ class Blocks(Bindings):
                 self.uniforms.append(variable)
                 self.homes[_identity(argument)] = Home(self.file, variable, argument.scalar, block, uniform, offset)
                 self.uniform_block, self.uniform_bytes = block, offset + uniform.size
-        self.uniform_bytes += -self.uniform_bytes % 16
+        self.uniform_bytes = round_up(self.uniform_bytes, 16)
 
     def add_unsized(self, arguments: Sequence[Argument], room: int) -> None:
         alone = len(arguments) if len(arguments) <= room else room - 1
@@ -293,7 +293,7 @@ class Blocks(Bindings):
             return function
         function, slots = spill_arrays(function, driver.most_local_scalars)
         sizes = [slot.size * max(slot.type.size, WORD) * kernel.group_size for slot in slots]
-        offsets = [sum(size + -size % 8 for size in sizes[:k]) for k in range(len(sizes) + 1)]
+        offsets = [sum(round_up(size, 8) for size in sizes[:k]) for k in range(len(sizes) + 1)]
         self.spill_bytes = offsets.pop()
         for slot, offset in zip(slots, offsets, strict=True):
             scalar = _widened(slot.type)

@@ -37,9 +37,9 @@ from slangdiff.ir.nodes import (
     Node,
     Slot,
     Value,
+    operands,
 )
 from slangdiff.ir.types import BOOL, I32
-from slangdiff.opt.folding import operands
 
 if TYPE_CHECKING:
     from slangdiff.codegen.module import ModuleEmitter

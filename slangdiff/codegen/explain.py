@@ -7,18 +7,25 @@ from collections.abc import Iterator
 
 from slangdiff.codegen.body import quote
 from slangdiff.diagnostics import Span
-from slangdiff.ir.nodes import AdjointSpan, Alloc, Apply, Block, Call, Function, Load, Loop, Node, Slot, reachable
+from slangdiff.ir.nodes import (
+    AdjointSpan,
+    Alloc,
+    Apply,
+    Block,
+    Call,
+    Function,
+    Load,
+    Loop,
+    Node,
+    all_nodes,
+    reachable,
+)
 
 
 def explain(name: str, function: Function) -> str:
-    functions = reachable(function)
-    lines = [line for each in functions for line in _report(each)]
-    total = sum(_bytes(x.slot) for each in functions for x in each.body.walk() if isinstance(x, Alloc))
+    lines = [line for each in reachable(function) for line in _report(each)]
+    total = sum(x.slot.bytes for x in all_nodes(function) if isinstance(x, Alloc))
     return "\n".join([f"{name}: {total:,} bytes of arrays per thread", *lines]) + "\n"
-
-
-def _bytes(slot: Slot) -> int:
-    return slot.size * slot.type.size
 
 
 def _own_nodes(block: Block) -> Iterator[Node]:
@@ -43,7 +50,7 @@ def _report(function: Function) -> Iterator[str]:
         ]
         for slot in dict.fromkeys(x.slot for x in loads if x.slot in tapes):
             line = (tapes[slot].span or span).line
-            yield f"    saved       line {line}: {slot.name}{list(slot.shape)}, {_bytes(slot):,} bytes"
+            yield f"    saved       line {line}: {slot.name}{list(slot.shape)}, {slot.bytes:,} bytes"
         work: dict[int, Counter[str]] = defaultdict(Counter)
         for node in nodes:
             if node.span and not isinstance(node.span, AdjointSpan) and isinstance(node, Apply | Call | Loop):

@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 class FunctionEmitter(BodyEmitter):
     def __init__(self, module: ModuleEmitter, function: Function, varying: Sequence[Value] = ()) -> None:
         super().__init__(module, function, varying)
-        self.written = {slot for node in function.body.walk() if not node.blocks for slot in effects.of(node).writes}
+        self.written = effects.write_counts(function.body)
         if self.target.needs_precise:
             self.far |= needing_variables(function)
 

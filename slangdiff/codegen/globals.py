@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Values
-from slangdiff.ir.nodes import Block, Call, Function, Node, Slot, Space, Value, fresh, reachable
-from slangdiff.ir.rewriter import Rewriter
+from slangdiff.ir.nodes import Block, Call, Function, Node, Slot, Space, Value, fresh
+from slangdiff.ir.rewriter import DeepRewriter, Rewriter
 
 
 def _statics(function: Function) -> list[Slot]:
@@ -16,25 +16,26 @@ def _statics(function: Function) -> list[Slot]:
 
 def localise_statics(function: Function) -> Function:
     """`function` allocates the static globals, and passes them to the functions that use them."""
-    if not _statics(function):
-        return function
-    made: dict[Function, Function] = {}
+    return _Localiser(function).run(function) if _statics(function) else function
 
-    class Threader(Rewriter):
-        def node(self, node: Node) -> Values:
-            if isinstance(node, Call):
-                node = replace(node, callee=made[node.callee], args=(*node.args, *_statics(node.callee)))
-            return super().node(node)
 
-    for each in reachable(function):
-        threader, statics = Threader(Builder()), _statics(each)
-        params = threader.renew([*each.params, *(statics if each is not function else ())])
-        with threader.b.inside(Block(params)) as body:
-            if each is function:
-                threader.bind(statics, [threader.b.alloc(x.type, x.shape, x.name) for x in statics])
-            body.yields = threader.splice(each.body)
-        made[each] = replace(each, body=body, rules=None)
-    return made[function]
+class _Localiser(DeepRewriter):
+    def __init__(self, root: Function) -> None:
+        super().__init__()
+        self.root = root
+
+    def function(self, function: Function) -> Function:
+        statics, is_root = _statics(function), function is self.root
+        with self.b.inside(Block(self.renew([*function.params, *(() if is_root else statics)]))) as body:
+            if is_root:
+                self.bind(statics, [self.b.alloc(x.type, x.shape, x.name) for x in statics])
+            body.yields = self.splice(function.body)
+        return replace(function, body=body, rules=None)
+
+    def node(self, node: Node) -> Values:
+        if isinstance(node, Call):
+            node = replace(node, args=(*node.args, *_statics(node.callee)))
+        return super().node(node)
 
 
 class BindGlobals(Rewriter):

@@ -29,6 +29,7 @@ from slangdiff.ir.nodes import (
     Space,
     Trap,
     Value,
+    all_nodes,
     as_slot,
     const,
     reachable,
@@ -86,7 +87,7 @@ class KernelBuilder:
         body, variables = function.body, (*self.export.globals, *self.task.buffers)
         used = effects.of_function(function).slots
         arguments.add_globals(variables, used, self.partial_sums(function, variables))
-        traps = [node for each in reachable(function) for node in each.body.walk() if isinstance(node, Trap)]
+        traps = [node for node in all_nodes(function) if isinstance(node, Trap)]
         status = arguments.add_status() if traps and in_rounds else None
         function = Function(name, Block(tuple(arguments.numbers.values()), body.nodes), function.span)
         request = self.request
@@ -101,7 +102,7 @@ class KernelBuilder:
             status,
             _private_bytes(function),
             is_crowded=_longest_inner_loop(function) > _CROWDED,
-            shared_bytes=sum(x.size * x.type.size for x in used if x.space is Space.SHARED),
+            shared_bytes=sum(x.bytes for x in used if x.space is Space.SHARED),
             block=self.block,
         )
 
@@ -277,6 +278,6 @@ def _private_bytes(function: Function) -> int:
     needs: dict[Function, int] = {}
     for each in reachable(function):
         nodes = list(each.body.walk())
-        own = sum(node.slot.size * node.slot.type.size for node in nodes if isinstance(node, Alloc))
+        own = sum(node.slot.bytes for node in nodes if isinstance(node, Alloc))
         needs[each] = own + max((needs[node.callee] for node in nodes if isinstance(node, Call)), default=0)
     return needs[function]

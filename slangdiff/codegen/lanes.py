@@ -6,7 +6,6 @@ while any lane is in it, with one counter for all lanes: a reverse loop counts d
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +16,7 @@ from slangdiff.codegen.schedules import intrinsic
 from slangdiff.codegen.uniformity import controls, varying_values
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Values, named
+from slangdiff.ir.dataflow import use_counts
 from slangdiff.ir.nodes import (
     TRUE,
     Access,
@@ -70,8 +70,7 @@ class _Masker(Rewriter):
             function, [x for x, varies in zip(function.params, pattern, strict=False) if varies]
         )
         nodes = list(function.body.walk())
-        self.used = {*function.results, *(x for node in nodes for x in node.args)}
-        self.used.update(x for node in nodes for block in node.blocks for x in block.yields)
+        self.used = use_counts(function.body)
         waves = [{x.args[0] for x in nodes if isinstance(x, Apply) and x.op.name == name} for name in TWINS]
         self.angles = {x for x in waves[0] & waves[1] if x.type is F32}
         self.known: dict[object, Values] = {}  # the sine and cosine of each angle, and the length of each buffer
@@ -252,7 +251,7 @@ def _sole_writes(body: Block) -> Iterator[Node]:
 
     A lane that skips such a store never reads the element, so it does no harm to write it.
     """
-    writers = Counter(slot for node in body.walk() if not node.blocks for slot in effects.of(node).writes)
+    writers = effects.write_counts(body)
     depths: dict[Value, int] = {}
 
     def visit(block: Block, counters: Values) -> Iterator[Node]:

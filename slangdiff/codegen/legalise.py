@@ -6,18 +6,15 @@ from dataclasses import replace
 
 from slangdiff.codegen.abi import Kernel
 from slangdiff.codegen.ranges import Ranges
-from slangdiff.ir.builder import Builder, Values
-from slangdiff.ir.nodes import DYNAMIC, Access, Apply, Call, Const, Function, Node, Trap, Value, const, reachable
-from slangdiff.ir.rewriter import Rewriter
+from slangdiff.ir.builder import Values
+from slangdiff.ir.nodes import DYNAMIC, Access, Apply, Const, Function, Node, Trap, Value, const
+from slangdiff.ir.rewriter import DeepRewriter
 from slangdiff.ir.types import BOOL, I32
 
 
 def legalise(function: Function, kernel: Kernel | None = None) -> Function:
     """Traps are reported through the status of `kernel`, if it has one."""
-    made: dict[Function, Function] = {}
-    for each in reachable(function, skip=lambda x: x.external):
-        made[each] = _Legaliser(each, kernel, made).function(each)
-    return made[function]
+    return _Legaliser(kernel).run(function)
 
 
 def _is_outside(index: Value, length: int) -> bool:
@@ -25,12 +22,14 @@ def _is_outside(index: Value, length: int) -> bool:
     return isinstance(index, Const) and (index.value < 0 or DYNAMIC < length <= index.value)
 
 
-class _Legaliser(Rewriter):
-    def __init__(self, function: Function, kernel: Kernel | None, made: dict[Function, Function]) -> None:
-        super().__init__(Builder())
+class _Legaliser(DeepRewriter):
+    def __init__(self, kernel: Kernel | None) -> None:
+        super().__init__()
         self.kernel = kernel
-        self.made = made
+
+    def function(self, function: Function) -> Function:
         self.ranges = Ranges(function.body)
+        return super().function(function)
 
     def node(self, node: Node) -> Values:
         b, kernel = self.b, self.kernel
@@ -41,8 +40,6 @@ class _Legaliser(Rewriter):
                 return tuple(const(x.type, 0) for x in node.results)
             case Access():
                 node = replace(node, checked=self.ranges.needs_check(node))
-            case Call() if not node.callee.external:
-                node = replace(node, callee=self.made[node.callee])
             case Trap():
                 if kernel and (status := kernel.status):
                     code = const(I32, [(x.message, x.span) for x in kernel.traps].index((node.message, node.span)) + 1)

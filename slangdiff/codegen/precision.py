@@ -9,17 +9,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
+from slangdiff.ir.dataflow import use_counts
 from slangdiff.ir.nodes import Apply, Function, Loop, Node, Value, Var
 
 _UNROUNDED = ("select", "neg", "abs")
 
 
 def needing_variables(function: Function) -> set[Value]:
-    nodes = list(function.body.walk())
-    uses = Counter(x for node in nodes for x in (*node.args, *(y for block in node.blocks for y in block.yields)))
+    uses = use_counts(function.body)
     delicate: set[Value] = set()  # if written in place, these bring something that a driver could change
     needing: set[Value] = set()
-    for node in nodes:
+    for node in function.body.walk():
         exposed = _exposed(node)
         needing.update(exposed)
         if not isinstance(node, Apply):

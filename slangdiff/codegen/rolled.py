@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from slangdiff.codegen.schedules import intrinsic
-from slangdiff.ir.builder import Builder, Values
+from slangdiff.ir.builder import Values
 from slangdiff.ir.nodes import UNBOUNDED, Block, Call, Const, Function, Intrinsic, Loop, Node, reachable
-from slangdiff.ir.rewriter import Rewriter
+from slangdiff.ir.rewriter import DeepRewriter
 from slangdiff.ir.types import I32
 
 _SUM_WEIGHT = 40  # a sum over the group is several steps, each with a barrier
@@ -17,7 +17,6 @@ def keep_rolled(function: Function, most: int) -> Function:
     """Loops that would unroll to `most` nodes or fewer stay as they are."""
     weights: dict[Function, int] = {}
     hidden: set[Node] = set()
-    made: dict[Function, Function] = {}
 
     def weigh_block(block: Block) -> int:
         return sum(map(weigh, block.nodes))
@@ -35,13 +34,12 @@ def keep_rolled(function: Function, most: int) -> Function:
                 hidden.add(node)
         return weight
 
-    class Hider(Rewriter):
+    class Hider(DeepRewriter):
         def node(self, node: Node) -> Values:
             if node in hidden:
                 node = replace(node, args=(*intrinsic(self.b, "hidden", node.args[:1], [I32]), *node.args[1:]))
-            return super().node(replace(node, callee=made[node.callee]) if isinstance(node, Call) else node)
+            return super().node(node)
 
     for each in reachable(function):
         weights[each] = weigh_block(each.body)
-        made[each] = Hider(Builder()).function(each)
-    return made[function]
+    return Hider().run(function)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from itertools import accumulate
 
-from slangdiff.ir.builder import Builder, Values
-from slangdiff.ir.nodes import Alloc, Call, Function, Node, Slot, Space, reachable
-from slangdiff.ir.rewriter import Rewriter
+from slangdiff.ir.builder import Values
+from slangdiff.ir.nodes import Alloc, Function, Node, Slot, Space, all_nodes
+from slangdiff.ir.rewriter import DeepRewriter
 
 
 def spill_arrays(function: Function, most: int) -> tuple[Function, list[Slot]]:
@@ -15,23 +15,16 @@ def spill_arrays(function: Function, most: int) -> tuple[Function, list[Slot]]:
 
     Functions do not recurse, so an array is live only once at a time.
     """
-    functions = reachable(function)
-    slots = [node.slot for each in functions for node in each.body.walk() if isinstance(node, Alloc)]
-    slots.sort(key=lambda slot: slot.size)
+    slots = sorted((node.slot for node in all_nodes(function) if isinstance(node, Alloc)), key=lambda slot: slot.size)
     totals = accumulate(slot.size for slot in slots)
     spilled = {x: replace(x, space=Space.STATIC) for x, total in zip(slots, totals, strict=True) if total > most}
-    if not spilled:
-        return function, []
-    made: dict[Function, Function] = {}
 
-    class Spiller(Rewriter):
+    class Spiller(DeepRewriter):
         def node(self, node: Node) -> Values:
-            if isinstance(node, Alloc) and node.slot in spilled:
-                if node.zeroed:
-                    self.b.clear(spilled[node.slot])
-                return (spilled[node.slot],)
-            return super().node(replace(node, callee=made[node.callee]) if isinstance(node, Call) else node)
+            if not isinstance(node, Alloc) or node.slot not in spilled:
+                return super().node(node)
+            if node.zeroed:
+                self.b.clear(spilled[node.slot])
+            return (spilled[node.slot],)
 
-    for each in functions:
-        made[each] = Spiller(Builder()).function(each)
-    return made[function], list(spilled.values())
+    return Spiller().run(function) if spilled else function, list(spilled.values())

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from slangdiff.codegen.expressions import Expr, linear
 from slangdiff.ir.nodes import Slot
+from slangdiff.ir.types import dense_strides
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +31,12 @@ class Storage:
     strides: tuple[int, ...] = ()  # if `element` is linear in the indices
 
 
-def _dense_strides(slot: Slot) -> tuple[int, ...]:
-    return tuple(math.prod(slot.shape[k + 1 :]) for k in range(len(slot.shape)))
-
-
 def dense_index(slot: Slot, indices: Sequence[Expr]) -> Expr:
-    return linear(list(zip(indices, _dense_strides(slot), strict=True)))
+    return linear(list(zip(indices, dense_strides(slot.shape), strict=True)))
 
 
 def dense(slot: Slot, root: Root) -> Storage:
     """A slot that is the whole of a flat array."""
-    return Storage(root, lambda name, indices: f"{name}[{dense_index(slot, indices)}]", strides=_dense_strides(slot))
+    return Storage(
+        root, lambda name, indices: f"{name}[{dense_index(slot, indices)}]", strides=dense_strides(slot.shape)
+    )

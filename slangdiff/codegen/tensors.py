@@ -11,10 +11,8 @@ from dataclasses import replace
 from slangdiff.codegen.abi import Request
 from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
-from slangdiff.ir.nodes import Access, Function, Slot, Store, reachable
+from slangdiff.ir.nodes import Access, BufferPairs, Function, Slot, Store, all_nodes
 from slangdiff.ir.signature import BufferType, Export, Global, Path, Tensor
-
-Pairs = tuple[tuple[Slot, Slot], ...]
 
 
 def tangent_path(path: Path) -> Path:
@@ -22,7 +20,7 @@ def tangent_path(path: Path) -> Path:
     return (*path, "tangent")
 
 
-def tracked(export: Export, request: Request) -> Pairs:
+def tracked(export: Export, request: Request) -> BufferPairs:
     """Those of the export's pairs that this request is about."""
     idle = {
         x for tensor in export.tensors if tensor.diff and tensor.path not in request.graded for x in tensor.diff.slots
@@ -30,7 +28,7 @@ def tracked(export: Export, request: Request) -> Pairs:
     return tuple((values, diff) for values, diff in export.tracked if diff not in idle)
 
 
-def second_order(export: Export, request: Request) -> tuple[Pairs, list[Global]]:
+def second_order(export: Export, request: Request) -> tuple[BufferPairs, list[Global]]:
     """The pairs for forward mode over a backward derivative, and the buffers that they add."""
     written = effects.of_function(export.function).writes
     moving: list[Global] = []
@@ -68,6 +66,6 @@ def check_second_order(export: Export, function: Function) -> None:
 
 def only_added_to(function: Function) -> frozenset[Slot]:
     """The slots that a kernel adds to, and neither reads nor overwrites."""
-    accesses = [node for each in reachable(function) for node in each.body.walk() if isinstance(node, Access)]
+    accesses = [node for node in all_nodes(function) if isinstance(node, Access)]
     others = {node.slot for node in accesses if not (isinstance(node, Store) and node.accumulates)}
     return frozenset(node.slot for node in accesses) - others

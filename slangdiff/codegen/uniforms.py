@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from slangdiff.codegen.abi import Argument, Placement
 from slangdiff.codegen.expressions import Expr, linear
 from slangdiff.codegen.targets import Target
+from slangdiff.ir.types import dense_strides
 
 MOST_BYTES = 16384  # that every driver allows in a uniform block
 _ROW = 16  # std140 pads an element of an array, and a row of a matrix, to a multiple of this
@@ -51,7 +52,7 @@ class Uniform:
     def strides(self) -> tuple[int, ...]:
         """In bytes, for each axis of the argument's shape."""
         rows = self.argument.shape[: -1 if self.components else None]
-        outer = tuple(math.prod(rows[k + 1 :]) * self.alignment for k in range(len(rows)))
+        outer = tuple(stride * self.alignment for stride in dense_strides(rows))
         return outer + (self.unit,) * bool(self.components)
 
     @property

@@ -26,6 +26,7 @@ from slangdiff.ir.nodes import (
     Value,
     Var,
     const,
+    fresh,
 )
 from slangdiff.ir.ops import OPS, Op
 from slangdiff.ir.types import BOOL, I32, Number, Scalar
@@ -145,6 +146,14 @@ class Builder:
 
     def clear(self, slot: Slot) -> None:
         self.each(slot.shape, lambda k: self.store(slot, k, const(slot.type, 0)))
+
+
+def forwarding(function: Function) -> Function:
+    """A function that only calls `function`. Rules and opaqueness are about calls, so its derivative obeys them."""
+    builder = Builder([fresh(x) for x in function.params])
+    builder.span = function.span
+    body = builder.finish(builder.call(function, builder.block.params))
+    return Function(function.name, body, function.span, prefer=function.prefer)
 
 
 def evaluated(op: Op, args: Values, type: Scalar) -> Const | None:

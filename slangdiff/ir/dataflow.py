@@ -1,8 +1,8 @@
-"""Spreads a property, such as carrying a derivative, from some values to all that depend on them."""
+"""Where values go: their uses, and how a property such as carrying a derivative spreads to all that depend on them."""
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from slangdiff.ir.nodes import Block, If, Loop, Node, Value
@@ -20,6 +20,16 @@ def merges(node: Node) -> list[tuple[Value, Value]]:
             *zip(carried, node.results, strict=True),
         ]
     return []
+
+
+def use_counts(block: Block) -> Counter[Value]:
+    """How often each value is an argument or is yielded, at any depth."""
+    found = Counter(block.yields)
+    for node in block.walk():
+        found.update(node.args)
+        for inner in node.blocks:
+            found.update(inner.yields)
+    return found
 
 
 def spread(body: Block, seeds: Iterable[Value], infects: Callable[[Node, set[Value]], Iterable[Value]]) -> set[Value]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ from slangdiff.ir.nodes import (
     Apply,
     Atomic,
     Barrier,
+    Block,
     Call,
     Function,
     Intrinsic,
@@ -76,6 +78,11 @@ def of_nodes(nodes: Iterable[Node]) -> Effects:
             races |= effects.races
     slots = frozenset(reads - own), frozenset(writes - own), frozenset(measures)
     return Effects(*slots, traps, syncs, has_rules, races)
+
+
+def write_counts(block: Block) -> Counter[Slot]:
+    """How many stores and calls write each slot, those that `block` allocates included."""
+    return Counter(slot for node in block.walk() if not node.blocks for slot in of(node).writes)
 
 
 def ordered(slots: Iterable[Slot]) -> list[Slot]:

@@ -29,7 +29,7 @@ from slangdiff.ir.nodes import (
     Value,
 )
 from slangdiff.ir.ops import OPS
-from slangdiff.ir.types import F32, F64, Number, Scalar
+from slangdiff.ir.types import F32, F64, Number, Scalar, dense_strides
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Memory:
 
     @classmethod
     def dense(cls, cells: MutableSequence[Any], shape: tuple[int, ...]) -> Memory:
-        return cls(cells, shape, tuple(math.prod(shape[k + 1 :]) for k in range(len(shape))))
+        return cls(cells, shape, dense_strides(shape))
 
     def locate(self, indices: Sequence[int]) -> int | None:
         position = self.offset
@@ -52,6 +52,10 @@ class Memory:
                 return None
             position += index * stride
         return position
+
+
+class TooLong(Exception):
+    """A function ran for more steps than it was allowed."""
 
 
 class _Frame(dict[Value, Any]):
@@ -69,9 +73,12 @@ class _Frame(dict[Value, Any]):
 class Interpreter:
     """One thread. With `wide`, every `float` is computed as a `double`."""
 
-    def __init__(self, memory: Mapping[Slot, Memory] | None = None, wide: bool = False) -> None:
+    def __init__(
+        self, memory: Mapping[Slot, Memory] | None = None, wide: bool = False, steps: float = math.inf
+    ) -> None:
         self.memory = dict(memory or {})
         self.wide = wide
+        self.steps = steps  # how many more nodes it may run
         self.traps: list[Trap] = []
 
     def memory_of(self, slot: Slot) -> Memory:
@@ -84,6 +91,9 @@ class Interpreter:
         return self.block(function.body, args, _Frame(self))
 
     def block(self, block: Block, args: Sequence[Any], frame: _Frame) -> list[Any]:
+        self.steps -= len(block.nodes) + 1
+        if self.steps < 0:
+            raise TooLong
         frame.update(zip(block.params, args, strict=True))
         for node in block.nodes:
             operands = [frame[x] for x in node.args]
@@ -155,14 +165,3 @@ class Interpreter:
 
     def intrinsic(self, node: Intrinsic, args: list[Any]) -> Sequence[Any]:
         raise NotImplementedError(f"`{node.name}` only has a meaning in a kernel")
-
-
-def interpret(function: Function, args: Sequence[Any], wide: bool = False) -> list[Any]:
-    """The results of `function`. The argument for a slot is a flat list, which is written in place."""
-    values = [
-        Memory.dense(x, param.shape)
-        if isinstance(param, Slot)
-        else (F64 if wide and param.type is F32 else param.type).convert(x)
-        for param, x in zip(function.params, args, strict=True)
-    ]
-    return Interpreter(wide=wide).call(function, values)

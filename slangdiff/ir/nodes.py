@@ -75,6 +75,10 @@ class Slot(Value):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def bytes(self) -> int:
+        return self.size * self.type.size
+
 
 _CONSTANTS: WeakValueDictionary[tuple[Scalar, object], Const] = WeakValueDictionary()
 
@@ -233,6 +237,7 @@ class Intrinsic(Node):
 
 
 Mode = Literal["fwd", "bwd"]
+BufferPairs = tuple[tuple[Slot, Slot], ...]  # buffers that carry a derivative, each with its tangent or its shadow
 
 
 @dataclass(frozen=True)
@@ -251,8 +256,7 @@ class Derivative:
     mode: Mode
     inputs: tuple[int, ...]  # positions of float parameters: scalars, and slots whether read or written
     outputs: tuple[int, ...]  # positions of float results
-    # Buffers that carry a derivative, each with the buffer that is its tangent or its shadow.
-    buffers: tuple[tuple[Slot, Slot], ...] = ()
+    buffers: BufferPairs = ()
     with_results: bool = False  # a backward derivative returns R first
 
 
@@ -301,6 +305,12 @@ def as_slot(value: Value) -> Slot:
     return value
 
 
+def operands(value: Value, name: str) -> tuple[Value, ...]:
+    """The operands of `value` if the op `name` made it, or nothing."""
+    origin = value.origin if isinstance(value, Var) else None
+    return origin.args if origin and origin.op.name == name else ()
+
+
 def fresh(value: Value, name: str | None = None) -> Value:
     """A new variable or local slot of the same type."""
     name = value.name if name is None else name
@@ -340,3 +350,8 @@ def reachable(function: Function, skip: Callable[[Function], bool] = lambda _: F
             pending.append((current, True))
             pending += [(node.callee, False) for node in current.body.walk() if isinstance(node, Call)]
     return order
+
+
+def all_nodes(function: Function) -> Iterator[Node]:
+    """Those of `function` and of all that it calls, at every depth."""
+    return (node for each in reachable(function) for node in each.body.walk())

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from slangdiff.ir.builder import Builder, Values, named
-from slangdiff.ir.nodes import Apply, Block, Function, Node, Slot, Value, as_slot, fresh
+from slangdiff.ir.nodes import Apply, Block, Call, Function, Node, Slot, Value, as_slot, fresh, reachable
 
 
 class Rewriter:
@@ -47,6 +47,10 @@ class Rewriter:
             self.visit(node)
         return self.values(block.yields)
 
+    def inline(self, callee: Function, args: Iterable[Value]) -> Values:
+        self.env.update(zip(callee.params, args, strict=True))
+        return self.splice(callee.body)
+
     def visit(self, node: Node) -> None:
         self.b.span = node.span
         self.bind(node.results, self.node(node))
@@ -59,3 +63,21 @@ class Rewriter:
         blocks = tuple([self.block(block) for block in node.blocks])
         results = tuple(map(fresh, node.results))
         return self.b.emit(replace(node, args=args, results=results, span=self.b.span, blocks=blocks))
+
+
+class DeepRewriter(Rewriter):
+    """Rewrites a function and all that it calls, callees first. External functions stay as they are."""
+
+    def __init__(self) -> None:
+        super().__init__(Builder())
+        self.made: dict[Function, Function] = {}
+
+    def run(self, function: Function) -> Function:
+        for each in reachable(function, skip=lambda x: x.external):
+            self.made[each] = self.function(each)
+        return self.made[function]
+
+    def node(self, node: Node) -> Values:
+        if isinstance(node, Call) and not node.callee.external:
+            node = replace(node, callee=self.made[node.callee])
+        return super().node(node)

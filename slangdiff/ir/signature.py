@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import Literal
 
 from slangdiff.diagnostics import Diagnostic
-from slangdiff.ir.nodes import Function, Slot
+from slangdiff.ir.nodes import BufferPairs, Function, Slot
 from slangdiff.ir.types import U32, Scalar, round_up
 from slangdiff.levels import Level
 
@@ -253,7 +253,7 @@ class Export:
     globals: tuple[Global, ...] = ()  # all that it or a custom derivative could reach, and perhaps more
     group_size: tuple[int, int, int] | None = None  # set for a compute entry point
     tensors: tuple[Tensor, ...] = ()  # their parts are among `globals`
-    tracked: tuple[tuple[Slot, Slot], ...] = ()  # the buffers that a derivative can be about: see `Derivative.buffers`
+    tracked: BufferPairs = ()  # those that a derivative can be about
 
     @cached_property
     def ports(self) -> tuple[Port, ...]:

@@ -7,12 +7,11 @@ derivative still goes to the interpreter's `apply` or `node`, so that a subclass
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
-from slangdiff.ir.interpreter import Interpreter
+from slangdiff.ir.interpreter import Interpreter, TooLong
 from slangdiff.ir.nodes import (
     Access,
     Apply,
@@ -51,13 +50,7 @@ _seen = WeakSet[Function]()
 _runners = {wide: WeakKeyDictionary[Function, _Runner | None]() for wide in (False, True)}
 
 
-class TooLong(Exception):
-    """A function ran for more steps than it was allowed."""
-
-
 class Transpiler(Interpreter):
-    steps = math.inf  # how many more nodes it may run
-
     def call(self, function: Function, args: Sequence[Any]) -> list[Any]:
         runners = _runners[self.wide]
         if function not in runners:
@@ -67,12 +60,6 @@ class Transpiler(Interpreter):
             runners[function] = _Writer(self.widened).define(function) if _fits(function.body, _DEEPEST) else None
         runner = runners[function]
         return runner(self, *args) if runner else super().call(function, args)
-
-    def block(self, block: Block, args: Sequence[Any], frame: Any) -> list[Any]:
-        self.steps -= len(block.nodes) + 1
-        if self.steps < 0:
-            raise TooLong
-        return super().block(block, args, frame)
 
 
 def _is_plain(call: Call) -> bool:

@@ -1,4 +1,4 @@
-"""Scalar types, the only types of the IR, and how a Python number becomes a value of one."""
+"""Scalar types, the only types of the IR; how a Python number becomes a value of one; and the arithmetic of sizes."""
 
 from __future__ import annotations
 
@@ -63,6 +63,11 @@ def _round_to_float32(x: Number) -> float:
         return float(_FLOAT32.unpack(_FLOAT32.pack(x))[0])
     except OverflowError:
         return math.copysign(math.inf, x)
+
+
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """In elements, for an array that lies row by row."""
+    return tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
 
 
 def ceiling(top: int, bottom: int) -> int:

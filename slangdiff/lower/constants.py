@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from slangdiff.ir import nodes as ir
-from slangdiff.ir.interpreter import Interpreter, Memory
+from slangdiff.ir.interpreter import Interpreter, Memory, TooLong
 from slangdiff.lower.aggregates import LONGEST_TABLE
 from slangdiff.lower.context import Uses
 from slangdiff.lower.leaves import Data, Leaves, View, facts, name_at
@@ -16,20 +16,11 @@ from slangdiff.lower.ports import Routine
 _MOST_STEPS = 500_000
 
 
-class _TooSlow(Exception):
-    pass
-
-
 class _Impatient(Interpreter):
-    steps = 0
-
-    def spend(self, steps: int) -> None:
-        self.steps += steps
-        if self.steps > _MOST_STEPS:
-            raise _TooSlow
+    """Clearing an array takes a step for each element."""
 
     def block(self, block: ir.Block, args: Sequence[Any], frame: Any) -> list[Any]:
-        self.spend(1 + sum(node.slot.size if isinstance(node, ir.Alloc) else 1 for node in block.nodes))
+        self.steps -= sum(node.slot.size for node in block.nodes if isinstance(node, ir.Alloc))
         return super().block(block, args, frame)
 
 
@@ -51,8 +42,8 @@ def computed(initializer: Routine, name: str) -> Leaves | None:
         return None
     tables = {path: Memory.dense([x.type.convert(0)] * math.prod(x.axes), x.axes) for path, x in port.taken}
     try:
-        numbers = iter(_Impatient().call(initializer.function, list(tables.values())))
-    except _TooSlow:
+        numbers = iter(_Impatient(steps=_MOST_STEPS).call(initializer.function, list(tables.values())))
+    except TooLong:
         return None
     value: Leaves = {**facts(port.shape)}
     for path, kind in port.kinds:

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING
 from slangdiff.diagnostics import Span, refusal
 from slangdiff.errors import CompileError
 from slangdiff.ir import nodes as ir
+from slangdiff.ir.builder import forwarding
+from slangdiff.ir.nodes import BufferPairs
 from slangdiff.ir.signature import Export
 from slangdiff.levels import Level
 from slangdiff.lower import exports, pointers
@@ -23,8 +25,7 @@ from slangdiff.lower.globals import Globals
 from slangdiff.lower.layout import Layout
 from slangdiff.lower.leaves import Shape
 from slangdiff.lower.ports import Routine
-from slangdiff.lower.rules import Adapters, transparent
-from slangdiff.lower.tensors import Pairs
+from slangdiff.lower.rules import Adapters
 from slangdiff.recursion import deep_recursion
 from slangdiff.sema.symbols import FunctionRef, Mode
 from slangdiff.syntax.limits import INSTANTIATION_DEPTH, INSTANTIATIONS
@@ -120,7 +121,7 @@ class Lowering:
         if source.has("PreferCheckpoint") or source.has("PreferRecompute"):
             function.prefer = "checkpoint" if source.has("PreferCheckpoint") else "recompute"
         if self.has_rules(ref):
-            routine = routine.having(transparent(function)) if function.opaque else routine
+            routine = routine.having(forwarding(function)) if function.opaque else routine
             routine.function.rules = Adapters(self, ref, routine).rules()
         return routine
 
@@ -136,11 +137,16 @@ class Lowering:
         return is_special or program.primal_substitute(ref) is not None
 
     def derivative(
-        self, function: ir.Function, mode: ir.Mode, inputs: tuple[int, ...], outputs: tuple[int, ...], buffers: Pairs
+        self,
+        function: ir.Function,
+        mode: ir.Mode,
+        inputs: tuple[int, ...],
+        outputs: tuple[int, ...],
+        buffers: BufferPairs,
     ) -> ir.Function:
         key = ir.Derivative(function, mode, inputs, outputs, buffers)
         if key not in self._derivatives:
-            of = transparent(function) if function.opaque else function
+            of = forwarding(function) if function.opaque else function
             self._derivatives[key] = ir.declare(replace(key, of=of))
         return self._derivatives[key]
 

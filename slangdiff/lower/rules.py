@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING
 from slangdiff.diagnostics import Note, refusal
 from slangdiff.errors import CompileError
 from slangdiff.ir import nodes as ir
-from slangdiff.ir.builder import Builder
 from slangdiff.levels import Level
 from slangdiff.lower import pairs, ports
 from slangdiff.lower.context import Context
@@ -24,14 +23,6 @@ if TYPE_CHECKING:
 Rule = Callable[[], ir.Function]
 
 _ATTRIBUTES = {"forward": "ForwardDerivative", "backward": "BackwardDerivative"}
-
-
-def transparent(function: ir.Function) -> ir.Function:
-    """A function that only calls an opaque one. It can have rules and derivatives, and its own derivative is zero."""
-    builder = Builder([ir.fresh(x) for x in function.params])
-    builder.span = function.span
-    body = builder.finish(builder.call(function, builder.block.params))
-    return ir.Function(function.name, body, function.span, prefer=function.prefer)
 
 
 class Adapters:

@@ -15,7 +15,21 @@ from slangdiff.errors import CompileError
 from slangdiff.ir import effects
 from slangdiff.ir import signature as outside
 from slangdiff.ir.builder import Formula
-from slangdiff.ir.nodes import DYNAMIC, FALSE, TRUE, Call, Function, Slot, Space, Store, Value, const, reachable
+from slangdiff.ir.nodes import (
+    DYNAMIC,
+    FALSE,
+    TRUE,
+    BufferPairs,
+    Call,
+    Function,
+    Slot,
+    Space,
+    Store,
+    Value,
+    all_nodes,
+    const,
+    reachable,
+)
 from slangdiff.ir.signature import MOST_AXES
 from slangdiff.ir.types import I32, U32
 from slangdiff.lower import pairs, places
@@ -26,7 +40,6 @@ from slangdiff.lower.ports import Routine
 from slangdiff.sema.types import BufferType, StructType, Type
 
 Operands = list[Leaves]
-Pairs = tuple[tuple[Slot, Slot], ...]
 
 _LAYOUT = "__layout"  # the name of the fields that hold sizes and strides
 
@@ -148,7 +161,7 @@ def under_derivative(root: Uses) -> list[Uses]:
     return list(found)
 
 
-def tracked(cx: Context, routine: Routine) -> Pairs:
+def tracked(cx: Context, routine: Routine) -> BufferPairs:
     """Each buffer that carries a derivative in a function, and the buffer that holds that."""
     found = dict.fromkeys(pair for uses in under_derivative(routine.uses) for pair in uses.tracked)
     cut = overwritten(cx, routine.function) if found else {}
@@ -158,7 +171,7 @@ def tracked(cx: Context, routine: Routine) -> Pairs:
 def overwritten(cx: Context, function: Function) -> dict[Slot, Call]:
     """Of the tensors for which Slang keeps no derivative, those that are written by a call which has none either."""
     lenient = cx.lowering.globals.lenient
-    calls = (x for each in reachable(function) for x in each.body.walk() if isinstance(x, Call) and x.no_diff)
+    calls = (x for x in all_nodes(function) if isinstance(x, Call) and x.no_diff)
     return {slot: call for call in calls for slot in effects.of(call).writes & lenient} if lenient else {}
 
 

@@ -6,18 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from slangdiff.ir.builder import Builder, Values, evaluated
-from slangdiff.ir.nodes import FALSE, TRUE, Block, Const, Value, Var, const
+from slangdiff.ir.nodes import FALSE, TRUE, Block, Const, Value, Var, const, operands
 from slangdiff.ir.ops import Op
 from slangdiff.ir.types import BOOL, Number, Scalar
 
 _OPPOSITE = {"eq": "ne", "ne": "eq", "lt": "ge", "ge": "lt", "gt": "le", "le": "gt"}
 _MAX_POWER = 8  # a product of this many factors is still as accurate as `pow`
-
-
-def operands(value: Value, name: str) -> Values:
-    """The operands of `value` if the op `name` made it, or nothing."""
-    origin = value.origin if isinstance(value, Var) else None
-    return origin.args if origin and origin.op.name == name else ()
 
 
 def _is(value: Value, number: Number) -> bool:

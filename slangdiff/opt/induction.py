@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from slangdiff.ir.nodes import FALSE, TRUE, Block, Const, If, Loop, Value, const
-from slangdiff.opt.folding import operands
+from slangdiff.ir.nodes import FALSE, TRUE, Block, Const, If, Loop, Value, const, operands
 
 
 def counters(loop: Loop) -> dict[Value, Value]:

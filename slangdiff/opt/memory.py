@@ -10,8 +10,7 @@ from dataclasses import replace
 
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Values
-from slangdiff.ir.nodes import Block, Load, Slot, Store, Value, fresh
-from slangdiff.opt.folding import operands
+from slangdiff.ir.nodes import Block, Load, Slot, Store, Value, fresh, operands
 
 
 class Memory:

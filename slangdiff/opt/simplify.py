@@ -29,10 +29,11 @@ from slangdiff.ir.nodes import (
     Value,
     Var,
     const,
+    operands,
 )
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.types import BOOL, I32
-from slangdiff.opt.folding import FoldingBuilder, operands
+from slangdiff.opt.folding import FoldingBuilder
 from slangdiff.opt.induction import counters
 from slangdiff.opt.invariants import invariant_carried
 from slangdiff.opt.memory import Memory
@@ -208,11 +209,10 @@ class _Simplifier(Rewriter):
         if node.no_diff and self.stage.differentiable:
             args = tuple(x if isinstance(x, Slot) else self.b.apply("detach", x) for x in args)
         self.reshaped |= any(inner.blocks for inner in callee.body.nodes)
-        self.env.update(zip(callee.params, args, strict=True))
         if not _in_prelude(callee.span):
             self.bind(callee.params, args)
         self.inlining = node
-        results = self.splice(callee.body)
+        results = self.inline(callee, args)
         self.inlining = None
         for result, inner, outer in zip(results, callee.results, node.results, strict=True):
             if outer.name and isinstance(result, Var) and result.name == inner.name and result not in args:

@@ -11,9 +11,9 @@ from collections import Counter
 from dataclasses import replace
 
 from slangdiff.ir import effects
-from slangdiff.ir.nodes import Apply, Block, Function, If, Load, Node, Store, Value
+from slangdiff.ir.dataflow import use_counts
+from slangdiff.ir.nodes import Apply, Block, Function, If, Load, Node, Store, Value, operands
 from slangdiff.opt.dead import remove_dead_code
-from slangdiff.opt.folding import operands
 
 _WORTH_A_BRANCH = 3  # additions under one condition
 
@@ -55,19 +55,10 @@ def _branch_on_guards(block: Block) -> Block:
     return Block(block.params, nodes, block.yields)
 
 
-def _uses(block: Block) -> Counter[Value]:
-    found = Counter(block.yields)
-    for node in block.walk():
-        found.update(node.args)
-        for inner in node.blocks:
-            found.update(inner.yields)
-    return found
-
-
 class _Sinker:
     def __init__(self, function: Function) -> None:
-        self.uses = _uses(function.body)
-        self.written = {x for node in function.body.walk() if not node.blocks for x in effects.of(node).writes}
+        self.uses = use_counts(function.body)
+        self.written = effects.write_counts(function.body)
 
     def can_move(self, node: Node) -> bool:
         if isinstance(node, Load):
@@ -94,7 +85,7 @@ class _Sinker:
             for arm in node.blocks if isinstance(node, If) else ():
                 if arm.nodes:  # an empty arm costs nothing, which is worth more than what it could skip
                     sunk[arm] = []
-                    claim(arm, _uses(arm))
+                    claim(arm, use_counts(arm))
 
         def filled(inner: Block) -> Block:
             return self.block(Block(inner.params, [*reversed(sunk.get(inner, ())), *inner.nodes], inner.yields))

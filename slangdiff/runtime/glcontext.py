@@ -14,6 +14,7 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from slangdiff.errors import DeviceError
+from slangdiff.ir.types import round_up
 from slangdiff.runtime import hosting
 from slangdiff.runtime.memory import Array
 
@@ -74,7 +75,7 @@ class Context:
 
     def bind(self, binding: int, size: int, parts: Sequence[Part], is_uniform: bool = False) -> None:
         """Outside `parts`, the buffer holds anything."""
-        size = max(size + -size % 8, 8)  # OpenGL has no empty buffers, and kernels read whole words
+        size = max(round_up(size, 8), 8)  # OpenGL has no empty buffers, and kernels read whole words
         if binding not in self._buffers:
             self._buffers[binding] = self._gl.buffer(reserve=size, dynamic=True)
         buffer = self._buffers[binding]

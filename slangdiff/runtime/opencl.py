@@ -14,7 +14,7 @@ import pyopencl as cl
 
 from slangdiff.codegen.abi import Argument, Kernel
 from slangdiff.errors import DeviceError
-from slangdiff.ir.nodes import reachable
+from slangdiff.ir.nodes import all_nodes
 from slangdiff.ir.types import F64
 from slangdiff.runtime import hosting
 from slangdiff.runtime.device import Device, Launcher, Layout, Preference, written_arguments
@@ -180,5 +180,5 @@ class OpenCLDevice(Device):
 
 
 def _uses_doubles(kernel: Kernel) -> bool:
-    nodes = (node for function in reachable(kernel.function) for node in function.body.walk())
+    nodes = all_nodes(kernel.function)
     return any(value.type is F64 for node in nodes for value in (*node.args, *node.results))

@@ -24,7 +24,7 @@ from slangdiff.codegen.render import emit_kernel, render
 from slangdiff.codegen.targets import Driver
 from slangdiff.errors import DeviceError
 from slangdiff.ir.limits import loop_depth
-from slangdiff.ir.types import Scalar, ceiling
+from slangdiff.ir.types import Scalar, ceiling, round_up
 from slangdiff.runtime import hosting
 from slangdiff.runtime.device import Device, Launcher, Layout, Preference, written_arguments
 from slangdiff.runtime.glcontext import Context, Part
@@ -229,7 +229,7 @@ class _Program:
         for x, array in arrays.items():
             home, binding = self.blocks.home(x), self.binding(x)
             end = sizes.get(binding, 0)
-            offset = end + -end % WORD if home.start else home.words_per_element * WORD * count
+            offset = round_up(end, WORD) if home.start else home.words_per_element * WORD * count
             parts[x] = offset, _bytes(array)
             sizes[binding] = max(end, offset + array.nbytes)
         return sizes, parts

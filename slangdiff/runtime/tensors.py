@@ -18,7 +18,7 @@ from slangdiff.codegen.tensors import tangent_path
 from slangdiff.errors import ArgumentError
 from slangdiff.ir import effects
 from slangdiff.ir.signature import MOST_AXES, BufferType, Export, Field, Path, Tensor, fields, size_of
-from slangdiff.ir.types import I32, Scalar
+from slangdiff.ir.types import I32, Scalar, dense_strides
 from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.memory import Array, Memory, Shape
 from slangdiff.runtime.values import STORED, members, nest, title
@@ -44,8 +44,7 @@ def _has_axes(value: Any) -> bool:
 def layout(shape: Shape) -> Array:
     """See `slangdiff.ir.signature.LAYOUT`."""
     sizes = shape + (1,) * (MOST_AXES - len(shape))
-    strides = [math.prod(sizes[axis + 1 :]) for axis in range(MOST_AXES)]
-    return np.array([*sizes, *strides, len(shape)], np.uint32)
+    return np.array([*sizes, *dense_strides(sizes), len(shape)], np.uint32)
 
 
 class TensorBinder:

@@ -5,12 +5,12 @@ import math
 
 import numpy as np
 import pytest
+from inspection import evaluate
 from pytest import approx
 
 from slangdiff.codegen.abi import Request
 from slangdiff.codegen.kernels import build_kernel
 from slangdiff.ir.builder import Builder
-from slangdiff.ir.interpreter import interpret
 from slangdiff.ir.nodes import Const, Derivative, Function, Var, const, declare
 from slangdiff.ir.ops import OPS
 from slangdiff.ir.signature import RESULT, VOID, Export, Parameter
@@ -180,6 +180,6 @@ def test_every_partial_matches_a_finite_difference(op, mode):
     for point in ([0.7, 0.3, 0.9], [0.2, 0.6, 0.8], [0.9, 0.25, 0.5]):
         x = np.array(point[: len(inputs)]) + (op.name == "acosh")
         axes = np.eye(len(x))
-        want = [(interpret(function, x + 1e-6 * e)[0] - interpret(function, x - 1e-6 * e)[0]) / 2e-6 for e in axes]
-        got = [interpret(derivative, [*x, *e])[1] for e in axes] if mode == "fwd" else interpret(derivative, [*x, 1.0])
+        want = [(evaluate(function, x + 1e-6 * e)[0] - evaluate(function, x - 1e-6 * e)[0]) / 2e-6 for e in axes]
+        got = [evaluate(derivative, [*x, *e])[1] for e in axes] if mode == "fwd" else evaluate(derivative, [*x, 1.0])
         assert got == approx(want, rel=1e-7, abs=1e-9)

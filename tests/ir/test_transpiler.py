@@ -5,8 +5,8 @@ import math
 import pytest
 from inspection import finished
 
-from slangdiff.ir.interpreter import Interpreter
-from slangdiff.ir.transpiler import TooLong, Transpiler
+from slangdiff.ir.interpreter import Interpreter, TooLong
+from slangdiff.ir.transpiler import Transpiler
 
 MIXED = """
     static const float table[3] = { 0.1, 0.2, 0.3 };

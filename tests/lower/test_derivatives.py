@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
+from inspection import evaluate
 from pytest import approx
 
 import slangdiff as sd
-from slangdiff.ir.interpreter import interpret as run
 from slangdiff.lower import Lowering
 from slangdiff.pipeline import Pipeline
 from slangdiff.sema.program import check_text
@@ -52,7 +52,7 @@ def test_an_exported_derivative_keeps_its_signature_whatever_is_asked_for():
     def derivative(mode, wrt):
         c, dc = [5.0], [1.0]
         function = Pipeline().finish(lowering.export(program.find("f"), mode, wrt).function)
-        return [*run(function, [2.0, 1.0, 3.0, 1.0, c, dc]), *c, *dc]
+        return [*evaluate(function, [2.0, 1.0, 3.0, 1.0, c, dc]), *c, *dc]
 
     assert derivative("fwd", None) == [6, 3 + 2, 30, 15 + 10 + 6]
     assert derivative("fwd", {"a"}) == [6, 3, 30, 15]

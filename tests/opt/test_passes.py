@@ -1,9 +1,8 @@
 """What the optimiser leaves of a function, and that it still computes the same."""
 
 import pytest
-from inspection import finished, nodes, ops
+from inspection import evaluate, finished, nodes, ops
 
-from slangdiff.ir.interpreter import interpret
 from slangdiff.ir.nodes import Call, Loop
 
 
@@ -28,7 +27,7 @@ def test_constants_fold_to_a_fixed_point_and_dead_code_goes(body, want):
     function = finished(source)
     assert not nodes(function)
     assert function.results[0].value == want
-    assert interpret(finished(source, optimize=False), [3]) == [want]
+    assert evaluate(finished(source, optimize=False), [3]) == [want]
 
 
 def test_identity_casts_and_copies_leave_nothing():
@@ -48,7 +47,7 @@ def test_a_common_subexpression_is_computed_once():
 def test_a_small_integer_power_is_a_product():
     function = finished("float f(float x) { return pow(x, 5.0); }")
     assert set(ops(function)) == {"mul"}
-    assert interpret(function, [-2.0]) == [-32.0]
+    assert evaluate(function, [-2.0]) == [-32.0]
 
 
 def test_a_loop_stays_a_loop_unless_asked():
@@ -73,4 +72,4 @@ def test_the_leaves_of_an_array_are_copied_in_one_loop():
 def test_loops_that_depend_on_each_other_stay_apart():
     source = "float f(int n) { float a[8], b[8]; for (int i = 0; i < 8; i++) a[i] = i; "
     source += "for (int i = 0; i < 8; i++) b[i] = a[7 - i]; return b[n]; }"
-    assert interpret(finished(source), [1]) == [6]
+    assert evaluate(finished(source), [1]) == [6]
