@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from unittest import mock
 
+from pyopencl.array import to_device
+
 import slangdiff as sd
 from fuzz.batches import Array, Batch
 from fuzz.interpreted import lowered_limits
@@ -14,30 +16,33 @@ from fuzz.oracle import Oracle, Unavailable
 from fuzz.programs import GRID, Program, bundled
 from slangdiff.codegen.abi import Key, Role
 from slangdiff.ir.signature import RESULT, VOID, Path
+from slangdiff.runtime.device import Device
+from slangdiff.runtime.memory import is_resident
 from slangdiff.runtime.opencl import OpenCLDevice
+from slangdiff.runtime.selection import select
+from slangdiff.runtime.values import nest
 
 
 def check_opencl(programs: Sequence[Program]) -> int:
-    _require("opencl")
     _check(bundled(programs), "opencl", ("items", "lanes"))
     return len(programs)
 
 
 def check_glsl(programs: Sequence[Program]) -> int:
-    _require("glsl")
     _check(bundled(programs), "glsl", ("auto",))
     return len(programs)
 
 
-def _require(target: str) -> None:
+def default_device(target: str) -> Device:
     try:
-        sd.loads("float same(float x) { return x; }", target).same(0.0)
+        return select(None, target)
     except sd.Error as error:
         raise Unavailable(str(error)) from None
 
 
 def _check(program: Program, target: str, schedules: Sequence[Any]) -> None:
-    oracle = Oracle(program)
+    device, oracle = default_device(target), Oracle(program)
+    queue = device.queue if isinstance(device, OpenCLDevice) else None
     rng = oracle.rng
     has_tensors = GRID in program.source and rng.random() < 0.7
     source = program.with_tensors() if has_tensors else program.source
@@ -46,8 +51,11 @@ def _check(program: Program, target: str, schedules: Sequence[Any]) -> None:
     with lowered_limits(program.seed), mock.patch.object(OpenCLDevice, "_lanes", lambda _: lanes):
         for schedule in schedules:
             with warnings.catch_warnings(action="ignore"):
-                module = sd.loads(source, target, schedule=schedule, optimize=optimize)
-                _Caller(module[program.entry.name], oracle, batch, f"{target} {schedule}").check()
+                module = sd.loads(source, target, device=queue, schedule=schedule, optimize=optimize)
+                caller = _Caller(module[program.entry.name], oracle, batch, f"{target} {schedule}")
+                caller.check()
+                if queue and rng.random() < 0.3:
+                    caller.check_resident(queue)
 
 
 class _Caller:
@@ -70,6 +78,13 @@ class _Caller:
             self.forward(args)
         self.backward(args)
 
+    def check_resident(self, queue: Any) -> None:
+        """The gradient again, with some of the arrays on the device."""
+        chosen = [key for key, array in self.given.items() if array.ndim and self.oracle.rng.random() < 0.5]
+        self.given |= {key: to_device(queue, self.given[key]) for key in chosen}
+        self.who += " resident"
+        self.backward(self.nested("input"))
+
     def forward(self, args: dict[str, Any]) -> None:
         values, tangents = self.function.jvp(args, self.nested("tangent"))
         self.batch.judge(
@@ -85,13 +100,7 @@ class _Caller:
         self.batch.judge(f"{self.who} bwd", gradients)
 
     def nested(self, role: Role) -> dict[str, Any]:
-        root: dict[str, Any] = {}
-        for (_, (*outer, last)), array in (item for item in self.given.items() if item[0][0] == role):
-            level = root
-            for name in outer:
-                level = level.setdefault(name, {})
-            level[last] = array
-        return root
+        return nest((path, array) for (each, path), array in self.given.items() if each == role)
 
     def by_result(self, role: Role, values: Any) -> dict[Key, Array]:
         return _flat(role, (), dict(zip(self.results, values if len(self.results) > 1 else [values], strict=True)))
@@ -99,5 +108,5 @@ class _Caller:
 
 def _flat(role: Role, path: Path, value: Any) -> dict[Key, Array]:
     if not isinstance(value, Mapping):
-        return {(role, path): value}
+        return {(role, path): value.get() if is_resident(value) else value}
     return {key: x for name, member in value.items() for key, x in _flat(role, (*path, name), member).items()}

@@ -164,7 +164,7 @@ class Expressions:
         type = parameter.type
         if type.kind == "array" and not type.length:
             return self.one_of([x for x in self.scope if x.type.kind == "array" and x.type.element == FLOAT]).name
-        if type.kind == "grid":
+        if type.kind == "grid" and parameter.direction == "in":
             return self.one_of([x for x in self.scope if x.type == type]).name
         kept = [x for x in self.world.state if x.type == type and type.base == INT and not x.name.count("buffer")]
         if kept and parameter.direction == "in" and not self.is_sealed and self.world.chance(0.5):

@@ -167,6 +167,8 @@ SIDE_EFFECTS = [
     "({bool} ? --# : 0.1)",
 ]
 
+ATOMICS = ["Add", "Add", "Min", "Max", "Xor", "Exchange"]
+
 # Not finite unless `@` is positive, and ways to add such a value to a variable only where it is.
 SINGULAR = ["log(@)", "sqrt(@) * {float}", "{float} / max(@, 0.0)"]
 DISCARDS = ["if (@ > 0.1) # += #;", "# += @ > 0.1 ? # : 0.0;", "# += select(@ > 0.1, #, 0.0);"]

@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from random import Random
 from unittest import mock
 
-from fuzz.bounds import EPSILON, MOST_STEPS, error_of, near
-from fuzz.oracle import STEP, Arrays, Compiled, Fault, Inconclusive, Oracle, Point, agrees, compare, paths, show
+from fuzz.bounds import EPSILON, MOST_STEPS, Bounded, error_of, near
+from fuzz.oracle import (
+    STEP,
+    Arrays,
+    Compiled,
+    Fault,
+    Inconclusive,
+    Oracle,
+    Point,
+    agrees,
+    blurred,
+    compare,
+    is_tight,
+    paths,
+    show,
+)
 from fuzz.programs import Program
 from slangdiff.checking.tracing import Recorder, Replayer
 from slangdiff.ir.interpreter import Interpreter, TooLong
@@ -43,6 +57,8 @@ def check(programs: Sequence[Program]) -> int:
             _check_differences(oracle, point)
             _check_transposition(point)
             _check_optimised(oracle, optimised, point)
+            if not program.stops and oracle.rng.random() < 0.15:
+                _check_second_order(oracle, optimised, point)
         except Fault as fault:
             fault.add_note(f"at {show(point.given)}")
             raise
@@ -50,28 +66,49 @@ def check(programs: Sequence[Program]) -> int:
 
 
 def _check_differences(oracle: Oracle, point: Point) -> None:
-    """A central difference is the slope somewhere within its step, which the bound on the tangent covers."""
     request, prepare = oracle.requests["primal"], oracle.compiled.pipeline.prepare
     recorder = Recorder({}, prepare, (), steps=float("inf"))
     if oracle.program.stops:
         oracle.compiled.run(request, point.given, recorder)
 
-    def outputs(step: float) -> Arrays:
-        moved = dict(point.given)
-        for path in paths(oracle.moved):
-            moved["input", path] = [
-                x + step * t for x, t in zip(moved["input", path], moved["tangent", path], strict=True)
-            ]
+    def outputs(given: Arrays) -> Arrays:
         interpreter = Replayer({}, prepare, (), recorder.tape) if oracle.program.stops else Interpreter(wide=True)
-        return oracle.compiled.run(request, moved, interpreter)
+        return oracle.compiled.run(request, given, interpreter)
 
-    before, after = outputs(-STEP), outputs(STEP)
-    for (role, path), tangents in point.expected.items():
-        for k, tangent in enumerate(tangents if role == "output_tangent" else ()):
-            slope = (after["output", path][k] - before["output", path][k]) / (2 * STEP)
-            rounding = error_of(point.expected["output", path][k]) * (2.0**-52 / EPSILON) / STEP
+    slopes = {("output", path): x for (role, path), x in point.expected.items() if role == "output_tangent"}
+    _check_slopes("-O0 fwd", slopes, outputs, point)
+
+
+def _check_second_order(oracle: Oracle, optimised: Compiled, point: Point) -> None:
+    """Forward mode over the reverse sweep, against finite differences of the gradient."""
+    backward = oracle.requests["bwd"]
+    request = replace(backward, task="hvp", tangents=paths(oracle.moved))
+    try:
+        slopes = oracle.compiled.run(request, blurred(point.given), Bounded())
+    except TooLong:
+        return
+    if is_tight(slopes):
+        _check_slopes("-O0 hvp", slopes, lambda at: oracle.compiled.run(backward, at, Interpreter(wide=True)), point)
+        compare("optimised hvp", optimised.run(request, point.given, Interpreter()), slopes)
+
+
+def _check_slopes(who: str, slopes: Arrays, function: Callable[[Arrays], Arrays], point: Point) -> None:
+    """A central difference is the slope somewhere within its step, which the bound on the tangent covers."""
+
+    def moved(step: float) -> Arrays:
+        tangents = {path: values for (role, path), values in point.given.items() if role == "tangent"}
+        return point.given | {
+            ("input", path): [x + step * t for x, t in zip(point.given["input", path], values, strict=True)]
+            for path, values in tangents.items()
+        }
+
+    before, after = function(moved(-STEP)), function(moved(STEP))
+    for key, tangents in slopes.items():
+        for k, tangent in enumerate(tangents):
+            slope = (after[key][k] - before[key][k]) / (2 * STEP)
+            rounding = error_of(point.expected[key][k]) * (2.0**-52 / EPSILON) / STEP
             if not agrees(slope, near(tangent, error_of(tangent) + rounding)):
-                raise Fault("-O0 fwd differs from finite differences", f"{path}[{k}] is {tangent}, not {slope}")
+                raise Fault(f"{who} differs from finite differences", f"{key[1]}[{k}] is {tangent}, not {slope}")
 
 
 def _check_transposition(point: Point) -> None:

@@ -5,12 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from random import Random
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from fuzz.forms import ODD_NAMES
+from slangdiff.ir.signature import RESULT
 
 Kind = Literal["scalar", "vector", "matrix", "array", "struct", "interface", "grid"]
 Direction = Literal["in", "out", "inout"]
+
+
+class Leaf(NamedTuple):
+    """A scalar inside a value."""
+
+    text: str
+    path: tuple[str, ...]  # the struct members on the way to it
+    type: Type
 
 
 @dataclass(frozen=True)
@@ -60,8 +69,7 @@ class Type:
             return True
         return any(part.contains(other) for part in ([self.element] if self.element else dict(self.members).values()))
 
-    def leaves(self, text: str, path: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...], Type]]:
-        """Each scalar of the value `text`: how it is spelled, the struct members on the way to it, and its type."""
+    def leaves(self, text: str, path: tuple[str, ...]) -> Iterator[Leaf]:
         if self.element:
             for k in range(self.length):
                 yield from self.element.leaves(f"{text}[{k}]", path)
@@ -69,7 +77,7 @@ class Type:
             for name, member in self.members:
                 yield from member.leaves(f"{text}.{name}", (*path, name))
         else:
-            yield text, path, self
+            yield Leaf(text, path, self)
 
 
 def vector(element: Type, length: int) -> Type:
@@ -119,6 +127,18 @@ class Function:
     def is_pure(self) -> bool:
         return not (self.draws or self.mutating) and all(x.direction == "in" for x in self.parameters)
 
+    def call(self) -> str:
+        """A statement that passes variables named as the parameters, and declares `value` for the result."""
+        assert self.result is not None
+        return f"{self.result.declare('value')} = {self.name}({', '.join(x.name for x in self.parameters)});"
+
+    def leaves(self, skipped: Direction) -> Iterator[Leaf]:
+        """Those that go into `call`, if "out" is skipped, or else those that come out of it."""
+        assert self.result is not None
+        yield from self.result.leaves("value", (RESULT,)) if skipped == "in" else ()
+        for x in self.parameters:
+            yield from x.type.leaves(x.name, (x.name,)) if x.direction != skipped else ()
+
 
 @dataclass
 class World:
@@ -133,7 +153,9 @@ class World:
     has_loose_calls: bool = False  # it calls functions with side effects in the midst of expressions
     nesting: float = 1  # how much it likes to take derivatives itself
     state: list[Variable] = field(default_factory=list)  # mutable globals, which carry no derivative
-    has_buffer: bool = False  # among `state`; then every loop needs a bound that holds
+    has_buffer: bool = False  # among `state`
+    has_barriers: bool = False
+    writes_grid: bool = False
     types: list[Type] = field(default_factory=list)  # those that variables have
     structs: list[Type] = field(default_factory=list)
     interface: Type | None = None
@@ -141,6 +163,11 @@ class World:
     constants: list[Variable] = field(default_factory=list)
     functions: list[Function] = field(default_factory=list)
     serial: int = 0
+
+    @property
+    def needs_bounds(self) -> bool:
+        """Whether every loop must have a `[MaxIters]` that holds, since it may write memory that cannot be saved."""
+        return self.has_buffer or self.writes_grid
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from functools import partial
 
-from fuzz import devices, interpreted, mutation, programs, reference, standalone
+from fuzz import devices, interpreted, kernels, mutation, programs, reference, standalone
 from fuzz.campaign import Mode
 
 MODES = {
-    "interpreter": Mode(interpreted.check, partial(programs.generate, alone=True)),
+    "interpreter": Mode(interpreted.check, partial(programs.generate, setting="alone")),
     "opencl": Mode(devices.check_opencl, programs.generate, bundle=3),
     "glsl": Mode(devices.check_glsl, programs.generate, bundle=3),
+    "opencl-kernels": Mode(partial(kernels.check, "opencl"), partial(programs.generate, setting="kernel")),
+    "glsl-kernels": Mode(partial(kernels.check, "glsl"), partial(programs.generate, setting="kernel")),
     "standalone": Mode(standalone.check, programs.generate, bundle=3),
-    "reference": Mode(reference.check, partial(programs.generate, portable=True), bundle=20),
+    "reference": Mode(reference.check, partial(programs.generate, setting="portable"), bundle=20),
     "mutation": Mode(mutation.check, mutation.generate),
 }

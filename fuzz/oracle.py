@@ -154,14 +154,13 @@ class Oracle:
 
     def point(self, given: Arrays, tasks: Iterable[TaskName] = ("fwd", "bwd")) -> Point | None:
         """None where nothing can be concluded."""
-        blurred = {key: [near(x, STEP) if isinstance(x, float) and x else x for x in xs] for key, xs in given.items()}
-        primal = Bounded()
+        around, primal = blurred(given), Bounded()
         try:
-            expected = self.compiled.run(self.requests["primal"], blurred, primal)
-            if primal.fragile or not all(map(_is_tight, _numbers(expected))):
+            expected = self.compiled.run(self.requests["primal"], around, primal)
+            if primal.fragile or not is_tight(expected):
                 return None
             for task in tasks:
-                found = self.compiled.run(self.requests[task], blurred, Bounded())
+                found = self.compiled.run(self.requests[task], around, Bounded())
                 compare(f"-O0 {task}", found, expected)
                 expected = found | expected
         except TooLong:
@@ -169,7 +168,7 @@ class Oracle:
         for key, values in expected.items():
             if not all(map(math.isfinite, values)):
                 raise Fault(f"-O0 {key[0]} is not finite", f"{_name(key)} is {values}, at {show(given)}")
-        return Point(given, expected) if all(map(_is_tight, _numbers(expected))) else None
+        return Point(given, expected) if is_tight(expected) else None
 
     def points(self, tries: int, common: Arrays | None = None) -> Iterator[Point]:
         for _ in range(tries):
@@ -181,12 +180,13 @@ def paths(ports: Iterable[Port]) -> frozenset[Path]:
     return frozenset(port.field.path for port in ports)
 
 
-def _numbers(arrays: Arrays) -> Iterator[Any]:
-    return (x for values in arrays.values() for x in values)
+def blurred(given: Arrays) -> Arrays:
+    return {key: [near(x, STEP) if isinstance(x, float) and x else x for x in xs] for key, xs in given.items()}
 
 
-def _is_tight(x: float) -> bool:
-    return math.isfinite(x) and MARGIN * error_of(x) <= _LOOSEST * max(1, abs(x))
+def is_tight(arrays: Arrays) -> bool:
+    numbers = (x for values in arrays.values() for x in values)
+    return all(math.isfinite(x) and MARGIN * error_of(x) <= _LOOSEST * max(1, abs(x)) for x in numbers)
 
 
 def _name(key: Key) -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
+from typing import Literal
 
 from fuzz import snippets
 from fuzz.code import Code, fixed, indented, optional, statement
@@ -31,6 +32,13 @@ from fuzz.statements import Statements
 BUFFER_LENGTH = 3
 GRID = "grid"  # ends the name of each parameter that a tensor can stand in for
 
+Setting = Literal[
+    "batch",
+    "portable",  # it means the same to the reference compiler
+    "alone",  # it may write to a buffer
+    "kernel",  # it may also write to its grid, or wait at barriers
+]
+
 _DIRECTIONS: list[Direction] = ["in", "in", "in", "in", "inout", "inout", "out"]
 
 
@@ -51,9 +59,8 @@ class Program:
         return "import slangpy;\n" + re.sub(r"(?<=Grid = )(\w+)\[\d+\]", r"DiffTensor<\1, 1>", source)
 
 
-def generate(seed: int, portable: bool = False, alone: bool = False) -> Program:
-    """A `portable` program means the same to the reference compiler. One that runs `alone` may write to a buffer."""
-    author = _Author(World(Random(seed), f"p{seed}_", portable), alone)
+def generate(seed: int, setting: Setting = "batch") -> Program:
+    author = _Author(World(Random(seed), f"p{seed}_", portable=setting == "portable"), setting)
     entry = author.write()
     return Program(seed, fixed(*author.parts), entry, author.world.stops)
 
@@ -74,9 +81,9 @@ def bundled(programs: Sequence[Program]) -> Program:
 
 
 class _Author:
-    def __init__(self, world: World, may_have_buffer: bool) -> None:
+    def __init__(self, world: World, setting: Setting) -> None:
         self.world = world
-        self.may_have_buffer = may_have_buffer
+        self.setting = setting
         self.rng = world.rng
         self.parts: list[Code] = []
 
@@ -91,7 +98,10 @@ class _Author:
         world.has_odd_names = not world.portable and world.chance(0.25)
         world.has_loose_calls = world.chance(0.2)
         world.nesting = rng.choice([0, 1, 1, 6])
-        if world.chance(0.5 if world.stops else 0.1):
+        if self.setting == "kernel":
+            world.writes_grid = world.chance(0.4)
+            world.has_barriers = not world.writes_grid and world.chance(0.7)
+        if world.chance(0.5 if world.stops or self.setting == "kernel" else 0.1):
             self.mutable_globals()
         if world.chance(0.2):
             world.has_generator = True
@@ -108,12 +118,12 @@ class _Author:
             self.struct()
         if world.chance(0.05):
             self.container()
-        if not world.portable and world.chance(0.25):
+        if world.writes_grid or (not world.portable and world.chance(0.25)):
             self.grid()
         for _ in range(rng.choice([0, 0, 1, 1, 1, 2, 3])):
             self.helper()
         parameters = [Variable("x", FLOAT), *self.parameters(rng.randint(1, 3), concrete=True)]
-        parameters += [Variable(GRID, world.grid, writable=False)] if world.grid else []
+        parameters += [self.grid_parameter(world.grid)] if world.grid else []
         result = rng.choice([FLOAT, rng.choice([x for x in world.types if x.contains(FLOAT)])])
         entry = Function(f"{world.prefix}main", parameters, result)
         self.parts.append(self.definition(entry, rng.choice([2, 4, 5, 6, 8, 10, 14])))
@@ -124,7 +134,7 @@ class _Author:
         if self.world.chance(0.5):
             return rng.choice([*VECTORS, *VECTORS[:2], *MATRICES, DOUBLE, UINT, BOOL, BUILT_IN["int2"]])
         if self.world.chance(0.06):
-            return array(FLOAT, rng.choice([9, 17, 33]))
+            return array(FLOAT, rng.choice([9, 17, 33, 70, 300]))
         element = rng.choice([FLOAT] * 6 + [*VECTORS, INT, array(FLOAT, 2), array(FLOAT, 3)])
         return array(element, rng.randint(2, 5 if element.kind == "scalar" else 3))
 
@@ -152,10 +162,14 @@ class _Author:
         self.world.grid = Type(self.world.prefix + "Grid", "grid", element, length)
         self.parts.append(fixed(f"typealias {self.world.grid} = {array(element, length)};\n"))
 
+    def grid_parameter(self, type: Type) -> Variable:
+        is_written = self.world.writes_grid
+        return Variable(GRID, type, is_written, "inout" if is_written else "in")
+
     def mutable_globals(self) -> None:
         world = self.world
         element = FLOAT if world.stops else INT
-        world.has_buffer = self.may_have_buffer and world.chance(0.5)
+        world.has_buffer = self.setting in ("alone", "kernel") and world.chance(0.5)
         if world.has_buffer:
             world.nesting = 0  # a backward derivative performs only some side effects, and the rest could be seen
             world.state.append(Variable(world.global_name("buffer"), array(element, BUFFER_LENGTH)))
@@ -242,7 +256,7 @@ class _Author:
             function.generics = "<let N : int>"
             parameters.append(Variable("row", array(FLOAT, 0), writable=False))
         if world.grid and world.chance(0.7):
-            parameters.append(Variable(GRID, world.grid, writable=False))
+            parameters.append(self.grid_parameter(world.grid))
         self.parts.append(statement(self.definition(function, rng.choice([0, 1, 2, 3, 4, 6]))))
         is_dynamic = any(x.base.kind == "interface" for x in (result, *(x.type for x in parameters)))
         is_plain = not (function.draws or function.generics or is_dynamic or parameters[-1].name == GRID)
@@ -253,7 +267,7 @@ class _Author:
     def definition(self, function: Function, size: int) -> Code:
         world = self.world
         preference = self.rng.choice(["", "", "", "", "[PreferCheckpoint] ", "[PreferRecompute] "])
-        is_constant = world.stops and function.name.count("helper") and world.chance(0.15)
+        is_constant = world.stops and "helper" in function.name and not world.writes_grid and world.chance(0.15)
         level = "[TreatAsDifferentiable]" if is_constant else "[Differentiable]"
         parameters = ", ".join(x.declaration() for x in function.parameters)
         header = f"{function.result or 'void'} {function.name}{function.generics}({parameters}) {{\n"

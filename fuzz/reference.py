@@ -16,10 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from fuzz.model import Variable
 from fuzz.oracle import Arrays, Fault, Oracle, Point, Unavailable, compare, show
 from fuzz.programs import Program
-from slangdiff.ir.signature import RESULT
 
 _POINTS = 3
 # Slang would check derivatives that are not asked for here, and it refuses loops with no bound.
@@ -31,25 +29,17 @@ class _Case:
     program: Program
     points: list[Point]
 
-    def leaves(self, skipped: str) -> Iterator[tuple[str, tuple[str, ...], Any]]:
-        entry = self.program.entry
-        assert entry.result is not None
-        for x in (Variable("value", entry.result, direction="out"), *entry.parameters):
-            if x.direction != skipped:
-                yield from x.type.leaves(x.name, (RESULT if x.name == "value" else x.name,))
-
     def inputs(self, point: Point) -> list[float]:
         numbers = {path: iter(values) for (role, path), values in point.given.items() if role == "input"}
-        return [next(numbers[path]) for _, path, _ in self.leaves("out")]
+        return [next(numbers[path]) for _, path, _ in self.program.entry.leaves("out")]
 
     def caller(self) -> str:
         """A function that reads the arguments from `numbers`, and writes the results after them."""
         entry = self.program.entry
-        assert entry.result is not None
         lines = [f"{x.type.declare(x.name)};" for x in entry.parameters]
-        lines += [f"{text} = {type}(numbers[at++]);" for text, _, type in self.leaves("out")]
-        lines += [f"{entry.result.declare('value')} = {entry.name}({', '.join(x.name for x in entry.parameters)});"]
-        lines += [f"numbers[at++] = double({text});" for text, _, _ in self.leaves("in")]
+        lines += [f"{text} = {type}(numbers[at++]);" for text, _, type in entry.leaves("out")]
+        lines += [entry.call()]
+        lines += [f"numbers[at++] = double({text});" for text, _, _ in entry.leaves("in")]
         return "\n".join([f"void {entry.name}_caller(inout int at) {{", *lines, "}\n"])
 
 
@@ -62,7 +52,7 @@ def check(programs: Sequence[Program]) -> int:
         [
             x
             for case in cases
-            for x in (*case.inputs(case.points[k % len(case.points)]), *(0 for _ in case.leaves("in")))
+            for x in (*case.inputs(case.points[k % len(case.points)]), *(0 for _ in case.program.entry.leaves("in")))
         ]
         for k in range(_POINTS)
     ]
@@ -71,9 +61,9 @@ def check(programs: Sequence[Program]) -> int:
         for case in cases:
             point = case.points[k % len(case.points)]
             found: Arrays = defaultdict(list)
-            for _ in case.leaves("out"):
+            for _ in case.program.entry.leaves("out"):
                 next(numbers)
-            for _, path, _ in case.leaves("in"):
+            for _, path, _ in case.program.entry.leaves("in"):
                 found["output", path].append(next(numbers))
             try:
                 compare("Slang disagrees", found, point.expected)

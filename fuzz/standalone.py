@@ -12,16 +12,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyopencl as cl
+from pyopencl.array import to_device
 
 from fuzz.batches import Array, Batch
+from fuzz.devices import default_device
 from fuzz.interpreted import lowered_limits
 from fuzz.oracle import Fault, Oracle, Unavailable
 from fuzz.programs import Program, bundled
 from slangdiff import cli
 from slangdiff.codegen.abi import Key, Role
-from slangdiff.errors import DeviceError
 from slangdiff.ir.signature import RESULT
 from slangdiff.ir.types import Scalar, ceiling
+from slangdiff.runtime.opencl import OpenCLDevice
 
 _DTYPES = {scalar.spelling: np.dtype(scalar.code) for scalar in Scalar}
 
@@ -35,9 +38,10 @@ _DERIVATIVES: dict[tuple[str, str], Role] = {
 
 
 def check(programs: Sequence[Program]) -> int:
-    import pyopencl as cl
-
-    queue, program = _queue(), bundled(programs)
+    device = default_device("opencl")
+    if not isinstance(device, OpenCLDevice):
+        raise Unavailable("`SLANGDIFF_DEVICE` names no OpenCL device")
+    queue, program = device.queue, bundled(programs)
     oracle = Oracle(program)
     batch = Batch(oracle, sharing=0)
     schedule = oracle.rng.choice(["items", "items", "items", "lanes"])
@@ -57,15 +61,6 @@ def check(programs: Sequence[Program]) -> int:
         assert found.keys() & batch.elements[0].expected.keys(), "the kernel gives nothing that can be judged"
         batch.judge(f"standalone {schedule} {function['mode']}", found)
     return len(programs)
-
-
-def _queue() -> Any:
-    from slangdiff.runtime import selection
-
-    try:
-        return getattr(selection.select(None), "queue")  # noqa: B009
-    except (DeviceError, AttributeError) as error:
-        raise Unavailable(f"there is no OpenCL device: {error}") from None
 
 
 def _translate(source: str, flags: list[str]) -> tuple[str, dict[str, Any]]:
@@ -88,8 +83,6 @@ def _key(argument: dict[str, Any], mode: str) -> Key:
 
 
 def _launch(queue: Any, built: Any, kernel: dict[str, Any], mode: str, batch: Batch) -> dict[Key, Array]:
-    import pyopencl.array as on_device
-
     count, given = len(batch.elements), batch.given()
     values: list[Any] = []
     outputs: dict[Key, Any] = {}
@@ -99,7 +92,7 @@ def _launch(queue: Any, built: Any, kernel: dict[str, Any], mode: str, batch: Ba
             continue
         key, is_output = _key(argument, mode), argument["role"] == "output"
         host = np.full((count, *argument["shape"]), 77 if is_output else given.get(key, 0), _DTYPES[argument["type"]])
-        array = on_device.to_device(queue, host)
+        array = to_device(queue, host)
         values.append(array.data)
         outputs |= {key: array} if is_output else {}
     groups = ceiling(count, kernel["elements_per_group"])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from fuzz.code import Code, Part, fixed, listed, optional, statement
 from fuzz.expressions import Expressions, NoPlace
-from fuzz.forms import DISCARDS, SIDE_EFFECTS, SINGULAR, TAMERS
+from fuzz.forms import ATOMICS, DISCARDS, SIDE_EFFECTS, SINGULAR, TAMERS
 from fuzz.loops import choose_header
 from fuzz.model import BOOL, FLOAT, INT, Function, Type, Variable, World
 
@@ -59,6 +59,8 @@ class Statements(Expressions):
         return code
 
     def statement(self) -> Code:
+        if self.world.has_barriers and self.world.chance(0.2):
+            return statement("GroupMemoryBarrierWithGroupSync();")
         self.left -= 1
         while True:
             with suppress(NoPlace):
@@ -83,6 +85,7 @@ class Statements(Expressions):
         rng = self.rng
         variable = self.one_of([x for x in self.scope if x.writable])
         type = variable.type
+        type = type.element if type.kind == "grid" and type.element else type
         while (type.element or type.members) and self.world.chance(0.5 if type.kind == "vector" else 0.85):
             type = type.element or rng.choice(type.members)[1]
         if type.kind == "vector" and type.is_real and self.world.chance(0.3):
@@ -141,7 +144,7 @@ class Statements(Expressions):
         before, opening, closing = map(spelled, (header.before, header.opening, header.closing))
         hints = ["", "", "[MaxIters(1)] ", "[MaxIters(2)] ", "[MaxIters(3)] ", f"[MaxIters({2 * trips + 2})] "]
         hint = rng.choice(hints + ["[ForceUnroll] "] * 2 * (header.constant and trips <= 4))
-        attribute = f"[MaxIters({2 * trips + 2})] " if self.world.has_buffer else optional(hint)
+        attribute = f"[MaxIters({2 * trips + 2})] " if self.world.needs_bounds else optional(hint)
         below = None if header.counter == FLOAT else trips * header.in_range
         counter = Variable(name, header.counter, writable=False, below=below)
         self.scope.append(counter)
@@ -257,11 +260,21 @@ class Statements(Expressions):
         type = variable.type.base
         place = self.target(type, [variable])
         self.function.draws = True
+        if type == INT and "buffer" in variable.name and self.world.chance(0.4):
+            return self.atomic(place)
         if self.world.chance(0.5):
             value = self.fill("detach(sin({float}))" if type == FLOAT else "{int} % 8")
             return statement(place, self.rng.choice([" = ", " += "]), value, ";")
         target = self.target(type, [x for x in self.scope if x.writable])
         return statement(target, " += ", place, self.fill(" * sin({float})") if type == FLOAT else " % 3", ";")
+
+    def atomic(self, place: Code) -> Code:
+        operation = f"Interlocked{self.rng.choice(ATOMICS)}("
+        value, old = self.fill("{int} % 8"), Variable(self.new_name(), INT)
+        if self.world.chance(0.5) and "Exchange" not in operation:
+            return statement(operation, place, ", ", value, ");")
+        self.scope.append(old)
+        return statement(f"int {old.name};\n", operation, place, ", ", value, f", {old.name});")
 
     def deferred(self) -> Code | None:
         return statement("defer ", self.assignment()) if self.depth else None
