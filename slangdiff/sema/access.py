@@ -14,6 +14,7 @@ from slangdiff.sema import (
     builtin_calls,
     calls,
     conformance,
+    constants,
     conversions,
     generics,
     headers,
@@ -190,9 +191,10 @@ def index(scope: Scope, base: tree.Expr, indices: list[tree.Expr], span: Span) -
 
 def _warn_if_outside(scope: Scope, type_: Type, position: tree.Expr) -> None:
     count = type_.count if isinstance(type_, ArrayType) else next(iter(numeric.sizes(type_)), None)
-    if isinstance(position, tree.Literal) and isinstance(count, int) and not 0 <= position.value < count:
+    index = constants.evaluate(scope, position)
+    if isinstance(index, int) and isinstance(count, int) and not 0 <= index < count:
         cause = "a read there gives zero, and a write is dropped"
-        scope.world.warn(f"`{type_}` has no element {position.value}", position.span, cause)
+        scope.world.warn(f"`{type_}` has no element {index}", position.span, cause)
 
 
 def accessor(

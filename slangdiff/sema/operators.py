@@ -88,10 +88,11 @@ def _builtin(scope: Scope, symbol: str, operator: Operator, operands: list[tree.
     if common is None or not numeric.is_of(scope, common, operator.kinds):
         return None
     scalar = numeric.element(common)
-    if operator.op in ("shl", "shr") and isinstance(scalar, ScalarType) and scalar.bits < INT.bits:
-        # As in C, so that a count past the width of a narrow type shifts everything out.
-        widened = [conversions.cast(operand, numeric.like(scope, common, INT)) for operand in operands]
-        return conversions.cast(tree.Op(span, widened[0].type, operator.op, widened), common)
+    if operator.op in ("shl", "shr") and isinstance(scalar, ScalarType):
+        _warn_if_masked(scope, operands[1], max(scalar.bits, INT.bits))
+        if scalar.bits < INT.bits:  # as in C, so that a count past the width of a narrow type shifts everything out
+            widened = [conversions.cast(operand, numeric.like(scope, common, INT)) for operand in operands]
+            return conversions.cast(tree.Op(span, widened[0].type, operator.op, widened), common)
     converted = [conversions.cast(operand, common) for operand in operands]
     if not operator.op:
         return converted[0]
@@ -104,6 +105,13 @@ def _builtin(scope: Scope, symbol: str, operator: Operator, operands: list[tree.
         constants.evaluate(scope, result)  # which refuses a division by zero
     stays_enum = operator.kinds is numeric.BITS and all(operand.type == first for operand in operands)
     return conversions.cast(result, first) if isinstance(first, EnumType) and stays_enum else result
+
+
+def _warn_if_masked(scope: Scope, count: tree.Expr, bits: int) -> None:
+    places = constants.evaluate(scope, count)
+    if isinstance(places, int) and not 0 <= places < bits:
+        cause = f"the count is masked to the width of {bits} bits"
+        scope.world.warn(f"a shift by {places} is a shift by {places % bits}", count.span, cause)
 
 
 def _overloaded(

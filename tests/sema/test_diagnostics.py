@@ -194,3 +194,21 @@ def test_a_module_shows_only_what_is_public(tmp_path, use, expected):
     else:
         with pytest.raises(CompileError, match=expected):
             check_file(tmp_path / "main.slang")
+
+
+@pytest.mark.parametrize(
+    ("expression", "warnings"),
+    [
+        ("v[2] + m[1][K - 1] + (n << 31) + (n >> n)", []),
+        ("v[3]", ["`float3` has no element 3"]),
+        ("v[1 + 2]", ["`float3` has no element 3"]),
+        ("m[K][0]", ["`float2x3` has no element 3"]),
+        ("m[0][-K]", ["`float3` has no element -3"]),
+        ("n << 32", ["a shift by 32 is a shift by 0"]),
+        ("n >> -K", ["a shift by -3 is a shift by 29"]),
+        ("float(int64_t(n) << 40) + (uint8_t(n) << 9)", []),
+    ],
+)
+def test_a_constant_index_or_shift_that_is_out_of_range_is_warned_of(expression, warnings):
+    program = check_text(f"static const int K = 3; float f(float3 v, float2x3 m, int n) {{ return {expression}; }}")
+    assert [x.message for x in program.warnings] == warnings
