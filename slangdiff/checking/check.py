@@ -12,7 +12,8 @@ import numpy as np
 
 from slangdiff.checking import single
 from slangdiff.checking.blame import blame
-from slangdiff.checking.inputs import Inputs, Layout, Ranges, check_ranges, gather, range_names
+from slangdiff.checking.inputs import Inputs, Ranges, check_ranges, gather, range_names
+from slangdiff.checking.layout import Layout
 from slangdiff.checking.report import Finding, FunctionReport, Report
 from slangdiff.checking.subject import Subject
 from slangdiff.checking.trial import Probe, Trial

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.checking.inputs import Inputs, Layout
+from slangdiff.checking.inputs import Inputs
+from slangdiff.checking.layout import Layout
 from slangdiff.checking.subject import Vector
 from slangdiff.checking.trial import Probe, Trial
 from slangdiff.codegen.abi import Key, Role

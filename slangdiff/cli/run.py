@@ -12,7 +12,7 @@ import numpy as np
 from slangdiff.cli.files import write_all
 from slangdiff.cli.values import open_library, read_value, read_values
 from slangdiff.errors import Error
-from slangdiff.ir.signature import RESULT
+from slangdiff.ir.signature import spoken
 from slangdiff.runtime.binding import Binder, look_up
 from slangdiff.runtime.buffers import natural_dtype, stage
 from slangdiff.runtime.function import Function
@@ -74,7 +74,7 @@ def _writable_buffers(binder: Binder, values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _call(function: Function, binder: Binder, values: dict[str, Any], options: Namespace) -> dict[str, Any]:
-    names = ["result" if result.name == RESULT else result.name for result in binder.results]
+    names = [spoken(result.name) for result in binder.results]
 
     def by_name(results: Any, prefix: str = "") -> dict[str, Any]:
         return {prefix + name: x for name, x in zip(names, results if names[1:] else [results], strict=False)}

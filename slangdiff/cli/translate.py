@@ -12,9 +12,10 @@ from typing import TypeVar, get_args
 
 from slangdiff.cli.files import read_shader, write_all
 from slangdiff.cli.options import MODES, STAGES
+from slangdiff.codegen.opencl import OPENCL
 from slangdiff.codegen.render import overrides_any
 from slangdiff.codegen.standalone import Translation, Unit, translate
-from slangdiff.codegen.targets import OPENCL, Target
+from slangdiff.codegen.targets import Target
 from slangdiff.compilation import Compilation
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import CompileError, Error, UnsupportedError
@@ -153,7 +154,7 @@ def _translate(compilation: Compilation, wishes: list[_Wish], options: Namespace
 def _target(options: Namespace) -> Target:
     if options.target == "opencl":
         return OPENCL
-    from slangdiff.codegen.glsl import PROFILES
+    from slangdiff.codegen.glsl.target import PROFILES
 
     return PROFILES[options.profile or "opengl"]
 

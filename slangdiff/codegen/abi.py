@@ -94,6 +94,10 @@ class Argument:
     def is_array(self) -> bool:
         return self.role not in ("length", "count", "rounds", "width", "height")
 
+    @property
+    def is_summed(self) -> bool:
+        return self.shared and self.written and self.role not in ("buffer", "status")
+
 
 @dataclass(frozen=True)
 class Placement:

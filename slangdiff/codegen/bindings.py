@@ -1,4 +1,4 @@
-"""How generated code reaches a kernel's arguments: through pointers here, and through storage blocks in `blocks.py`."""
+"""How generated code reaches a kernel's arguments: through pointers here, and storage blocks in `glsl/blocks.py`."""
 
 from __future__ import annotations
 

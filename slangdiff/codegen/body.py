@@ -11,10 +11,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 from slangdiff.codegen import statements as s
+from slangdiff.codegen.comments import quote
 from slangdiff.codegen.expressions import Expr, variable
 from slangdiff.codegen.names import Namer
 from slangdiff.codegen.ranges import Ranges
@@ -26,7 +26,6 @@ from slangdiff.ir import effects
 from slangdiff.ir.nodes import (
     TRUE,
     UNBOUNDED,
-    AdjointSpan,
     Alloc,
     Apply,
     Block,
@@ -47,7 +46,6 @@ if TYPE_CHECKING:
 MEMORY = "[]"  # in `Expr.reads`: an element of a slot that may change
 
 _LONGEST_INLINE = 44  # characters of an operand that is written in place, so that lines stay of ordinary width
-_LONGEST_QUOTE = 72
 _UPDATES = {"add": "+", "sub": "-", "mul": "*"}
 
 
@@ -271,15 +269,3 @@ class BodyEmitter:
         if self.ranges.of(count)[0] == I32.lowest:
             expr = self.speller.op("max", [expr, Expr("0")], I32, I32)
         return f"{expr.within(SUM)} - 1"
-
-
-def printable(text: str) -> str:
-    """Text that stays inside a `//` comment: no line break, no backslash, no trigraph."""
-    return re.sub(r"[^ -~]|\\", "?", text).replace("??", "? ")
-
-
-def quote(span: Span) -> str:
-    text = " ".join(span.line_text.split())
-    text = text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
-    lead = "reverse of " if isinstance(span, AdjointSpan) else ""
-    return printable(f"{lead}{PurePath(span.source.name).name}:{span.line}: {text}").rstrip()

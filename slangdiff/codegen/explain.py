@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from slangdiff.codegen.body import quote
+from slangdiff.codegen.comments import quote
 from slangdiff.diagnostics import Span
 from slangdiff.ir.nodes import (
     AdjointSpan,

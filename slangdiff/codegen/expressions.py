@@ -7,7 +7,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from slangdiff.codegen.targets import CONDITIONAL, PRIMARY, PRODUCT, SUFFIXES, SUM, UNARY, VARYING, Spelling, Target
+from slangdiff.codegen.opencl import VARYING
+from slangdiff.codegen.targets import CONDITIONAL, PRIMARY, PRODUCT, SUFFIXES, SUM, UNARY, Spelling, Target
 from slangdiff.ir.types import BOOL, F32, I32, Number, Scalar
 
 

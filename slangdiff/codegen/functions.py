@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from slangdiff.codegen import statements as s
 from slangdiff.codegen.body import MEMORY, BodyEmitter
 from slangdiff.codegen.expressions import Expr, linear
-from slangdiff.codegen.precision import needing_variables
+from slangdiff.codegen.glsl.precision import needing_variables
 from slangdiff.codegen.storage import Root, Storage, dense
 from slangdiff.codegen.targets import PRIMARY, UNARY
 from slangdiff.ir import effects

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 
 from slangdiff.codegen.abi import Kernel
 from slangdiff.codegen.bindings import Bindings, Pointers
-from slangdiff.codegen.blocks import Blocks
 from slangdiff.codegen.expressions import Expr, Speller
 from slangdiff.codegen.functions import FunctionEmitter
 from slangdiff.codegen.globals import BindGlobals
+from slangdiff.codegen.glsl.blocks import Blocks
 from slangdiff.codegen.lanes import mask_control_flow
 from slangdiff.codegen.legalise import legalise
 from slangdiff.codegen.names import Namer
+from slangdiff.codegen.opencl import with_lanes
 from slangdiff.codegen.refusals import check_kernel
 from slangdiff.codegen.statements import DeclareArray, Definition
 from slangdiff.codegen.storage import Root, Storage, dense
-from slangdiff.codegen.targets import Target, with_lanes
+from slangdiff.codegen.targets import Target
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Function, Intrinsic, Slot, Space
 

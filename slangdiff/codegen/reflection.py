@@ -8,7 +8,7 @@ from typing import Any
 from slangdiff.codegen.abi import Argument, Kernel, Key, Schedule
 from slangdiff.codegen.module import ModuleEmitter
 from slangdiff.codegen.signatures import Signature, Types
-from slangdiff.ir.signature import RESULT, DataType, StructType, fields, size_of
+from slangdiff.ir.signature import DataType, StructType, fields, size_of, spoken
 
 Facts = dict[str, Any]
 
@@ -34,7 +34,7 @@ class Reflection:
 
     def add_function(self, signature: Signature, kernel: Kernel, **facts: object) -> None:
         parameters = [
-            {"name": name, "source_name": _plain(x.name), "type": str(x.type), "direction": x.direction}
+            {"name": name, "source_name": spoken(x.name), "type": str(x.type), "direction": x.direction}
             for x, name in signature.names.items()
         ]
         self.functions.append(
@@ -66,7 +66,7 @@ class Reflection:
         )
 
     def argument(self, argument: Argument, name: str) -> Facts:
-        path = ".".join(map(_plain, argument.path))
+        path = ".".join(map(spoken, argument.path))
         facts: Facts = {"name": name, "role": argument.role, "path": path, "type": argument.scalar.spelling}
         if element := argument.element:
             facts |= {"type": str(element), "stride": size_of(element), "fields": _layout(element)}
@@ -74,10 +74,6 @@ class Reflection:
         elif argument.is_array:
             facts |= {"shape": argument.shape, "per_element": not argument.shared}
         return facts | self.module.bindings.describe(argument)
-
-
-def _plain(name: str) -> str:
-    return "result" if name == RESULT else name
 
 
 def _layout(element: DataType) -> list[Facts]:

@@ -12,8 +12,9 @@ import jinja2
 
 from slangdiff.codegen.abi import Kernel
 from slangdiff.codegen.module import ModuleEmitter
+from slangdiff.codegen.opencl import OPENCL
 from slangdiff.codegen.statements import Definition
-from slangdiff.codegen.targets import OPENCL, SUFFIXES, Target
+from slangdiff.codegen.targets import SUFFIXES, Target
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import Scalar
 

@@ -17,7 +17,6 @@ from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Block, Call, Function, Slot, Space, Value
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.signature import (
-    RESULT,
     ArrayType,
     BufferType,
     DataType,
@@ -28,6 +27,7 @@ from slangdiff.ir.signature import (
     StructType,
     VectorType,
     fields,
+    spoken,
 )
 from slangdiff.ir.types import BOOL, I32, Scalar
 
@@ -176,14 +176,10 @@ class Signature:
         return Storage(root, lambda name, indices: self.place(name, leaf.path.format(*indices), is_reference))
 
 
-def _hint(parameter: Parameter) -> str:
-    return "result" if parameter.name == RESULT else parameter.name
-
-
 def emit_export(module: ModuleEmitter, signature: Signature, function: Function, comment: str) -> None:
     # Its arrays are parts of its parameters, which the functions that it calls reach as they would globals.
     passed = {x: x if x.direction == "in" else replace(x, direction="inout") for x in signature.parameters}
-    roots = {x: Root(_hint(x), partial(signature.declare, passed[x])) for x in signature.parameters}
+    roots = {x: Root(spoken(x.name), partial(signature.declare, passed[x])) for x in signature.parameters}
     if returned := signature.returned:
         pointer = replace(returned, direction="inout")
         roots[returned] = Root("result", partial(signature.declare, pointer), is_reference=True)
@@ -212,7 +208,7 @@ class _ExportEmitter(FunctionEmitter):
     def export(self, signature: Signature, roots: dict[Parameter, Root]) -> s.Definition:
         function, returned, types = self.function, signature.returned, signature.types
         for parameter in signature.parameters:
-            signature.names[parameter] = self.roots[roots[parameter]] = self.namer.claim(_hint(parameter))
+            signature.names[parameter] = self.roots[roots[parameter]] = self.namer.claim(spoken(parameter.name))
         parameters = [signature.declare(parameter, name) for parameter, name in signature.names.items()]
         signature.roots = [root for root in self.module.roots_of(function) if root not in roots.values()]
         parameters += self.take_roots(signature.roots)
@@ -273,7 +269,7 @@ class CallerEmitter(FunctionEmitter):
         for call in (node for node in block.nodes if isinstance(node, Call)):
             for parameter in self.signature.leaves:
                 if fields(parameter.type):
-                    name = self.variables[parameter] = self.namer.claim(_hint(parameter))
+                    name = self.variables[parameter] = self.namer.claim(spoken(parameter.name))
                     type, declarator = self.signature.types.declare(parameter.type, name).rsplit(" ", 1)
                     self.add(s.Declare(type, declarator))
                 for leaf in self.signature.leaves[parameter]:

@@ -11,15 +11,16 @@ from pathlib import PurePath
 from typing import Any
 
 from slangdiff.codegen.abi import Kernel, Key, Request, Schedule
-from slangdiff.codegen.body import printable
+from slangdiff.codegen.comments import printable
 from slangdiff.codegen.explain import explain
 from slangdiff.codegen.globals import localise_statics
 from slangdiff.codegen.kernels import KernelBuilder
 from slangdiff.codegen.module import ModuleEmitter
+from slangdiff.codegen.opencl import OPENCL
 from slangdiff.codegen.reflection import Reflection
 from slangdiff.codegen.render import render
 from slangdiff.codegen.signatures import CallerEmitter, Signature, Types, emit_export
-from slangdiff.codegen.targets import OPENCL, Target
+from slangdiff.codegen.targets import Target
 from slangdiff.codegen.tasks import plan_task
 from slangdiff.ir.nodes import Function
 from slangdiff.ir.signature import Export

@@ -12,7 +12,7 @@ from slangdiff.codegen.abi import Request
 from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Access, BufferPairs, Function, Slot, Store, all_nodes
-from slangdiff.ir.signature import BufferType, Export, Global, Path, Tensor
+from slangdiff.ir.signature import BufferType, Export, Global, Path, Tensor, within
 
 
 def tangent_path(path: Path) -> Path:
@@ -43,7 +43,7 @@ def second_order(export: Export, request: Request) -> tuple[BufferPairs, list[Gl
 
 
 def _has_tangent(tensor: Tensor, request: Request) -> bool:
-    return any(path[: len(tensor.path)] == tensor.path for path in request.tangents)
+    return any(within(path, tensor.path) for path in request.tangents)
 
 
 def _tangent(buffer: Global) -> Global:

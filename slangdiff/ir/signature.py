@@ -269,3 +269,12 @@ class Export:
                     parameter, field, tuple(range(params, params + taken)), tuple(range(results, results + given))
                 )
                 params, results = params + taken, results + given
+
+
+def within(path: Path, whole: Path) -> bool:
+    return path[: len(whole)] == whole
+
+
+def spoken(name: str) -> str:
+    """The name of a parameter as users and generated code have it. That of the result is a keyword."""
+    return "result" if name == RESULT else name

@@ -14,19 +14,19 @@ from slangdiff.lower import pairs, ports, tensors
 from slangdiff.lower.context import Context
 from slangdiff.lower.leaves import Leaves, Path
 from slangdiff.lower.ports import Port, Routine
-from slangdiff.sema.symbols import Direction, FunctionRef, Mode, Signature, Slot
+from slangdiff.sema.symbols import Direction, Formal, FunctionRef, Mode, Signature
 
 IR_MODES: dict[Mode, ir.Mode] = {"forward": "fwd", "backward": "bwd"}
 
 
-def slots_of(signature: Signature) -> list[Slot]:
+def formals_of(signature: Signature) -> list[Formal]:
     """One for each port."""
     return [replace(signature.result, name="result", direction="out"), *signature.parameters]
 
 
-def backward_order(slots: Sequence[Slot]) -> list[int]:
+def backward_order(formals: Sequence[Formal]) -> list[int]:
     """The ports that the parameters of a backward derivative stand for."""
-    kept = [k for k, slot in enumerate(slots) if slot.direction != "out" or slot.differentiability == "value"]
+    kept = [k for k, formal in enumerate(formals) if formal.direction != "out" or formal.differentiability == "value"]
     return sorted(kept, key=lambda k: k == 0)
 
 
@@ -39,13 +39,13 @@ class Activity:
     asked: list[bool]  # whether the value that comes in is differentiated
 
     @staticmethod
-    def of(cx: Context, routine: Routine, slots: Sequence[Slot], wrt: Collection[str] | None = None) -> Activity:
-        asked = [slot.direction != "out" and (wrt is None or slot.name in wrt) for slot in slots]
+    def of(cx: Context, routine: Routine, formals: Sequence[Formal], wrt: Collection[str] | None = None) -> Activity:
+        asked = [formal.direction != "out" and (wrt is None or formal.name in wrt) for formal in formals]
         paths = [
-            sorted(pairs.active(cx, slot.type, {**port.entry, **port.shape}))
-            if slot.differentiability == "value" and (is_asked or slot.direction != "in")
+            sorted(pairs.active(cx, formal.type, {**port.entry, **port.shape}))
+            if formal.differentiability == "value" and (is_asked or formal.direction != "in")
             else []
-            for slot, port, is_asked in zip(slots, routine.ports, asked, strict=True)
+            for formal, port, is_asked in zip(formals, routine.ports, asked, strict=True)
         ]
         return Activity(routine.ports, paths, asked)
 
@@ -95,41 +95,45 @@ def invoke(
     """
     given = [into or {}, *arguments]
     if modes:
-        slots = slots_of(cx.program.signature(ref, modes[:-1]))
-        call = _Call(cx, ref, modes, slots, reusable, no_diff, wrt)
+        formals = formals_of(cx.program.signature(ref, modes[:-1]))
+        call = _Call(cx, ref, modes, formals, reusable, no_diff, wrt)
         return call.forward(given) if modes[-1] == "forward" else call.backward(arguments)
-    slots = slots_of(cx.program.signature(ref))
-    values = [x if slot.differentiability else pairs.without_shadows(x) for slot, x in zip(slots, given, strict=True)]
+    formals = formals_of(cx.program.signature(ref))
+    values = [
+        x if formal.differentiability else pairs.without_shadows(x) for formal, x in zip(formals, given, strict=True)
+    ]
     by_row = not cx.lowering.has_rules(ref)
-    shapes = [ports.argument_shape(x, slot.direction, by_row) for slot, x in zip(slots, values, strict=True)]
+    shapes = [ports.argument_shape(x, formal.direction, by_row) for formal, x in zip(formals, values, strict=True)]
     return ports.call(cx, cx.lowering.routine(ref, (), shapes, cx.span), values, reusable, no_diff)
 
 
 @dataclass
 class _Call:
-    """One call of a derivative. `slots` describe what the last of its modes is applied to."""
+    """One call of a derivative. `formals` describe what the last of its modes is applied to."""
 
     cx: Context
     ref: FunctionRef
     modes: tuple[Mode, ...]
-    slots: list[Slot]
+    formals: list[Formal]
     reusable: Collection[ir.Slot]
     no_diff: bool
     wrt: Collection[str] | None
 
-    def halves(self, slot: Slot, argument: Leaves) -> tuple[Leaves, Leaves]:
-        if not slot.differentiability:
+    def halves(self, formal: Formal, argument: Leaves) -> tuple[Leaves, Leaves]:
+        if not formal.differentiability:
             return pairs.without_shadows(argument), {}
         primal, differential = pairs.split(argument)
-        if slot.differentiability == "value":
+        if formal.differentiability == "value":
             return primal, differential
-        return ({} if slot.direction == "out" else pairs.with_shadow(self.cx, slot.type, primal, differential)), {}
+        return ({} if formal.direction == "out" else pairs.with_shadow(self.cx, formal.type, primal, differential)), {}
 
     def declare(self, values: Sequence[Leaves]) -> tuple[Routine, Activity]:
         cx, mode = self.cx, self.modes[-1]
-        shapes = [ports.argument_shape(x, slot.direction, False) for slot, x in zip(self.slots, values, strict=True)]
+        shapes = [
+            ports.argument_shape(x, formal.direction, False) for formal, x in zip(self.formals, values, strict=True)
+        ]
         routine = cx.lowering.routine(self.ref, self.modes[:-1], shapes, cx.span)
-        activity = Activity.of(cx, routine, self.slots, self.wrt)
+        activity = Activity.of(cx, routine, self.formals, self.wrt)
         tracked = tensors.tracked(cx, routine)
         function = cx.lowering.derivative(routine.function, IR_MODES[mode], activity.inputs, activity.outputs, tracked)
         cx.uses.differentiates = True
@@ -137,28 +141,28 @@ class _Call:
         return Routine(function, derived, routine.uses), activity
 
     def rates(self, activity: Activity, differentials: Sequence[Leaves]) -> list[Leaves]:
-        rows = zip(self.slots, activity.ports, differentials, strict=True)
-        return [pairs.rates_of(self.cx, slot.type, {**port.entry, **port.shape}, x) for slot, port, x in rows]
+        rows = zip(self.formals, activity.ports, differentials, strict=True)
+        return [pairs.rates_of(self.cx, formal.type, {**port.entry, **port.shape}, x) for formal, port, x in rows]
 
     def forward(self, arguments: Sequence[Leaves]) -> list[Leaves]:
-        values, differentials = zip(*map(self.halves, self.slots, arguments), strict=True)
+        values, differentials = zip(*map(self.halves, self.formals, arguments), strict=True)
         routine, activity = self.declare(values)
         outputs = ports.call(
             self.cx, routine, [*values, *self.rates(activity, differentials)], self.reusable, self.no_diff
         )
         tangents = outputs[len(values) :]
         return [
-            {} if slot.direction == "in" else paired(self.cx, slot, value, rates)
-            for slot, value, rates in zip(self.slots, outputs, tangents, strict=False)
+            {} if formal.direction == "in" else paired(self.cx, formal, value, rates)
+            for formal, value, rates in zip(self.formals, outputs, tangents, strict=False)
         ]
 
     def backward(self, arguments: Sequence[Leaves]) -> list[Leaves]:
-        order, count = backward_order(self.slots), len(self.slots)
+        order, count = backward_order(self.formals), len(self.formals)
         given = dict(zip(order, arguments, strict=True))
         values, differentials = zip(
             *(
                 ({}, given.get(k, {})) if x.direction == "out" else self.halves(x, given[k])
-                for k, x in enumerate(self.slots)
+                for k, x in enumerate(self.formals)
             ),
             strict=True,
         )
@@ -174,20 +178,20 @@ class _Call:
         )
         gradients = [outputs[count + k] | outputs[3 * count + k] if activity.asked[k] else {} for k in range(count)]
         updated = [
-            paired(self.cx, self.slots[k], values[k], gradients[k])
-            if self.slots[k].direction != "out" and self.slots[k].differentiability == "value"
+            paired(self.cx, self.formals[k], values[k], gradients[k])
+            if self.formals[k].direction != "out" and self.formals[k].differentiability == "value"
             else given[k]
             for k in order
         ]
         return [{}, *updated]
 
 
-def paired(cx: Context, slot: Slot, value: Leaves, rates: Leaves) -> Leaves:
+def paired(cx: Context, formal: Formal, value: Leaves, rates: Leaves) -> Leaves:
     """What stands for a parameter or a result in the signature of a derivative."""
-    match slot.differentiability:
+    match formal.differentiability:
         case "value":
-            return pairs.join(value, pairs.differential_of(cx, slot.type, value, rates))
+            return pairs.join(value, pairs.differential_of(cx, formal.type, value, rates))
         case "pointer":
-            return pairs.join(pairs.without_shadows(value), pairs.shadow_of(cx, slot.type, value))
+            return pairs.join(pairs.without_shadows(value), pairs.shadow_of(cx, formal.type, value))
         case _:
             return value

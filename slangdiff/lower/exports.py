@@ -13,12 +13,12 @@ from slangdiff.ir import nodes as ir
 from slangdiff.ir import signature as outside
 from slangdiff.lower import globals, pairs, places, tensors, threads
 from slangdiff.lower.context import Context, Uses
-from slangdiff.lower.derivatives import IR_MODES, slots_of
+from slangdiff.lower.derivatives import IR_MODES, formals_of
 from slangdiff.lower.functions import Draft
 from slangdiff.lower.globals import Storage
 from slangdiff.lower.leaves import Leaves, Shape, facts, kinds
 from slangdiff.lower.ports import Routine
-from slangdiff.sema.symbols import FunctionRef, Mode, Slot
+from slangdiff.sema.symbols import Formal, FunctionRef, Mode
 from slangdiff.sema.types import StructType, Type
 
 if TYPE_CHECKING:
@@ -32,24 +32,24 @@ def export(
 ) -> outside.Export:
     program, span = lowering.program, ref.function.span
     cx = Context(lowering, span)
-    slots = slots_of(program.signature(ref, modes))
-    given = [lowering.globals.parameter(slot.name, slot.type, span) for slot in slots[1:]]
-    shapes = [cx.layout.full(slot.type, span) for slot in slots]
+    formals = formals_of(program.signature(ref, modes))
+    given = [lowering.globals.parameter(formal.name, formal.type, span) for formal in formals[1:]]
+    shapes = [cx.layout.full(formal.type, span) for formal in formals]
     for shape, storage in zip(shapes[1:], given, strict=True):
         shape |= facts(storage.leaves)
-    draft = Draft(cx, slots, shapes)
+    draft = Draft(cx, formals, shapes)
     draft.forward_to(ref, modes, wrt)
     reached = _reached(lowering, cx.uses)
     positions = _take_positions(draft, reached)
     _prepend_initialisers(cx, reached, positions)
-    slots, shapes = [*slots, *draft.slots[len(slots) :]], [*shapes, *draft.shapes[len(shapes) :]]
+    formals, shapes = [*formals, *draft.formals[len(formals) :]], [*shapes, *draft.shapes[len(shapes) :]]
     routine = draft.finish("_".join([ref.function.qualified_name, *(IR_MODES[mode] for mode in modes)]), span)
     if any(kinds(port.shape).keys() != kinds(shape).keys() for port, shape in zip(routine.ports, shapes, strict=True)):
         raise program.unsupported("giving the host an interface value that holds its own type", span)
-    names = [outside.RESULT, *(slot.name for slot in slots[1:])]
-    result, *parameters = (_parameter(cx, *row) for row in zip(names, slots, shapes, strict=True))
+    names = [outside.RESULT, *(formal.name for formal in formals[1:])]
+    result, *parameters = (_parameter(cx, *row) for row in zip(names, formals, shapes, strict=True))
     for k, node in enumerate([] if modes else program.default_values(ref.function)):
-        parameters[k] = replace(parameters[k], default=lowering.globals.default(ref, slots[k + 1].type, node))
+        parameters[k] = replace(parameters[k], default=lowering.globals.default(ref, formals[k + 1].type, node))
     exported = tuple(x for storage in (*given, *reached) for x in storage.exported)
     is_entry = ref.function in program.entry_points and not modes
     return outside.Export(
@@ -84,17 +84,19 @@ def _take_positions(draft: Draft, reached: list[Storage]) -> list[tuple[Storage,
     """Add a parameter for each of `cudaThreadIdx` and its kin that is reached."""
     known = draft.cx.lowering.globals.positions
     return [
-        (known[name], draft.add_input(Slot(name, globals.POSITION, semantic=semantic)))
+        (known[name], draft.add_input(Formal(name, globals.POSITION, semantic=semantic)))
         for name, semantic in threads.POSITIONS.items()
         if known.get(name) in reached
     ]
 
 
-def _parameter(cx: Context, name: str, slot: Slot, shape: Shape) -> outside.Parameter:
-    active = pairs.active(cx, slot.type, shape) if slot.differentiability == "value" else {}
+def _parameter(cx: Context, name: str, formal: Formal, shape: Shape) -> outside.Parameter:
+    active = pairs.active(cx, formal.type, shape) if formal.differentiability == "value" else {}
     differentiable = frozenset(k for k, path in enumerate(sorted(kinds(shape))) if path in active)
-    type_ = cx.layout.data_type(slot.type, cx.span)
-    return outside.Parameter(name, type_, slot.direction, differentiable, _system_values(cx, slot.type, slot.semantic))
+    type_ = cx.layout.data_type(formal.type, cx.span)
+    return outside.Parameter(
+        name, type_, formal.direction, differentiable, _system_values(cx, formal.type, formal.semantic)
+    )
 
 
 def _system_values(cx: Context, type_: Type, semantic: str) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from slangdiff.lower.frame import Cell
 from slangdiff.lower.leaves import Kind, Leaves, Path, Shape, View, facts, kinds, shape_of, starts, views
 from slangdiff.lower.ports import Port, Routine
 from slangdiff.sema import tree
-from slangdiff.sema.symbols import FunctionRef, Mode, Slot, Variable
+from slangdiff.sema.symbols import Formal, FunctionRef, Mode, Variable
 
 _SIGNS = {"+": "plus", "-": "minus", "*": "times", "/": "over", "=": "equals", "<": "less", ">": "greater"}
 
@@ -33,53 +33,53 @@ def _only_result(block: tree.Block) -> Variable | None:
 
 
 class Draft:
-    """A routine under construction. It has a slot, a shape on entry and a cell for each port."""
+    """A routine under construction. It has a formal, a shape on entry and a cell for each port."""
 
-    def __init__(self, cx: Context, slots: Sequence[Slot], shapes: Sequence[Shape]) -> None:
+    def __init__(self, cx: Context, formals: Sequence[Formal], shapes: Sequence[Shape]) -> None:
         self.cx = cx
-        self.slots = slots
+        self.formals = formals
         self.shapes = [
-            shape or cx.layout.empty(slot.type, cx.span) if slot.direction == "out" else shape
-            for slot, shape in zip(slots, shapes, strict=True)
+            shape or cx.layout.empty(formal.type, cx.span) if formal.direction == "out" else shape
+            for formal, shape in zip(formals, shapes, strict=True)
         ]
         self.received = [
-            ports.receive(Port(slot.name, slot.direction, shape, shape))
-            for slot, shape in zip(slots, self.shapes, strict=True)
+            ports.receive(Port(formal.name, formal.direction, shape, shape))
+            for formal, shape in zip(formals, self.shapes, strict=True)
         ]
-        self.cells = [self._cell(*row) for row in zip(slots, self.shapes, self.received, strict=True)]
+        self.cells = [self._cell(*row) for row in zip(formals, self.shapes, self.received, strict=True)]
         cx.result = self.cells[0]
 
-    def _cell(self, slot: Slot, shape: Shape, received: Leaves) -> Cell:
+    def _cell(self, formal: Formal, shape: Shape, received: Leaves) -> Cell:
         cx = self.cx
-        if slot.direction == "in":
-            cell = cx.cell(slot.name)
+        if formal.direction == "in":
+            cell = cx.cell(formal.name)
             cx.fixed.update(view.slot for view in views(received))
         else:
-            cell = Cell(slot.name, None, 0)
+            cell = Cell(formal.name, None, 0)
             cell.slots = {path: x.slot for path, x in received.items() if isinstance(x, View)}
-        if slot.direction == "out":
+        if formal.direction == "out":
             cx.blank |= dict.fromkeys(cell.slots.values(), cx.builder.block)
         zeros = cx.zeros({path: kind for path, kind in shape.items() if path not in received})
         cx.set(cell, dict(sorted((zeros | received).items())))
         return cell
 
-    def add_input(self, slot: Slot) -> Leaves:
+    def add_input(self, formal: Formal) -> Leaves:
         """One more parameter, after the others."""
-        shape = self.cx.layout.empty(slot.type, self.cx.span)
-        received = ports.receive(Port(slot.name, "in", shape, shape))
-        self.slots = [*self.slots, slot]
+        shape = self.cx.layout.empty(formal.type, self.cx.span)
+        received = ports.receive(Port(formal.name, "in", shape, shape))
+        self.formals = [*self.formals, formal]
         self.shapes.append(shape)
         self.received.append(received)
-        self.cells.append(self._cell(slot, shape, received))
+        self.cells.append(self._cell(formal, shape, received))
         return received
 
     def run(self, body: tree.Body) -> None:
         cx = self.cx
         cx.summary = cx.flow.summary(body.block)
-        for variable, slot, cell in zip(body.parameters, self.slots[1:], self.cells[1:], strict=True):
+        for variable, formal, cell in zip(body.parameters, self.formals[1:], self.cells[1:], strict=True):
             cx.cells[variable] = cell
             cell.no_diff = variable.no_diff
-            if slot.direction == "in":
+            if formal.direction == "in":
                 self._copy_written(cell, cx.summary.writes.get(variable, ()))
         if cx.result.slots and not cx.flow.exits(body.block).falls:
             cx.returned = _only_result(body.block)
@@ -110,23 +110,23 @@ class Draft:
 
     def give(self, outputs: Sequence[Leaves]) -> None:
         """Assign every port that is written."""
-        for slot, cell, output in zip(self.slots, self.cells, outputs, strict=True):
-            if slot.direction != "in":
-                places.write(self.cx, places.whole(cell, slot.type), output)
+        for formal, cell, output in zip(self.formals, self.cells, outputs, strict=True):
+            if formal.direction != "in":
+                places.write(self.cx, places.whole(cell, formal.type), output)
 
     def finish(self, name: str, span: Span) -> Routine:
         cx = self.cx
-        own, params = zip(*map(self._port, self.slots, self.shapes, self.received, self.cells), strict=True)
+        own, params = zip(*map(self._port, self.formals, self.shapes, self.received, self.cells), strict=True)
         body = cx.builder.finish(ports.results(own, [cx.get(cell) for cell in self.cells]))
         body.params = tuple(ports.flatten(own, params))
         return Routine(ir.Function(identifier(name), body, span), own, cx.uses)
 
-    def _port(self, slot: Slot, entry: Shape, received: Leaves, cell: Cell) -> tuple[Port, Leaves]:
+    def _port(self, formal: Formal, entry: Shape, received: Leaves, cell: Cell) -> tuple[Port, Leaves]:
         """A written port has room for whatever the body put there."""
         shape = entry
-        if slot.direction != "in":
+        if formal.direction != "in":
             slots: Leaves = {path: View(x) for path, x in cell.slots.items()}
             shape = {**kinds(entry), **shape_of(slots), **shape_of(self.cx.get(cell))}
             received = received | slots
-        port = Port(slot.name, slot.direction, shape, {**facts(entry)}, slot.differentiability is not None)
+        port = Port(formal.name, formal.direction, shape, {**facts(entry)}, formal.differentiability is not None)
         return port, ports.receive(port) | received

@@ -12,7 +12,7 @@ from slangdiff.ir import signature as outside
 from slangdiff.ir.nodes import DYNAMIC, Space
 from slangdiff.lower import constants, expressions, places, ports, tensors
 from slangdiff.lower.context import Context
-from slangdiff.lower.derivatives import slots_of
+from slangdiff.lower.derivatives import formals_of
 from slangdiff.lower.functions import Draft, identifier
 from slangdiff.lower.layout import with_axes
 from slangdiff.lower.leaves import (
@@ -31,7 +31,7 @@ from slangdiff.lower.leaves import (
 )
 from slangdiff.lower.ports import Routine
 from slangdiff.sema import tree
-from slangdiff.sema.symbols import FunctionRef, GlobalRef, Signature, Slot
+from slangdiff.sema.symbols import Formal, FunctionRef, GlobalRef, Signature
 from slangdiff.sema.types import UINT, ArrayType, BufferType, StructType, Type, VectorType
 
 if TYPE_CHECKING:
@@ -191,7 +191,7 @@ class Globals:
     def _initializer(self, ref: GlobalRef | FunctionRef, type_: Type, node: tree.Expr) -> Routine:
         cx = Context(self._lowering, node.span, ref.bindings)
         cx.differentiable = False
-        draft = Draft(cx, slots_of(Signature((), Slot("", type_))), [{}])
+        draft = Draft(cx, formals_of(Signature((), Formal("", type_))), [{}])
         draft.give([expressions.evaluate(cx, node)])
         routine = draft.finish(f"initial_{ref}", node.span)
         routine.function.opaque = True

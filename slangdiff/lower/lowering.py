@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
@@ -18,7 +16,7 @@ from slangdiff.ir.signature import Export
 from slangdiff.levels import Level
 from slangdiff.lower import exports, pointers
 from slangdiff.lower.context import Context
-from slangdiff.lower.derivatives import IR_MODES, slots_of
+from slangdiff.lower.derivatives import IR_MODES, formals_of
 from slangdiff.lower.flow import Flow
 from slangdiff.lower.functions import Draft
 from slangdiff.lower.globals import Globals
@@ -49,7 +47,6 @@ class Lowering:
         self._routines: dict[Hashable, Routine] = {}
         self._derivatives: dict[ir.Derivative, ir.Function] = {}
         self._unfinished: dict[Hashable, tuple[FunctionRef, Span]] = {}
-        self._lock = threading.RLock()
 
     def export(self, ref: FunctionRef, mode: ir.Mode | None = None, wrt: Collection[str] | None = None) -> Export:
         """A concrete function or, with `mode`, its derivative as Slang would call it.
@@ -58,7 +55,7 @@ class Lowering:
         other gradients are zero.
         """
         key = ref, mode, None if wrt is None else frozenset(wrt)
-        with self.working():
+        with deep_recursion():
             if key not in self._exports:
                 modes = tuple(name for name, short in IR_MODES.items() if short == mode)
                 if modes and self.program.level(ref) is Level.NONE:
@@ -67,11 +64,6 @@ class Lowering:
                     raise refusal(f"`{name}` is not differentiable", ref.function.span, fix=fix)
                 self._exports[key] = exports.export(self, ref, modes, wrt)
             return self._exports[key]
-
-    @contextmanager
-    def working(self) -> Iterator[None]:
-        with self._lock, deep_recursion():
-            yield
 
     def routine(self, ref: FunctionRef, modes: tuple[Mode, ...], shapes: Sequence[Shape], span: Span) -> Routine:
         """A function for a call at `span`, given a shape for each port."""
@@ -102,7 +94,7 @@ class Lowering:
             raise self.program.unsupported(f"specialising more than {INSTANTIATIONS} functions", span)
 
     def _derived(self, ref: FunctionRef, modes: tuple[Mode, ...], shapes: Sequence[Shape]) -> Routine:
-        draft = Draft(Context(self, ref.function.span), slots_of(self.program.signature(ref, modes)), shapes)
+        draft = Draft(Context(self, ref.function.span), formals_of(self.program.signature(ref, modes)), shapes)
         draft.forward_to(ref, modes)
         return draft.finish(
             "_".join([ref.function.qualified_name, *map(IR_MODES.__getitem__, modes)]), ref.function.span
@@ -113,7 +105,7 @@ class Lowering:
         cx = Context(self, source.span, ref.bindings)
         cx.uses.source = source
         cx.differentiable = not source.has("TreatAsDifferentiable") and any(self.uses_body(ref, x) for x in IR_MODES)
-        draft = Draft(cx, slots_of(self.program.signature(ref)), shapes)
+        draft = Draft(cx, formals_of(self.program.signature(ref)), shapes)
         draft.run(self.program.body(source))
         routine = draft.finish(source.qualified_name, source.span)
         function = routine.function

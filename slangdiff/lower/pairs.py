@@ -29,7 +29,7 @@ from slangdiff.lower.leaves import (
     variant_step,
 )
 from slangdiff.sema.symbols import Differentiability, Variant
-from slangdiff.sema.types import ArrayType, StructType, Type, is_dynamic
+from slangdiff.sema.types import ArrayType, StructType, Type, is_dynamic, without_arrays
 
 _P: Step = (0, "p")
 _D: Step = (1, "d")
@@ -69,8 +69,7 @@ def _variants(cx: Context, type_: Type, value: Mapping[Path, object]) -> dict[Va
 
 def active(cx: Context, type_: Type, value: Mapping[Path, object]) -> dict[Path, Path]:
     """The leaves of a value or a shape that carry a derivative, and where that is in the `Differential`."""
-    while isinstance(type_, ArrayType):
-        type_ = type_.element
+    type_ = without_arrays(type_)
     if cx.program.differentiability(type_) != "value":
         return {}
     if isinstance(type_, StructType):
@@ -134,8 +133,7 @@ def without_shadows(value: Leaves) -> Leaves:
 
 def with_shadow(cx: Context, type_: Type, primal: Leaves, differential: Leaves) -> Leaves:
     """A pointer that takes the other half of its pair with it. So does each pointer among its fields."""
-    while isinstance(type_, ArrayType):
-        type_ = type_.element
+    type_ = without_arrays(type_)
     if not isinstance(type_, StructType):
         raise cx.unsupported(f"differentiating through `{type_}` as an IDifferentiablePtrType")
     if any(SHADOW in path for path in primal):
@@ -154,8 +152,7 @@ def shadow_of(cx: Context, type_: Type, value: Leaves) -> Leaves:
 
 
 def _shadows(cx: Context, type_: Type, value: Leaves) -> Leaves:
-    while isinstance(type_, ArrayType):
-        type_ = type_.element
+    type_ = without_arrays(type_)
     found = part(value, SHADOW)
     if isinstance(type_, StructType):
         for step, target, inner in _fields(cx, type_, "pointer"):

@@ -22,21 +22,29 @@ if TYPE_CHECKING:
 
 def with_shadows(lowering: Lowering, ref: FunctionRef, shapes: Sequence[Shape], routine: Routine) -> Routine:
     """`routine`, or one that also gives the shadows of the pointers that it gives."""
-    slots = derivatives.slots_of(lowering.program.signature(ref))
-    gives = [k for k, slot in enumerate(slots) if slot.differentiability == "pointer" and slot.direction != "in"]
-    takes = [k for k, slot in enumerate(slots) if slot.differentiability == "pointer" and slot.direction != "out"]
+    formals = derivatives.formals_of(lowering.program.signature(ref))
+    gives = [
+        k for k, formal in enumerate(formals) if formal.differentiability == "pointer" and formal.direction != "in"
+    ]
+    takes = [
+        k for k, formal in enumerate(formals) if formal.differentiability == "pointer" and formal.direction != "out"
+    ]
     custom = lowering.program.custom_derivative(ref, "forward") if gives else None
     if custom is None or (takes and not any(SHADOW in path for k in takes for path in shapes[k])):
         return routine
     cx = Context(lowering, ref.function.span)
-    draft = Draft(cx, slots, shapes)
+    draft = Draft(cx, formals, shapes)
     values = [cx.get(cell) for cell in draft.cells]
-    rows = zip(slots, values, strict=True)
-    arguments = [{} if slot.direction == "out" else derivatives.paired(cx, slot, value, {}) for slot, value in rows]
+    rows = zip(formals, values, strict=True)
+    arguments = [
+        {} if formal.direction == "out" else derivatives.paired(cx, formal, value, {}) for formal, value in rows
+    ]
     halves = derivatives.invoke(cx, custom, (), arguments[1:], (), no_diff=True)
-    has_rates = any(slot.differentiability == "value" and slot.direction != "in" for slot in slots)
+    has_rates = any(formal.differentiability == "value" and formal.direction != "in" for formal in formals)
     outputs = ports.call(cx, routine, values, (), no_diff=not has_rates)
     for k in gives:
-        outputs[k] = pairs.with_shadow(cx, slots[k].type, pairs.without_shadows(outputs[k]), pairs.split(halves[k])[1])
+        outputs[k] = pairs.with_shadow(
+            cx, formals[k].type, pairs.without_shadows(outputs[k]), pairs.split(halves[k])[1]
+        )
     draft.give(outputs)
     return draft.finish(ref.function.qualified_name, ref.function.span)

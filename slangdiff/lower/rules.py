@@ -12,10 +12,11 @@ from slangdiff.ir import nodes as ir
 from slangdiff.levels import Level
 from slangdiff.lower import pairs, ports
 from slangdiff.lower.context import Context
-from slangdiff.lower.derivatives import Activity, backward_order, invoke, paired, slots_of
+from slangdiff.lower.derivatives import Activity, backward_order, formals_of, invoke, paired
 from slangdiff.lower.leaves import HELD, Leaves, View, data, facts, views
 from slangdiff.lower.ports import Port, Routine
-from slangdiff.sema.symbols import FunctionRef, Mode, Slot
+from slangdiff.recursion import deep_recursion
+from slangdiff.sema.symbols import Formal, FunctionRef, Mode
 
 if TYPE_CHECKING:
     from slangdiff.lower.lowering import Lowering
@@ -33,8 +34,8 @@ class Adapters:
         self.program = lowering.program
         self.ref = ref
         self.routine = routine
-        self.slots = slots_of(self.program.signature(ref))
-        self.activity = Activity.of(Context(lowering, ref.function.span), routine, self.slots)
+        self.formals = formals_of(self.program.signature(ref))
+        self.activity = Activity.of(Context(lowering, ref.function.span), routine, self.formals)
 
     def rules(self) -> ir.Rules:
         substitute = self.program.primal_substitute(self.ref)
@@ -90,7 +91,7 @@ class Adapters:
             cx = Context(self.lowering, custom.function.span)
             received = [ports.receive(port) for port in own]
             cx.builder.block.params = tuple(ports.flatten(own, received))
-            with self.lowering.working():
+            with deep_recursion():
                 outputs = adapt(cx, custom, received)
                 for port, target, value in zip(own, received, outputs, strict=True):
                     if port.direction != "in" and not port.scratch:
@@ -123,43 +124,43 @@ class Adapters:
         return invoke(cx, custom, (), received[1:], self._written(received, self.routine.ports))
 
     def _forward(self, cx: Context, custom: FunctionRef, received: list[Leaves]) -> list[Leaves]:
-        count = len(self.slots)
-        rows = list(zip(self.slots, received, received[count:], strict=False))
-        arguments = [{} if slot.direction == "out" else paired(cx, slot, x, rates) for slot, x, rates in rows]
+        count = len(self.formals)
+        rows = list(zip(self.formals, received, received[count:], strict=False))
+        arguments = [{} if formal.direction == "out" else paired(cx, formal, x, rates) for formal, x, rates in rows]
         outputs = invoke(cx, custom, (), arguments[1:], self._written(received, self.activity.forward_ports()))
-        halves = [self._unpaired(cx, slot, output) for slot, output in zip(self.slots, outputs, strict=True)]
+        halves = [self._unpaired(cx, formal, output) for formal, output in zip(self.formals, outputs, strict=True)]
         return [*(value for value, _ in halves), *(rates for _, rates in halves)]
 
-    def _unpaired(self, cx: Context, slot: Slot, pair: Leaves) -> tuple[Leaves, Leaves]:
-        if not slot.differentiability or not pair:
+    def _unpaired(self, cx: Context, formal: Formal, pair: Leaves) -> tuple[Leaves, Leaves]:
+        if not formal.differentiability or not pair:
             return pair, {}
         value, differential = pairs.split(pair)
-        return value, pairs.rates_of(cx, slot.type, value, differential)
+        return value, pairs.rates_of(cx, formal.type, value, differential)
 
     def _backward(self, cx: Context, custom: FunctionRef, received: list[Leaves]) -> list[Leaves]:
-        count, order = len(self.slots), backward_order(self.slots)
+        count, order = len(self.formals), backward_order(self.formals)
         shadows, cotangents = received[count : 2 * count], received[2 * count : 3 * count]
         arguments = [self._cotangent(cx, k, received[k], shadows[k] | cotangents[k]) for k in order]
         outputs = invoke(cx, custom, (), arguments, set(cx.loose))
-        gradients: list[Leaves] = [{} for _ in self.slots]
+        gradients: list[Leaves] = [{} for _ in self.formals]
         for k, output in zip(order, outputs[1:], strict=True):
-            slot = self.slots[k]
-            if slot.direction != "out" and slot.differentiability == "value":
-                gradients[k] = pairs.rates_of(cx, slot.type, received[k], pairs.split(output)[1])
-        for slot, shadow, gradient in zip(self.slots, shadows, gradients, strict=True):
-            if slot.direction == "in":
+            formal = self.formals[k]
+            if formal.direction != "out" and formal.differentiability == "value":
+                gradients[k] = pairs.rates_of(cx, formal.type, received[k], pairs.split(output)[1])
+        for formal, shadow, gradient in zip(self.formals, shadows, gradients, strict=True):
+            if formal.direction == "in":
                 _accumulate(cx, shadow, gradient)
-        rows = zip(self.slots, shadows, gradients, strict=True)
-        final = [shadow if slot.direction == "in" else gradient for slot, shadow, gradient in rows]
+        rows = zip(self.formals, shadows, gradients, strict=True)
+        final = [shadow if formal.direction == "in" else gradient for formal, shadow, gradient in rows]
         nothing: list[Leaves] = [{}] * count
         scalars: list[Leaves] = [{path: x for path, x in each.items() if isinstance(x, ir.Value)} for each in gradients]
         return [*nothing, *final, *nothing, *scalars]
 
     def _cotangent(self, cx: Context, k: int, value: Leaves, rates: Leaves) -> Leaves:
         """The argument of a custom backward derivative for port `k`."""
-        slot = self.slots[k]
-        if slot.direction != "out":
-            return paired(cx, slot, value, rates if slot.direction == "inout" else {})
+        formal = self.formals[k]
+        if formal.direction != "out":
+            return paired(cx, formal, value, rates if formal.direction == "inout" else {})
         shape = self.routine.ports[k].shape
         if any(HELD in path for path in shape):
             raise cx.unsupported(
@@ -167,7 +168,7 @@ class Adapters:
             )
         # The primal result is not at hand. An `Optional` is taken to be there, so that its cotangent is not ignored.
         present = {path: ir.TRUE if x is ir.FALSE else x for path, x in cx.zeros(shape).items()}
-        return pairs.differential_of(cx, slot.type, present, rates)
+        return pairs.differential_of(cx, formal.type, present, rates)
 
 
 def _accumulate(cx: Context, shadow: Leaves, gradient: Leaves) -> None:

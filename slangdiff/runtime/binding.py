@@ -10,7 +10,7 @@ import numpy as np
 
 from slangdiff.codegen.abi import Key, Role
 from slangdiff.errors import ArgumentError, CompileError, Error
-from slangdiff.ir.signature import VOID, BufferType, DataType, Export, Field, Global, Path, StructType, fields
+from slangdiff.ir.signature import VOID, BufferType, DataType, Export, Field, Global, Path, StructType, fields, within
 from slangdiff.runtime.buffers import Buffer
 from slangdiff.runtime.memory import Array, is_resident
 from slangdiff.runtime.tensors import TensorBinder, unpair
@@ -209,11 +209,11 @@ class Binder:
         return tuple(results) if len(results) > 1 else results[0] if results else None
 
     def _not_differentiable(self, prefix: Path) -> Error:
-        if lost := [x.tensor.losses for x in self.tensors if x.path[: len(prefix)] == prefix and x.tensor.losses]:
+        if lost := [x.tensor.losses for x in self.tensors if within(x.path, prefix) and x.tensor.losses]:
             return CompileError(lost[0])
         name = ".".join(prefix)
         known = dict.fromkeys(".".join(path[: len(prefix)]) for path in self.differentiable)
-        if (len(prefix) == 1 and name in self._names) or any(path[: len(prefix)] == prefix for path in self.fields):
+        if (len(prefix) == 1 and name in self._names) or any(within(path, prefix) for path in self.fields):
             return ArgumentError(
                 f"`wrt` names `{name}`, which is not a differentiable input of `{self.name}`: it has {listing(known)}"
             )

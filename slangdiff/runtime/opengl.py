@@ -18,8 +18,8 @@ from typing import Any
 import numpy as np
 
 from slangdiff.codegen.abi import Argument, Kernel
-from slangdiff.codegen.blocks import COUNT, FIRST_GROUP, WORD, Blocks
-from slangdiff.codegen.glsl import GLSL, without
+from slangdiff.codegen.glsl.blocks import COUNT, FIRST_GROUP, WORD, Blocks
+from slangdiff.codegen.glsl.target import GLSL, without
 from slangdiff.codegen.render import emit_kernel, render
 from slangdiff.codegen.targets import Driver
 from slangdiff.errors import DeviceError
@@ -91,21 +91,12 @@ class OpenGLDevice(Device):
         return [("items", _GROUP_SIZE)]
 
     def launcher(self, kernel: Kernel) -> Launcher:
-        if kernel.group_size > self.most_threads:
-            raise DeviceError(
-                f"`{kernel.name}` has groups of {kernel.group_size:,} threads, but {self.name} allows "
-                f"{self.most_threads:,}"
-            )
         if self.is_llvmpipe and (depth := loop_depth(kernel.function)) > _LLVMPIPE_LOOP_DEPTH:
             raise DeviceError(
                 f"`{kernel.name}` has loops {depth} deep, counting those that replay a loop in reverse, but "
                 f"{self.name} takes too long to build more than {_LLVMPIPE_LOOP_DEPTH}: use the target `opencl`"
             )
         return _Program(self, kernel).launch
-
-
-def _is_summed(argument: Argument) -> bool:
-    return argument.shared and argument.written and argument.role not in ("buffer", "status")
 
 
 def _bytes(array: Array) -> Array:
@@ -140,7 +131,7 @@ class _Program:
             ) from None
         weakref.finalize(self, self.context.release_later, self.shader).atexit = False
         # Taking several elements in a thread only saves on the sums at its end.
-        has_sums = any(_is_summed(x) and not x.atomic for x in self.arrays)
+        has_sums = any(x.is_summed and not x.atomic for x in self.arrays)
         self.most_rounds = 1 if not has_sums else _MOST_CAPPED_ROUNDS if device.is_llvmpipe else sys.maxsize
 
     def launch(self, values: Sequence[Any], _: int) -> None:
@@ -176,7 +167,7 @@ class _Program:
     def attempt(self, given: dict[Argument, Array], call: _Call) -> bool:
         """Whether every loop ran to its end. If not, the shared arrays are as they were."""
         count, per_group = call.numbers[COUNT], call.rounds * self.kernel.group_size
-        totals = {x: np.zeros(x.shape) for x in self.arrays if _is_summed(x)}
+        totals = {x: np.zeros(x.shape) for x in self.arrays if x.is_summed}
         current = {x: array.copy() if x.shared and x in self.written else array for x, array in given.items()}
         step = self.slice_length(given, count, per_group)
         for first in range(0, count, step):
@@ -199,7 +190,7 @@ class _Program:
         self, whole: dict[Argument, Array], first: int, length: int, count: int, per_group: int
     ) -> dict[Argument, Array]:
         def part(x: Argument, array: Array) -> Array:
-            if _is_summed(x):
+            if x.is_summed:
                 return np.zeros((1 if x.atomic else ceiling(length, per_group), *x.shape), array.dtype)
             return array if x.shared else _bytes(array).reshape(count, array.nbytes // count)[first : first + length]
 

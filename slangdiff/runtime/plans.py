@@ -176,9 +176,7 @@ def _step(argument: Argument, batch: Shape, groups: int, shapes: Mapping[Key, Sh
 def _rounds(kernel: Kernel, device: Device, count: int) -> int:
     runs = max(ceiling(count, kernel.group_size), 1)
     rounds = ceiling(runs, device.groups)
-    sums = [
-        x for x in kernel.arguments if x.shared and x.written and not x.atomic and x.role not in ("buffer", "status")
-    ]
+    sums = [x for x in kernel.arguments if x.is_summed and not x.atomic]
     copies = [x for x in kernel.arguments if x.role == "buffer" and x.shape]
     sums += copies
     if not sums:

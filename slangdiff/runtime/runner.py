@@ -15,7 +15,7 @@ from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, DeviceError, Error
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Trap
-from slangdiff.ir.signature import Export, Path
+from slangdiff.ir.signature import Export, Path, within
 from slangdiff.runtime import cache, plans, selection
 from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
@@ -183,7 +183,7 @@ class Runner:
     def _stage(self, plan: Plan, bound: Arguments, memory: Memory, tensors: list[Staging]) -> dict[Path, Buffer]:
         buffers = {}
         for path, written in plan.buffers.items():
-            tensor = next((x for x in tensors if path[: len(x.binder.path)] == x.binder.path), None)
+            tensor = next((x for x in tensors if within(path, x.binder.path)), None)
             if tensor and (buffer := tensor.buffer(path, written)):
                 buffers[path] = buffer
                 continue

@@ -234,7 +234,7 @@ def _only_computes(call: tree.Call) -> bool:
     function = call.callee.function
     if call.modes or not headers.is_transparent(function):
         return False
-    return all(slot.direction == "in" for slot in headers.signature(function).parameters)
+    return all(formal.direction == "in" for formal in headers.signature(function).parameters)
 
 
 def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True, pins: bool = False) -> Target:

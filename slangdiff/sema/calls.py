@@ -25,7 +25,7 @@ from slangdiff.sema import (
 )
 from slangdiff.sema.meanings import LIST, Found, Overloads
 from slangdiff.sema.scopes import Scope
-from slangdiff.sema.symbols import Extension, Function, FunctionRef, Signature, Slot, Symbol
+from slangdiff.sema.symbols import Extension, Formal, Function, FunctionRef, Signature, Symbol
 from slangdiff.sema.types import (
     ERROR,
     NONE,
@@ -91,8 +91,8 @@ def emit(scope: Scope, choice: Choice, overloads: Overloads, span: Span) -> tree
     if overloads.receiver and not function.takes_this and access.has_effects(overloads.receiver):
         before.append(tree.Evaluate(span, overloads.receiver))
     passed = [
-        argument if slot.direction == "in" else _by_reference(scope, argument, slot, before, later)
-        for slot, argument in zip(choice.signature.parameters, choice.arguments, strict=True)
+        argument if formal.direction == "in" else _by_reference(scope, argument, formal, before, later)
+        for formal, argument in zip(choice.signature.parameters, choice.arguments, strict=True)
     ]
     return access.followed_by(before, tree.Call(span, result, choice.ref, passed, overloads.modes), later)
 
@@ -107,20 +107,20 @@ def primitive(attribute: ast.Attribute, operands: list[tree.Expr], result: Type,
 
 
 def _by_reference(
-    scope: Scope, argument: tree.Expr, slot: Slot, before: access.Steps, later: access.Steps
+    scope: Scope, argument: tree.Expr, formal: Formal, before: access.Steps, later: access.Steps
 ) -> tree.Expr:
     if isinstance(argument, derivatives.PairedReceiver):
         return access.temporary(argument.value, before)
-    verb = "call a `[mutating]` method on" if slot.name == "this" else f"pass as `{slot.direction}`"
-    found = access.target(scope, argument, verb, is_read=slot.direction == "inout", pins=argument.type != slot.type)
+    verb = "call a `[mutating]` method on" if formal.name == "this" else f"pass as `{formal.direction}`"
+    found = access.target(scope, argument, verb, is_read=formal.direction == "inout", pins=argument.type != formal.type)
     before += found.before
     place = found.place
-    if place.type != slot.type:
-        is_read = slot.direction == "inout"
+    if place.type != formal.type:
+        is_read = formal.direction == "inout"
         place = access.temporary(
-            conversions.coerce(scope, place, slot.type) if is_read else tree.Zero(place.span, slot.type), before
+            conversions.coerce(scope, place, formal.type) if is_read else tree.Zero(place.span, formal.type), before
         )
-        was_packed = is_read and is_dynamic(slot.type)
+        was_packed = is_read and is_dynamic(formal.type)
         back = dynamic.narrowed(place, argument.type) if was_packed else conversions.coerce(scope, place, argument.type)
         later.append(tree.Evaluate(place.span, tree.Assign(place.span, argument.type, found.place, back)))
     later += found.after
@@ -173,7 +173,7 @@ def _fit(scope: Scope, found: Found, overloads: Overloads, arguments: list[tree.
     for value in headers.default_values(function)[-missing:] if missing else []:
         assert value
         given = [*given, generics.specialise(scope, value, ref.bindings, {})]
-    passed = [_pass(scope, argument, slot) for slot, argument in zip(signature.parameters, given, strict=True)]
+    passed = [_pass(scope, argument, formal) for formal, argument in zip(signature.parameters, given, strict=True)]
     return Choice(found, ref, signature, [argument for _, argument in passed], sum(cost for cost, _ in passed), missing)
 
 
@@ -193,9 +193,9 @@ def require_supported(overloads: Overloads, span: Span) -> None:
     lacks = [
         next(
             (
-                slot.type
-                for slot in headers.signature(each.function).parameters
-                if isinstance(slot.type, UnsupportedType)
+                formal.type
+                for formal in headers.signature(each.function).parameters
+                if isinstance(formal.type, UnsupportedType)
             ),
             None,
         )
@@ -214,8 +214,8 @@ def _require_judgeable(function: Function, declared: Signature, span: Span, miss
     """A function whose parameters are faulty or unsupported can be neither chosen nor ruled out."""
     if is_variadic(function):
         raise Lacking("a variadic generic", span)
-    for slot in declared.parameters if missing >= 0 else ():
-        for term in subterms(slot.type):
+    for formal in declared.parameters if missing >= 0 else ():
+        for term in subterms(formal.type):
             if term is ERROR or isinstance(term, UnsupportedType):
                 assert isinstance(term, Type)
                 names.usable(term, span)
@@ -230,10 +230,10 @@ def _infer(scope: Scope, found: Found, overloads: Overloads, pattern: Signature,
             raise Misfit(fault.diagnostic.message if fault.diagnostic else "", fault=fault) from None
     if inferable(function):
         solver = inference.Solver(scope, function, inferable(function), bindings)
-        for slot, argument in zip(pattern.parameters, given, strict=False):
+        for formal, argument in zip(pattern.parameters, given, strict=False):
             if argument.type is not LIST and argument.type is not NONE:
-                by_value = slot.direction == "in" or isinstance(slot.type, InterfaceType)
-                (solver.accept if by_value else solver.equate)(slot.type, argument.type)
+                by_value = formal.direction == "in" or isinstance(formal.type, InterfaceType)
+                (solver.accept if by_value else solver.equate)(formal.type, argument.type)
         if unknown := solver.solve():
             raise Misfit(f"nothing in the call says what `{unknown}` is")
         bindings = solver.bindings
@@ -243,9 +243,9 @@ def _infer(scope: Scope, found: Found, overloads: Overloads, pattern: Signature,
     return FunctionRef(function, generics.arguments_for(function, bindings))
 
 
-def _pass(scope: Scope, argument: tree.Expr, slot: Slot) -> tuple[int, tree.Expr]:
-    source, wanted = argument.type, slot.type
-    if slot.direction == "in":
+def _pass(scope: Scope, argument: tree.Expr, formal: Formal) -> tuple[int, tree.Expr]:
+    source, wanted = argument.type, formal.type
+    if formal.direction == "in":
         value = argument.value if isinstance(argument, derivatives.PairedReceiver) else argument
         if converted := conversions.implicit(scope, value, wanted):
             return converted
@@ -257,16 +257,16 @@ def _pass(scope: Scope, argument: tree.Expr, slot: Slot) -> tuple[int, tree.Expr
         numeric.is_of(scope, t, numeric.INTEGERS) for t in (source, wanted)
     ):
         return numeric.NARROW, argument
-    elif _passes_through_interface(scope, argument, slot):
+    elif _passes_through_interface(scope, argument, formal):
         return numeric.TO_INTERFACE, argument
-    exactly = "" if slot.direction == "in" else f"`{slot.direction}` and so must be exactly "
-    raise Misfit(f"`{slot.name}` is {exactly}`{wanted}`, but is given `{source}`", argument.span)
+    exactly = "" if formal.direction == "in" else f"`{formal.direction}` and so must be exactly "
+    raise Misfit(f"`{formal.name}` is {exactly}`{wanted}`, but is given `{source}`", argument.span)
 
 
-def _passes_through_interface(scope: Scope, argument: tree.Expr, slot: Slot) -> bool:
+def _passes_through_interface(scope: Scope, argument: tree.Expr, formal: Formal) -> bool:
     """Whether a temporary can go between a place and a parameter of which just one is dynamic."""
-    is_out = slot.direction == "out"
-    concrete, interface = (slot.type, argument.type) if is_out else (argument.type, slot.type)
+    is_out = formal.direction == "out"
+    concrete, interface = (formal.type, argument.type) if is_out else (argument.type, formal.type)
     return (
         isinstance(interface, InterfaceType)
         and not is_dynamic(concrete)
@@ -315,7 +315,7 @@ def _covers(general: Function, specific: Function) -> bool:
 
     def types(function: Function) -> list[Type]:
         signature = headers.signature(function)
-        return [slot.type for slot in (*signature.parameters, *[signature.result] * function.is_constructor)]
+        return [formal.type for formal in (*signature.parameters, *[signature.result] * function.is_constructor)]
 
     return inference.match(specific.scope, general, types(general), types(specific)) is not None
 
@@ -352,8 +352,8 @@ def _expected(overloads: Overloads, found: Found) -> str:
 
 def spell(signature: Signature, name: str) -> str:
     """A signature as it would be declared."""
-    slots = [
-        f"{slot.direction + ' ' if slot.direction != 'in' else ''}{slot.type} {slot.name}"
-        for slot in signature.parameters
+    formals = [
+        f"{formal.direction + ' ' if formal.direction != 'in' else ''}{formal.type} {formal.name}"
+        for formal in signature.parameters
     ]
-    return f"{signature.result.type} {name}({', '.join(slots)})"
+    return f"{signature.result.type} {name}({', '.join(formals)})"

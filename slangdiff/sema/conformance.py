@@ -132,11 +132,8 @@ def find(scope: Scope, type_: Type, decl: Interface) -> list[Conformance]:
         world.cuts += 1
         return []
     cuts = world.cuts
-    world.running.add(key)
-    try:
+    with world.working_on(key):
         found = list(_search(scope, type_, decl))
-    finally:
-        world.running.remove(key)
     if world.cuts == cuts:
         world.memo[key] = found
     return found

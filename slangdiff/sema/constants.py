@@ -97,11 +97,8 @@ def _global(scope: Scope, ref: GlobalRef) -> Constant | None:
         if key in world.running or len(world.running) > limits.NESTING:
             raise Fault(f"`{ref.variable.name}` is defined in terms of itself", ref.variable.span)
         found = headers.initializer(ref.variable)
-        world.running.add(key)
-        try:
+        with world.working_on(key):
             world.memo[key] = found and evaluate(scope, generics.specialise(scope, found[0], ref.bindings, {}))
-        finally:
-            world.running.remove(key)
     value: Constant | None = world.memo[key]
     return value
 

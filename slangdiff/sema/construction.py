@@ -72,7 +72,7 @@ def inferred_type(scope: Scope, generic: Found, arguments: list[tree.Expr], span
     if any(level.container is struct for level in scope.outwards()):
         return None
     constructors = [each for each in struct.members.get("__init", []) if isinstance(each, Function)]
-    options = [[slot.type for slot in headers.signature(each).parameters] for each in constructors]
+    options = [[formal.type for formal in headers.signature(each).parameters] for each in constructors]
     for types in options or [[headers.variable_type(field) for field in headers.fields(struct)]]:
         solver = inference.Solver(scope, struct, struct.own_generics, generic.bindings)
         for type_, argument in zip(types, arguments, strict=False):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from slangdiff.sema import access, calls, conformance, constants, construction, headers, lookup, names, numeric, tree
 from slangdiff.sema.library import is_named
 from slangdiff.sema.meanings import LIST, InitializerList, Overloads
@@ -144,13 +146,9 @@ def _to_struct(scope: Scope, expr: tree.Expr, target: StructType) -> tuple[int, 
     key = ("implicit", target.decl)
     if not constructors or key in scope.world.running:
         return None
-    scope.world.running.add(key)
-    try:
+    with scope.world.working_on(key), suppress(Fault):
         return numeric.NARROW, calls.call(scope, Overloads(str(target), expr.span, constructors), [expr], expr.span)
-    except Fault:
-        return None
-    finally:
-        scope.world.running.remove(key)
+    return None
 
 
 def _to_optional(scope: Scope, expr: tree.Expr, target: StructType) -> tuple[int, tree.Expr] | None:

@@ -21,7 +21,7 @@ from slangdiff.sema import (
 )
 from slangdiff.sema.meanings import Found, Overloads
 from slangdiff.sema.scopes import Frame, Scope
-from slangdiff.sema.symbols import Function, FunctionRef, Mode, Signature, Slot, Variable
+from slangdiff.sema.symbols import Formal, Function, FunctionRef, Mode, Signature, Variable
 from slangdiff.sema.types import ERROR, VOID, Argument, Bindings, UnsupportedType, unsupported_in
 from slangdiff.sema.world import Fault, Lacking
 from slangdiff.syntax import ast
@@ -93,25 +93,25 @@ def derive(scope: Scope, signature: Signature, modes: tuple[Mode, ...]) -> Signa
     return signature
 
 
-def _paired(scope: Scope, slot: Slot) -> Slot:
-    kind = slot.differentiability
-    return replace(slot, type=differentials.pair(scope, slot.type, kind)) if kind else slot
+def _paired(scope: Scope, formal: Formal) -> Formal:
+    kind = formal.differentiability
+    return replace(formal, type=differentials.pair(scope, formal.type, kind)) if kind else formal
 
 
 def _forward(scope: Scope, signature: Signature) -> Signature:
-    return Signature(tuple(_paired(scope, slot) for slot in signature.parameters), _paired(scope, signature.result))
+    return Signature(tuple(_paired(scope, formal) for formal in signature.parameters), _paired(scope, signature.result))
 
 
 def _backward(scope: Scope, signature: Signature) -> Signature:
     parameters = []
-    for slot in (*signature.parameters, signature.result):
-        if slot.direction != "out":
+    for formal in (*signature.parameters, signature.result):
+        if formal.direction != "out":
             parameters.append(
-                replace(_paired(scope, slot), direction="inout" if slot.differentiability == "value" else "in")
+                replace(_paired(scope, formal), direction="inout" if formal.differentiability == "value" else "in")
             )
-        elif slot.differentiability == "value":
-            parameters.append(Slot(f"d_{slot.name}", differentials.differential(scope, slot.type), "in", "value"))
-    return Signature(tuple(parameters), Slot("result", VOID, "out"))
+        elif formal.differentiability == "value":
+            parameters.append(Formal(f"d_{formal.name}", differentials.differential(scope, formal.type), "in", "value"))
+    return Signature(tuple(parameters), Formal("result", VOID, "out"))
 
 
 def paired_receiver(scope: Scope, receiver: tree.Expr, modes: tuple[Mode, ...]) -> tree.Expr:
@@ -145,8 +145,8 @@ def _link(function: Function, attribute: ast.Attribute) -> None:
     if len(attribute.arguments) != 1:
         raise Fault(f"[{attribute.name}] takes one function", span)
     own = headers.signature(function)
-    for slot in (*own.parameters, own.result):
-        if lack := unsupported_in(slot.type):  # no call gets to the function, and such types cannot be told apart
+    for formal in (*own.parameters, own.result):
+        if lack := unsupported_in(formal.type):  # no call gets to the function, and such types cannot be told apart
             raise Lacking(lack.name, span)
     named = _named_functions(function, attribute.arguments[0])
     if function.is_requirement or any(each.function.is_requirement for each in named.candidates[:1]):
@@ -197,9 +197,11 @@ def _associate(
     scope = declarer.scope
     primal, derivative = (declarer, other.function) if is_primal else (other.function, declarer)
     wanted, given = derive(primal.scope, headers.signature(primal), modes), headers.signature(derivative)
-    for slot in (*wanted.parameters, wanted.result, *given.parameters, given.result):
-        if slot.type is ERROR or (isinstance(slot.type, UnsupportedType) and slot.type.name == "a variadic generic"):
-            names.usable(slot.type, span)
+    for formal in (*wanted.parameters, wanted.result, *given.parameters, given.result):
+        if formal.type is ERROR or (
+            isinstance(formal.type, UnsupportedType) and formal.type.name == "a variadic generic"
+        ):
+            names.usable(formal.type, span)
     bindings = _solve(declarer, other, named, *((given, wanted) if is_primal else (wanted, given)), span)
     own, others = (
         FunctionRef(declarer, declarer.generics),
@@ -275,15 +277,17 @@ def _disagreement(
     return f"it returns `{given.result.type}`" if wanted.result.type not in (given.result.type, VOID) else None
 
 
-def _are_integers(scope: Scope, a: Slot, b: Slot) -> bool:
+def _are_integers(scope: Scope, a: Formal, b: Formal) -> bool:
     """Whether they differ only as `int` does from `uint`, which no derivative can notice."""
     are_alike = a.direction == b.direction == "in" and numeric.sizes(a.type) == numeric.sizes(b.type)
-    return are_alike and all(numeric.is_of(scope, slot.type, numeric.INTEGERS) for slot in (a, b))
+    return are_alike and all(numeric.is_of(scope, formal.type, numeric.INTEGERS) for formal in (a, b))
 
 
 def _adapted(scope: Scope, ref: FunctionRef, wanted: Signature, given: Signature, span: Span) -> FunctionRef:
     """`ref`, wrapped if need be so that it takes `this` as the derivative's signature has it."""
-    shapes = [[(slot.type, slot.direction) for slot in (*each.parameters, each.result)] for each in (wanted, given)]
+    shapes = [
+        [(formal.type, formal.direction) for formal in (*each.parameters, each.result)] for each in (wanted, given)
+    ]
     if shapes[0] == shapes[1]:
         return ref
 
@@ -292,7 +296,9 @@ def _adapted(scope: Scope, ref: FunctionRef, wanted: Signature, given: Signature
         if extra > 0:
             parameters.insert(0, names.as_value(names.member(scope, parameters[0], "p", span, span), span))
         passed = zip(parameters[extra < 0 :], given.parameters, strict=True)
-        call = tree.Call(span, given.result.type, ref, [conversions.cast(value, slot.type) for value, slot in passed])
+        call = tree.Call(
+            span, given.result.type, ref, [conversions.cast(value, formal.type) for value, formal in passed]
+        )
         return (
             call
             if call.type == wanted.result.type

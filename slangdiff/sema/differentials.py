@@ -9,7 +9,6 @@ from slangdiff.sema.meanings import Known
 from slangdiff.sema.scopes import Scope
 from slangdiff.sema.symbols import Associated, Container, Differentiability, Field, Struct
 from slangdiff.sema.types import (
-    ArrayType,
     AssociatedType,
     InterfaceType,
     SpecialType,
@@ -18,6 +17,7 @@ from slangdiff.sema.types import (
     UnsupportedType,
     as_type,
     is_concrete,
+    without_arrays,
 )
 from slangdiff.sema.world import Fault
 from slangdiff.syntax import ast
@@ -29,8 +29,7 @@ _PAIRS = {"value": "DifferentialPair", "pointer": "DifferentialPtrPair"}
 
 
 def differentiability(scope: Scope, type_: Type) -> Differentiability:
-    while isinstance(type_, ArrayType):
-        type_ = type_.element
+    type_ = without_arrays(type_)
     if kinds := numeric.kinds(scope, type_):
         if kinds == numeric.FLOATS or "float" not in kinds:
             return "value" if kinds == numeric.FLOATS else None

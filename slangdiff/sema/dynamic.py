@@ -48,10 +48,10 @@ def opened_call(
 
         return open_value(scope, receiver, call_on)
     skipped = int(function.takes_this and receiver is not None)
-    for i, (slot, argument) in enumerate(
+    for i, (formal, argument) in enumerate(
         zip(headers.signature(function).parameters[skipped:], arguments, strict=False)
     ):
-        if is_dynamic(argument.type) and not overloads.generic_arguments and _wants_inside(function, slot.type):
+        if is_dynamic(argument.type) and not overloads.generic_arguments and _wants_inside(function, formal.type):
 
             def call_with(inside: tree.Expr, i: int = i) -> tree.Expr:
                 chosen = replace(overloads, candidates=[choice.found])
@@ -59,8 +59,8 @@ def opened_call(
 
             return (
                 None
-                if overloads.modes and slot.differentiability
-                else open_value(scope, argument, call_with, slot.direction != "in")
+                if overloads.modes and formal.differentiability
+                else open_value(scope, argument, call_with, formal.direction != "in")
             )
     return None
 
@@ -70,7 +70,7 @@ def _wants_inside(function: Function, type_: Type) -> bool:
     if function.is_prelude or not isinstance(type_, TypeParameter) or type_ not in calls.inferable(function):
         return False
     signature = headers.signature(function)
-    uses = sum(generics.mentions(slot.type, type_) for slot in signature.parameters)
+    uses = sum(generics.mentions(formal.type, type_) for formal in signature.parameters)
     is_constrained = any(fact.subject is type_ for fact in headers.own_facts(function))
     return uses == 1 and is_constrained and generics.is_erasable(signature.result.type, type_)
 
@@ -131,7 +131,7 @@ def _dispatch(scope: Scope, ref: FunctionRef, parameters: list[tree.Expr]) -> tr
     requirement, declared = ref.function, headers.signature(ref.function)
     assert isinstance(requirement.holder, Interface)
     this_type, span = requirement.holder.this_type, requirement.span
-    chooser = next((i for i, slot in enumerate(declared.parameters) if slot.type is this_type), None)
+    chooser = next((i for i, formal in enumerate(declared.parameters) if formal.type is this_type), None)
     if chooser is None and requirement.is_prelude and requirement.name == "dzero":
         return tree.Zero(span, headers.specialised(scope, ref).result.type)
     if chooser is None:
@@ -140,15 +140,19 @@ def _dispatch(scope: Scope, ref: FunctionRef, parameters: list[tree.Expr]) -> tr
     def call_on(inside: tree.Expr) -> tree.Expr:
         callee = FunctionRef(requirement, generics.arguments_for(requirement, {**ref.bindings, this_type: inside.type}))
         signature, arguments = headers.specialised(scope, callee), []
-        for i, (slot, parameter) in enumerate(zip(signature.parameters, parameters, strict=True)):
+        for i, (formal, parameter) in enumerate(zip(signature.parameters, parameters, strict=True)):
             if (
                 i != chooser
-                and slot.type != parameter.type
-                and (slot.direction != "in" or slot.type is inside.type or not is_dynamic(parameter.type))
+                and formal.type != parameter.type
+                and (formal.direction != "in" or formal.type is inside.type or not is_dynamic(parameter.type))
             ):
-                raise Lacking(f"a parameter of type `{slot.type}`, which depends on a dynamic type,", span)
+                raise Lacking(f"a parameter of type `{formal.type}`, which depends on a dynamic type,", span)
             arguments.append(
-                inside if i == chooser else parameter if slot.type == parameter.type else narrowed(parameter, slot.type)
+                inside
+                if i == chooser
+                else parameter
+                if formal.type == parameter.type
+                else narrowed(parameter, formal.type)
             )
         return tree.Call(span, signature.result.type, callee, arguments)
 

@@ -16,8 +16,8 @@ from slangdiff.diagnostics import Diagnostic, Note, Span, error
 from slangdiff.levels import Level
 from slangdiff.sema import derivatives, differentials, headers, numeric, statements, tree
 from slangdiff.sema.losses import lost_in_call, lost_in_store
-from slangdiff.sema.symbols import Field, Function, Signature, Slot, Variable
-from slangdiff.sema.types import ArrayType, BufferType, EnumType, StructType, Type
+from slangdiff.sema.symbols import Field, Formal, Function, Signature, Variable
+from slangdiff.sema.types import ArrayType, BufferType, EnumType, StructType, Type, without_arrays
 
 Path: TypeAlias = tuple[Field, ...]
 Marks: TypeAlias = frozenset[tuple[Path, Diagnostic | None]]  # a loss, or None for a derivative that is carried
@@ -136,8 +136,8 @@ class _Interpreter:
 
     def run(self, body: tree.Body) -> None:
         self.parameters = body.parameters
-        for variable, slot in zip(body.parameters, self.signature.parameters, strict=True):
-            if slot.differentiability and slot.direction != "out":
+        for variable, formal in zip(body.parameters, self.signature.parameters, strict=True):
+            if formal.differentiability and formal.direction != "out":
                 self.state[variable] = ACTIVE
         self.statement(body.block)
         if self.is_live:
@@ -221,23 +221,22 @@ class _Interpreter:
 
     def _leave(self, result: Marks, span: Span) -> None:
         self._output(RESULT, self.signature.result, result, span)
-        for i, (variable, slot) in enumerate(zip(self.parameters, self.signature.parameters, strict=True)):
-            if slot.direction != "in":
-                self._output(i, slot, self.state.get(variable, CLEAN), variable.span)
+        for i, (variable, formal) in enumerate(zip(self.parameters, self.signature.parameters, strict=True)):
+            if formal.direction != "in":
+                self._output(i, formal, self.state.get(variable, CLEAN), variable.span)
         for key in self.summary.writes & self.state.keys():
             self.summary.leaks[key] = self.summary.leaks.get(key, CLEAN) | self.state[key]
 
-    def _output(self, key: int, slot: Slot, value: Marks, span: Span) -> None:
+    def _output(self, key: int, formal: Formal, value: Marks, span: Span) -> None:
         for path, loss in _losses(value):
-            if loss and slot.differentiability and self._is_differentiable(slot.type, path):
+            if loss and formal.differentiability and self._is_differentiable(formal.type, path):
                 self._report(loss, span)
-            elif not slot.no_diff and not any(part.has("no_diff") for part in path if not slot.differentiability):
+            elif not formal.no_diff and not any(part.has("no_diff") for part in path if not formal.differentiability):
                 self.summary.leaks[key] = self.summary.leaks.get(key, CLEAN) | {(path, loss)}
 
     def _is_differentiable(self, type_: Type, path: Path) -> bool:
         for part in path:
-            while isinstance(type_, ArrayType):
-                type_ = type_.element
+            type_ = without_arrays(type_)
             if not isinstance(type_, StructType):
                 return True
             if not differentials.carries_derivative(self.scope, type_, part):
@@ -385,7 +384,7 @@ class _Interpreter:
         callee, scope = call.callee.function, self.scope
         signature = derivatives.derive(scope, headers.specialised(scope, call.callee), call.modes)
         passed = list(zip(signature.parameters, call.arguments, strict=True))
-        values = [CLEAN if slot.direction == "out" else self.value(argument) for slot, argument in passed]
+        values = [CLEAN if formal.direction == "out" else self.value(argument) for formal, argument in passed]
         summary = self.known.get(callee, Summary())
         is_custom = derivatives.may_be_customised(scope, callee)
         if call.no_diff or (callee.has("TreatAsDifferentiable") and not is_custom):
@@ -394,16 +393,16 @@ class _Interpreter:
             shared, leaks = self._through(call, signature, values, summary)
         if not is_custom and not call.no_diff:
             shared |= _whole(self.state[key] for key in summary.reads & self.state.keys())
-        outputs = [(i, slot) for i, (slot, _) in enumerate(passed) if slot.direction != "in"]
-        if not any(slot.differentiability for slot in (signature.result, *(slot for _, slot in outputs))):
+        outputs = [(i, formal) for i, (formal, _) in enumerate(passed) if formal.direction != "in"]
+        if not any(formal.differentiability for formal in (signature.result, *(formal for _, formal in outputs))):
             self._check_sink(call, signature, values)
 
-        def output(key: int, slot: Slot) -> Marks:
-            own = CLEAN if slot.no_diff else shared if slot.differentiability else _losses(shared)
+        def output(key: int, formal: Formal) -> Marks:
+            own = CLEAN if formal.no_diff else shared if formal.differentiability else _losses(shared)
             return own | leaks.get(key, CLEAN)
 
-        for i, slot in outputs:
-            self._store(call.arguments[i], output(i, slot), call.span)
+        for i, formal in outputs:
+            self._store(call.arguments[i], output(i, formal), call.span)
         for key in summary.writes & leaks.keys():
             self._set(key, self.state.get(key, CLEAN) | leaks[key])
         return output(RESULT, signature.result)
@@ -414,15 +413,15 @@ class _Interpreter:
         """The marks that every output of a call gets, and those that particular ones get as well."""
         callee, level = call.callee.function, self._level_of(call)
         outputs = {
-            slot.differentiability for slot in (*signature.parameters, signature.result) if slot.direction != "in"
+            formal.differentiability for formal in (*signature.parameters, signature.result) if formal.direction != "in"
         }
         if level and outputs - {None} == {"pointer"}:
             level = Level.BACKWARD  # a pointer's derivative travels forwards in both modes
         shared = CLEAN
-        for slot, argument, value in zip(signature.parameters, call.arguments, values, strict=True):
-            if _is_active(value) and not slot.no_diff and (level < self.level or not slot.differentiability):
-                value = self._lose(value, lost_in_call(self.function, call, argument, slot, level, self.level))
-            shared |= CLEAN if slot.no_diff else _whole([value])
+        for formal, argument, value in zip(signature.parameters, call.arguments, values, strict=True):
+            if _is_active(value) and not formal.no_diff and (level < self.level or not formal.differentiability):
+                value = self._lose(value, lost_in_call(self.function, call, argument, formal, level, self.level))
+            shared |= CLEAN if formal.no_diff else _whole([value])
         if level >= self.level:
             shared |= ACTIVE if self._makes_derivative(call) else CLEAN
             return shared, summary.leaks if _is_active(shared) else {}
@@ -447,9 +446,9 @@ class _Interpreter:
         """A differentiable call with no differentiable result, such as a store to a tensor, is itself an output."""
         if call.no_diff or not self._makes_derivative(call):
             return
-        for slot, value in zip(signature.parameters, values, strict=True):
-            if slot.differentiability and self._level_of(call) < self.level and _is_active(value):
+        for formal, value in zip(signature.parameters, values, strict=True):
+            if formal.differentiability and self._level_of(call) < self.level and _is_active(value):
                 self._report(lost_in_call(self.function, call, None, None, self._level_of(call), self.level), call.span)
-            for path, loss in value if slot.differentiability else ():
-                if loss and self._is_differentiable(slot.type, path):
+            for path, loss in value if formal.differentiability else ():
+                if loss and self._is_differentiable(formal.type, path):
                     self._report(loss, call.span)

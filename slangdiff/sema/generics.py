@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from slangdiff.diagnostics import Span
 from slangdiff.sema import builtin_calls, conformance, constants, differentials, numeric, tree, witnesses
 from slangdiff.sema.scopes import Scope
-from slangdiff.sema.symbols import FunctionRef, GlobalRef, Signature, Slot, Symbol, Variable
+from slangdiff.sema.symbols import Formal, FunctionRef, GlobalRef, Signature, Symbol, Variable
 from slangdiff.sema.types import (
     Argument,
     AssociatedType,
@@ -61,12 +61,12 @@ def apply_all(scope: Scope, arguments: tuple[Argument, ...], bindings: Bindings)
 
 
 def apply_signature(scope: Scope, signature: Signature, bindings: Bindings) -> Signature:
-    def slot(old: Slot) -> Slot:
-        return Slot(
+    def formal(old: Formal) -> Formal:
+        return Formal(
             old.name, apply(scope, old.type, bindings), old.direction, old.differentiability, old.no_diff, old.semantic
         )
 
-    return Signature(tuple(map(slot, signature.parameters)), slot(signature.result)) if bindings else signature
+    return Signature(tuple(map(formal, signature.parameters)), formal(signature.result)) if bindings else signature
 
 
 def arguments_for(symbol: Symbol, bindings: Bindings) -> tuple[Argument, ...]:

@@ -25,12 +25,12 @@ from slangdiff.sema.symbols import (
     Direction,
     Enum,
     Field,
+    Formal,
     Function,
     FunctionRef,
     Global,
     Interface,
     Signature,
-    Slot,
     Struct,
     Symbol,
     Variable,
@@ -51,6 +51,7 @@ from slangdiff.sema.types import (
     ValueParameter,
     as_value,
     is_concrete,
+    without_arrays,
 )
 from slangdiff.sema.world import Fault, Lacking, preset, query
 from slangdiff.syntax import ast, limits
@@ -141,11 +142,9 @@ def fact(scope: Scope, constraint: ast.Constraint) -> Fact | None:
         if any((scope, each) in world.running for each in needed[: needed.index(constraint) + 1]):
             world.cuts += 1
             return None
-        world.running.add(key)
         resolved = None
-        with _premise(scope):
+        with world.working_on(key), _premise(scope):
             resolved = _resolve_fact(scope, constraint)
-        world.running.remove(key)
         world.memo[key] = resolved
     result: Fact | None = world.memo[key]
     return result
@@ -194,11 +193,8 @@ def default_argument(scope: Scope, parameter: Parameter) -> Argument | None:
         return None
     if written.default in scope.world.running:
         raise Fault(f"the default of `{parameter}` is defined in terms of itself", written.default.span)
-    scope.world.running.add(written.default)
-    try:
+    with scope.world.working_on(written.default):
         return names.argument_for(home, parameter, names.resolve(home, written.default), written.default.span)
-    finally:
-        scope.world.running.remove(written.default)
 
 
 def declared_type(scope: Scope, written: ast.Expr) -> Type:
@@ -278,8 +274,7 @@ def require_finite(struct: Struct) -> None:
     counts: dict[Type, int] = {}
 
     def count_fields(type_: Type, route: list[Field]) -> int:
-        while isinstance(type_, ArrayType):
-            type_ = type_.element
+        type_ = without_arrays(type_)
         if not isinstance(type_, StructType):
             return 1
         if route and (type_ == self_type(struct) or len(route) > limits.NESTING):
@@ -326,12 +321,12 @@ def signature(function: Function) -> Signature:
             )
             mutates &= not function.has("nonmutating")
             parameters.insert(
-                0, _slot(function, "this", this, "inout" if mutates else "in", function.has("NoDiffThis"))
+                0, _formal(function, "this", this, "inout" if mutates else "in", function.has("NoDiffThis"))
             )
-    return Signature(tuple(parameters), _slot(function, "result", result, "out", function.has("no_diff")))
+    return Signature(tuple(parameters), _formal(function, "result", result, "out", function.has("no_diff")))
 
 
-def _parameter(function: Function, syntax: ast.Variable) -> Slot:
+def _parameter(function: Function, syntax: ast.Variable) -> Formal:
     scope, has = function.scope, syntax.modifiers.has
     assert syntax.type
     if isinstance(syntax.type, ast.Index) and declare.is_unsized(syntax.type):
@@ -343,15 +338,17 @@ def _parameter(function: Function, syntax: ast.Variable) -> Slot:
     direction: Direction = (
         "inout" if has("inout", "__ref") or (has("in") and has("out")) else "out" if has("out") else "in"
     )
-    return _slot(function, syntax.name, type_, direction, has("no_diff"), syntax.semantic)
+    return _formal(function, syntax.name, type_, direction, has("no_diff"), syntax.semantic)
 
 
-def _slot(function: Function, name: str, type_: Type, direction: Direction, no_diff: bool, semantic: str = "") -> Slot:
+def _formal(
+    function: Function, name: str, type_: Type, direction: Direction, no_diff: bool, semantic: str = ""
+) -> Formal:
     if no_diff:
-        return Slot(name, type_, direction, None, no_diff, semantic)
+        return Formal(name, type_, direction, None, no_diff, semantic)
     if is_transparent(function) and not is_concrete(type_):
-        return Slot(name, type_, direction, "value")  # until the generic arguments say otherwise
-    return Slot(name, type_, direction, differentials.differentiability(function.scope, type_), False, semantic)
+        return Formal(name, type_, direction, "value")  # until the generic arguments say otherwise
+    return Formal(name, type_, direction, differentials.differentiability(function.scope, type_), False, semantic)
 
 
 def is_transparent(function: Function) -> bool:
@@ -366,23 +363,23 @@ def specialised(scope: Scope, ref: FunctionRef) -> Signature:
     if not (ref.arguments and (is_transparent(function) or function.is_requirement)):
         return result
 
-    def slot(old: Slot, new: Slot) -> Slot:
+    def formal(old: Formal, new: Formal) -> Formal:
         # A requirement's parameters of type `This` are differentiable for the types that are, as in Slang.
         is_this_type = isinstance(function.holder, Interface) and old.type is function.holder.this_type
         if old.no_diff or (function.is_requirement and (not is_this_type or old.name == "this")):
             return new
-        return Slot(new.name, new.type, new.direction, differentials.differentiability(scope, new.type))
+        return Formal(new.name, new.type, new.direction, differentials.differentiability(scope, new.type))
 
-    return Signature(tuple(map(slot, declared.parameters, result.parameters)), slot(declared.result, result.result))
+    return Signature(tuple(map(formal, declared.parameters, result.parameters)), formal(declared.result, result.result))
 
 
 @query
 def default_values(function: Function) -> list[tree.Expr | None]:
     """For each parameter after `this`, the value that it takes if none is passed."""
-    slots, scope = signature(function).parameters[function.takes_this :], function.scope
+    formals, scope = signature(function).parameters[function.takes_this :], function.scope
     return [
-        conversions.coerce(scope, expressions.check(scope, written.value), slot.type) if written.value else None
-        for written, slot in zip(function.syntax.parameters, slots, strict=True)
+        conversions.coerce(scope, expressions.check(scope, written.value), formal.type) if written.value else None
+        for written, formal in zip(function.syntax.parameters, formals, strict=True)
     ]
 
 

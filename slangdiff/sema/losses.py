@@ -5,20 +5,20 @@ from __future__ import annotations
 from slangdiff.diagnostics import Diagnostic, Note, Span, error
 from slangdiff.levels import Level
 from slangdiff.sema import tree
-from slangdiff.sema.symbols import Field, Function, Slot
+from slangdiff.sema.symbols import Field, Formal, Function
 from slangdiff.sema.types import Type
 
 
 def lost_in_call(
-    caller: Function, call: tree.Call, argument: tree.Expr | None, slot: Slot | None, have: Level, wanted: Level
+    caller: Function, call: tree.Call, argument: tree.Expr | None, formal: Formal | None, have: Level, wanted: Level
 ) -> Diagnostic:
     callee = call.callee.function
     name = callee.holder.name if callee.is_constructor and callee.holder else callee.qualified_name
     name = f"the custom derivative of `{name}`" if call.modes else f"`{name}`"
     cause = f"`{argument.span.text}` carries a derivative in, and the result reaches an output" if argument else ""
     notes = [] if callee.is_prelude else [Note(f"`{callee.name}` is declared here", callee.span)]
-    if have >= wanted and slot:
-        message = f"{name} is not differentiable in `{slot.name}`, but `{caller.name}` needs that derivative"
+    if have >= wanted and formal:
+        message = f"{name} is not differentiable in `{formal.name}`, but `{caller.name}` needs that derivative"
         return error(message, call.span, cause, "constrain its type by `IDifferentiable`, or pass `detach(...)`", notes)
     message = f"{name} is {have.shortfall}, but `{caller.name}` needs its {'backward ' * bool(have)}derivative"
     return error(message, call.span, cause, "mark it [Differentiable], or write `no_diff` before the call", notes)

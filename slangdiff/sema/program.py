@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import re
-import threading
 from collections.abc import Callable, Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -77,11 +76,11 @@ def check_text(
 
 
 def _checking(method: Callable[Concatenate[Program, P], R]) -> Callable[Concatenate[Program, P], R]:
-    """For a method that may check more of the program: one thread at a time, and any fault is a `CompileError`."""
+    """For a method that may check more of the program: any fault is a `CompileError`."""
 
     @functools.wraps(method)
     def guarded(self: Program, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        with self._lock, deep_recursion():
+        with deep_recursion():
             try:
                 result = method(self, *args, **kwargs)
                 self._world.raise_errors()
@@ -107,7 +106,6 @@ class Program:
     def __init__(
         self, main: Source, include_dirs: Iterable[StrPath], defines: Mapping[str, object], conformances: Conformances
     ) -> None:
-        self._lock = threading.RLock()
         self._start = Span(main, 1, 1)
         self._world = World()
         self._world.library = Library(self._world)

@@ -106,7 +106,7 @@ def _instance(scope: Scope, found: Found, overloads: Overloads, types: list[Type
         known = names.explicit_bindings(scope, found, overloads.generic_arguments or [], overloads.span)
     except Fault as fault:
         return fault.diagnostic.message if fault.diagnostic else ""
-    declared = [slot.type for slot in headers.signature(function).parameters[function.takes_this :]]
+    declared = [formal.type for formal in headers.signature(function).parameters[function.takes_this :]]
     solver = inference.Solver(scope, function, calls.inferable(function), known)
     for pattern, actual in zip(declared, types or [], strict=False):
         solver.equate(pattern, actual)
@@ -120,5 +120,5 @@ def _instance(scope: Scope, found: Found, overloads: Overloads, types: list[Type
 
 
 def _selector(function: Function) -> str:
-    types = [str(slot.type) for slot in headers.signature(function).parameters[function.takes_this :]]
+    types = [str(formal.type) for formal in headers.signature(function).parameters[function.takes_this :]]
     return f"{function.spelling(function.generics)}({', '.join(types)})"

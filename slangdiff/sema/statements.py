@@ -43,8 +43,10 @@ def body(function: Function) -> tree.Body:
     signature, syntax = headers.signature(function), function.syntax
     written = [None] * function.takes_this + list(syntax.parameters)
     parameters = [
-        Variable(slot.name, slot.type, each.span if each else function.span, _is_mutable(each, slot.direction == "in"))
-        for slot, each in zip(signature.parameters, written, strict=True)
+        Variable(
+            formal.name, formal.type, each.span if each else function.span, _is_mutable(each, formal.direction == "in")
+        )
+        for formal, each in zip(signature.parameters, written, strict=True)
     ]
     if op := function.is_prelude and syntax.modifiers.get("__op", "__intrinsic"):
         operands: list[tree.Expr] = [tree.Local(each.span, each.type, each) for each in parameters]

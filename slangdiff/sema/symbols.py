@@ -200,7 +200,7 @@ class GlobalRef:
 
 
 @dataclass(frozen=True)
-class Slot:
+class Formal:
     """A parameter or a result, as a caller sees it."""
 
     name: str
@@ -215,8 +215,8 @@ class Slot:
 class Signature:
     """What a function takes and gives."""
 
-    parameters: tuple[Slot, ...]
-    result: Slot
+    parameters: tuple[Formal, ...]
+    result: Formal
 
 
 @dataclass(frozen=True)

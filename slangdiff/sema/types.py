@@ -368,3 +368,10 @@ def substitute(argument: Argument, bindings: Bindings, reduce: Callable[[Term], 
 
 def unsupported_in(type_: Type) -> UnsupportedType | None:
     return next((term for term in subterms(type_) if isinstance(term, UnsupportedType)), None)
+
+
+def without_arrays(type_: Type) -> Type:
+    """The element of an array of any rank, or else the type itself."""
+    while isinstance(type_, ArrayType):
+        type_ = type_.element
+    return type_

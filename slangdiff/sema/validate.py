@@ -133,20 +133,20 @@ def _overload_key(function: Function, group: list[Symbol]) -> object:
     scope, parameters = function.scope, headers.signature(function).parameters
     if (
         calls.is_variadic(function)
-        or any(slot.type is ERROR or unsupported_in(slot.type) for slot in parameters)
+        or any(formal.type is ERROR or unsupported_in(formal.type) for formal in parameters)
         or function.has("__target_intrinsic", "__prefix", "__postfix", "require")
     ):
         return function
     kinds = [type(each) for each in function.own_generics]
     model = next(each for each in group if [type(p) for p in each.own_generics] == kinds)
     renaming = dict(zip(function.own_generics, model.own_generics, strict=True))
-    types = [slot.type for slot in parameters] + [
+    types = [formal.type for formal in parameters] + [
         t for fact in headers.own_facts(function) for t in (fact.subject, fact.bound)
     ]
     return (
         function.takes_this,
         tuple(kinds),
-        tuple(slot.direction == "in" for slot in parameters),
+        tuple(formal.direction == "in" for formal in parameters),
         tuple(generics.apply(scope, t, renaming) for t in types),
     )
 
@@ -231,10 +231,12 @@ def _check_function(function: Function) -> None:
     if not derivatives.marked_level(function):
         return
     written = [function.syntax] * function.takes_this + [*function.syntax.parameters]
-    for slot, syntax in zip(signature.parameters, written, strict=True):
-        if slot.differentiability == "value" and (word := syntax.modifiers.get("constref", "__constref", "__ref")):
-            fix = "pass it by value, or mark it `no_diff`" if slot.name != "this" else "remove it, or add [NoDiffThis]"
-            world.record(Fault(f"`{slot.name}` is differentiable, so it cannot be `{word.name}`", word.span, fix=fix))
+    for formal, syntax in zip(signature.parameters, written, strict=True):
+        if formal.differentiability == "value" and (word := syntax.modifiers.get("constref", "__constref", "__ref")):
+            fix = (
+                "pass it by value, or mark it `no_diff`" if formal.name != "this" else "remove it, or add [NoDiffThis]"
+            )
+            world.record(Fault(f"`{formal.name}` is differentiable, so it cannot be `{word.name}`", word.span, fix=fix))
 
 
 def _check_body(function: Function) -> None:
@@ -332,7 +334,9 @@ def _check_call(caller: Function, call: tree.Call) -> None:
             )
     if derivatives.marked_level(caller) and not call.no_diff and not call.callee.function.is_prelude:
         signature = headers.signature(call.callee.function)
-        kinds = {slot.differentiability for slot in (*signature.parameters, signature.result) if slot.direction != "in"}
+        kinds = {
+            formal.differentiability for formal in (*signature.parameters, signature.result) if formal.direction != "in"
+        }
         if kinds >= {"value", "pointer"} and derivatives.level(scope, call.callee):
             message = (
                 f"`{call.callee.function.name}` has both a differentiable value and a differentiable pointer as outputs"

@@ -70,8 +70,8 @@ def make_adapter(
 def one_expression(signature: Signature, span: Span, build: Callable[[list[tree.Expr]], tree.Expr]) -> tree.Body:
     """A body that returns what `build` makes of the parameters."""
     parameters = [
-        Variable(slot.name, slot.type, span, mutable=slot.name != "this" or slot.direction != "in")
-        for slot in signature.parameters
+        Variable(formal.name, formal.type, span, mutable=formal.name != "this" or formal.direction != "in")
+        for formal in signature.parameters
     ]
     return statements.returning(parameters, build([tree.Local(span, each.type, each) for each in parameters]))
 
@@ -130,11 +130,8 @@ def associated_type(source: Container, requirement: Associated) -> Type:
     if key not in world.memo:
         if key in world.running:
             raise Fault(f"`{source.name}.{requirement.name}` is defined in terms of itself", source.span)
-        world.running.add(key)
-        try:
+        with world.working_on(key):
             world.memo[key] = _find_associated(source, requirement)
-        finally:
-            world.running.remove(key)
     found: Type = world.memo[key]
     return found
 
@@ -222,7 +219,7 @@ class _Search:
             return True
         own = generics.apply_signature(self.scope, headers.signature(found.symbol), found.bindings)
         have, want = own.parameters[found.symbol.takes_this :], self.signature.parameters[self.requirement.takes_this :]
-        return [slot.type for slot in have] == [slot.type for slot in want]
+        return [formal.type for formal in have] == [formal.type for formal in want]
 
     def _other_defaults(self) -> list[Found]:
         """Defaults that other interfaces give, most derived first, down to the requirement's own."""
@@ -330,7 +327,10 @@ class _Absent(Fault):
 
 
 def _shape(signature: Signature) -> list[object]:
-    return [(slot.type, slot.direction, slot.differentiability) for slot in (*signature.parameters, signature.result)]
+    return [
+        (formal.type, formal.direction, formal.differentiability)
+        for formal in (*signature.parameters, signature.result)
+    ]
 
 
 def check_conformances(source: Container) -> None:

@@ -97,6 +97,15 @@ class World:
         except (Fault, Lacking) as failure:
             self.record(failure)
 
+    @contextmanager
+    def working_on(self, key: Hashable) -> Iterator[None]:
+        """Meanwhile `key` is in `running`, so that a question which leads back to itself can tell."""
+        self.running.add(key)
+        try:
+            yield
+        finally:
+            self.running.remove(key)
+
     def run_pending(self) -> None:
         while self.pending:
             with self.recovering():

@@ -15,7 +15,7 @@ import numpy as np
 
 from slangdiff.codegen.abi import Key, Role
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.ir.signature import Path
+from slangdiff.ir.signature import Path, within
 from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
 from slangdiff.runtime.binding import Arguments, Binder, look_up
@@ -45,10 +45,6 @@ def _leaves(values: Mapping[str, Any], prefix: Path) -> Iterator[tuple[Path, Any
             yield from _leaves(inner, (*prefix, name))
         elif value is not None:
             yield (*prefix, name), value
-
-
-def within(path: Path, whole: Path) -> bool:
-    return path[: len(whole)] == whole
 
 
 def is_writable(binder: Binder, path: Path) -> bool:

@@ -15,9 +15,9 @@ from typing import Any
 
 from slangdiff.codegen.abi import Key, Role
 from slangdiff.errors import Error
-from slangdiff.ir.signature import Path
+from slangdiff.ir.signature import Path, within
 from slangdiff.levels import Level
-from slangdiff.runtime.frameworks.operations import Operation, Task, within
+from slangdiff.runtime.frameworks.operations import Operation, Task
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.values import title
 

@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING, Any
 from slangdiff.codegen.abi import Argument, Kernel, Placement
 from slangdiff.codegen.bindings import Bindings, hint_of, stored
 from slangdiff.codegen.expressions import Expr, linear, spell
+from slangdiff.codegen.glsl.rolled import keep_rolled
+from slangdiff.codegen.glsl.spill import spill_arrays
+from slangdiff.codegen.glsl.uniforms import MOST_BYTES, Uniform
 from slangdiff.codegen.names import Namer
-from slangdiff.codegen.rolled import keep_rolled
-from slangdiff.codegen.spill import spill_arrays
 from slangdiff.codegen.storage import Root, Storage, dense_index
 from slangdiff.codegen.targets import call
-from slangdiff.codegen.uniforms import MOST_BYTES, Uniform
 from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, as_slot, reachable
 from slangdiff.ir.signature import fields
 from slangdiff.ir.types import F32, I32, U32, Scalar, ceiling, round_up
