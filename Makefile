@@ -1,6 +1,7 @@
 # Every target makes the environment that it needs, in .venv.
 PYTHON ?= python3
 VENV ?= .venv
+MODES ?= interpreter mutation opencl opencl-kernels standalone glsl glsl-kernels reference
 SEEDS ?= 0:
 FUZZ_SECONDS ?= 600
 BIN := $(VENV)/bin
@@ -16,7 +17,7 @@ test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
 
 fuzz: $(VENV)/.dev
-	$(BIN)/python -m fuzz interpreter mutation opencl standalone glsl reference --seeds $(SEEDS) --seconds $(FUZZ_SECONDS)
+	$(BIN)/python -m fuzz $(MODES) --seeds $(SEEDS) --seconds $(FUZZ_SECONDS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

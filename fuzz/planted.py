@@ -54,4 +54,9 @@ PLANTS = [
         _replacing("codegen.schedules.Lanes.if_exists", lambda _, value: value),
         mode="opencl",
     ),
+    Plant(
+        "barriers: threads that have left still do the work between them",
+        _replacing("codegen.barriers._Converger.guard", lambda self, nodes: list(map(self.visit, nodes))),
+        mode="opencl-kernels",
+    ),
 ]

@@ -11,7 +11,16 @@ from fuzz.planted import PLANTS
 
 @pytest.mark.parametrize(
     ("mode", "count"),
-    [("interpreter", 30), ("mutation", 80), ("opencl", 1), ("standalone", 1), ("glsl", 1), ("reference", 4)],
+    [
+        ("interpreter", 30),
+        ("mutation", 80),
+        ("opencl", 1),
+        ("standalone", 1),
+        ("glsl", 1),
+        ("opencl-kernels", 2),
+        ("glsl-kernels", 2),
+        ("reference", 4),
+    ],
 )
 def test_random_programs_show_no_fault(mode, count):
     try:
