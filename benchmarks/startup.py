@@ -1,11 +1,12 @@
 """What the caches save: the processor time of a whole process that loads a shader and takes one gradient."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
+
+from benchmarks.timing import cpu_seconds
 
 SHADERS = Path(__file__).parents[1] / "shaders"
 CALLS = {
@@ -17,10 +18,9 @@ CALLS = {
 def seconds(name: str, **variables: str) -> float:
     path = SHADERS / f"{name}.slang"
     script = f"import slangdiff; from numpy import eye, ones; f = slangdiff.load({str(path)!r}).{name}; {CALLS[name]}"
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    before = cpu_seconds()
     subprocess.run([sys.executable, "-c", script], env=os.environ | variables, check=True)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    return cpu_seconds() - before
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from fitting import minimise
 
 import slangdiff as sd
 
@@ -27,24 +28,17 @@ def directions(rng: np.random.Generator, count: int, spread: float) -> np.ndarra
 
 
 def fit(brdf, count: int = 4096, steps: int = 400) -> dict[str, np.ndarray]:
-    """Adam on the squared error. All samples share the material, so `vjp` sums its gradient over them."""
+    """Descends the squared error. All samples share the material, so `vjp` sums its gradient over them."""
     rng = np.random.default_rng(0)
     scene = {name: directions(rng, count, spread) for name, spread in (("normal", 0.6), ("view", 0.5), ("light", 1.0))}
     observed = brdf(**TRUTH, **scene)
 
-    material = {name: np.array(value) for name, value in GUESS.items()}
-    mean, square = dict.fromkeys(material, 0.0), dict.fromkeys(material, 0.0)
-    for step in range(1, steps + 1):
+    def objective(material, _):
         colour, back = brdf.pullback(material | scene, wrt=material)
         residual = colour - observed
-        for name, gradient in back(2 * residual / count).items():
-            mean[name] = 0.9 * mean[name] + 0.1 * gradient
-            square[name] = 0.99 * square[name] + 0.01 * gradient**2
-            change = mean[name] / (1 - 0.9**step) / (np.sqrt(square[name] / (1 - 0.99**step)) + 1e-12)
-            material[name] = np.clip(material[name] - 0.03 * (1 - step / steps) * change, 0.02, 1.0)
-        if step == 1 or step % (steps // 5) == 0:
-            print(f"  step {step:3}  loss {np.mean(np.sum(residual**2, axis=1)):.2e}")
-    return material
+        return np.sum(residual**2) / count, back(2 * residual / count)
+
+    return minimise(objective, GUESS, dict.fromkeys(GUESS, 0.03), steps, dict.fromkeys(GUESS, (0.02, 1.0)))
 
 
 def main() -> int:

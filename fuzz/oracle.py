@@ -92,7 +92,7 @@ class Compiled:
         found = {key: [x for row in zip(*(x.cells for x in slots), strict=True) for x in row] for key, slots in kept}
         if interpreter.traps:
             raise Fault("a trap", interpreter.traps[0].message)
-        for slot in buffers if request.task != "bwd" else ():
+        for slot in buffers if request.task in ("primal", "fwd") else ():
             found["buffer", (slot.name,)] = list(interpreter.memory[slot].cells)
         for port, role in task.yields:
             values = [next(results) for _ in port.field.leaves]

@@ -31,6 +31,13 @@ def load(opencl):
     return lambda path, **defines: sd.load(path, device=opencl, schedule="items", defines=defines)
 
 
+def test_the_material_is_recovered(example, load):
+    demo = example("fit_material")
+    material = demo.fit(load(demo.SHADER).brdf)
+    for name, truth in demo.TRUTH.items():
+        assert_allclose(material[name], truth, atol=0.01)
+
+
 def test_the_textures_are_recovered(example, load):
     texture = example("fit_texture")
     # Roughness shows only in highlights, which must be broad for so few samples to catch them.

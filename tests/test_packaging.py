@@ -1,16 +1,12 @@
 """What is installed holds all that the compiler reads, and the demo does what it says."""
 
 import os
-import runpy
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
 from hatchling.builders.wheel import WheelBuilder
-from numpy.testing import assert_allclose
-
-import slangdiff as sd
 
 ROOT = Path(__file__).parents[1]
 
@@ -30,10 +26,3 @@ def test_the_wheel_holds_the_templates_and_the_prelude_and_works_alone(tmp_path)
         command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, capture_output=True
     )
     assert finished.returncode == 0 and b"wave_bwd" in finished.stdout
-
-
-def test_the_demo_recovers_its_material(opencl):
-    demo = runpy.run_path(str(ROOT / "examples" / "fit_material.py"))
-    material = demo["fit"](sd.load(demo["SHADER"], device=opencl).brdf)
-    for name, truth in demo["TRUTH"].items():
-        assert_allclose(material[name], truth, atol=0.01)
