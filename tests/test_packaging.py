@@ -1,4 +1,4 @@
-"""What is installed holds all that the compiler reads, and the demo does what it says."""
+"""What is installed holds all that the compiler reads."""
 
 import os
 import subprocess

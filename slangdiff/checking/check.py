@@ -109,19 +109,15 @@ class _Check:
     ) -> None:
         self.runner, self.inputs, self.rng = runner, inputs, rng
         layout = self.layout = Layout(runner.export, wrt, inputs)
-        self.subject = Subject(
-            pipeline,
-            runner.export.function,
-            layout.inputs,
-            layout.outputs,
-            layout.written,
-            layout.tracked,
-            layout.moving,
-            layout.stored,
-        )
+        self.subject = self._subject(pipeline)
         self.groups = {".".join(path): places for path, places in layout.sources.items()}
         self.report = FunctionReport(runner.export.name, "no inputs", errors={name: {} for name in self.groups})
         self.rows: dict[Trial, int] = {}
+
+    def _subject(self, pipeline: Pipeline) -> Subject:
+        layout = self.layout
+        places = layout.inputs, layout.outputs, layout.written, layout.tracked, layout.moving, layout.stored
+        return Subject(pipeline, self.runner.export.function, *places)
 
     def run(self, samples: int, seed: int) -> FunctionReport:
         if not self.groups or not self.layout.targets:
@@ -168,10 +164,10 @@ class _Check:
         for trial, row in outside[:1]:
             message = f"the result is not finite on {len(outside)} of the {'sampled' if is_sampled else 'given'} inputs"
             if is_sampled and self.rows:
-                self.report.add(Finding("skipped", None, message, trial.origin(None)))
+                self.report.add(Finding("skipped", None, message, trial.origin(self.subject)))
             else:
                 message += ", and none was usable: give arguments or ranges" * is_sampled
-                self.report.add(Finding("not finite", None, message, trial.origin(None), self._input(row)))
+                self.report.add(Finding("not finite", None, message, trial.origin(self.subject), self._input(row)))
 
     def _describe_inputs(self, seed: int) -> str:
         count, sampled = len(self.rows), self.inputs.sampled
@@ -220,7 +216,11 @@ class _Check:
     def _note_not_finite(self, trial: Trial, probe: Probe, mode: Mode, wide: bool) -> None:
         if not self.report.has("not finite", probe.group):
             message = f"{_METHODS[mode]} along {self._moved(probe)} is not finite{'' if wide else ' on the device'}"
-            cause = trial.origin(mode, probe, wide)
+            cause = trial.origin(self.subject, mode, probe, wide)
+            if not (cause or wide):  # zero times infinity may be zero across a call, and NaN once that is inlined
+                optimised = self._subject(self.runner.compilation.pipeline)
+                optimised.differentiate([mode])
+                cause = trial.origin(optimised, mode, probe, wide)
             self.report.add(Finding("not finite", probe.group, message, cause, self._input(self.rows[trial])))
 
     def _run_on_device(self) -> None:

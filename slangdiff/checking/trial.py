@@ -89,15 +89,18 @@ class Trial:
         moving = [np.flatnonzero(probe.direction) for probe in self.probes]
         return [np.array([gradient[k] @ probe.direction[k]]) for probe, k in zip(self.probes, moving, strict=True)]
 
-    def origin(self, mode: Mode | None, probe: Probe | None = None, wide: bool = True) -> str:
-        """Where the infinity or NaN in the result, or in a derivative, arose; "" if it was in the input."""
-        tracer = Tracer(self.subject.memory(self.point), wide)
+    def origin(self, subject: Subject, mode: Mode | None = None, probe: Probe | None = None, wide: bool = True) -> str:
+        """Where the infinity or NaN in the result, or in a derivative, arose; "" if it was in the input.
+
+        `subject` is this trial's, or the same function from another pipeline.
+        """
+        tracer = Tracer(subject.memory(self.point), wide)
         if probe is None:
-            values = self.subject.primal(tracer, self.point, self.x)
+            values = subject.primal(tracer, self.point, self.x)
         elif mode == "fwd":
-            values = self.subject.jvp(tracer, self.point, self.x, probe.direction)
+            values = subject.jvp(tracer, self.point, self.x, probe.direction)
         else:
-            gradient = self.subject.vjp(tracer, self.point, self.x, self.weights)
+            gradient = subject.vjp(tracer, self.point, self.x, self.weights)
             values = [gradient[k] for k in np.flatnonzero(probe.direction)]
         return next((value.origin for value in values if isinstance(value, NonFinite)), "")
 

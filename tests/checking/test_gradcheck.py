@@ -98,6 +98,13 @@ def test_a_nan_is_traced_to_its_line_past_one_that_is_discarded(interpret):
     assert not report and findings(report)["not finite", None]["cause"].startswith("sqrt(-4) gave nan at <string>:3:")
 
 
+def test_a_nan_that_only_optimised_code_makes_is_traced_too(interpret):
+    module = interpret("""[Differentiable] float level(float x) { return log(x); }
+        [Differentiable] float f(float x, no_diff float gain) { return x + exp(level(gain * x)); }""")
+    report = sd.gradcheck(module.f, (1.0, 0.0))
+    assert not report and findings(report)["not finite", "x"]["cause"].startswith("div(1, 0) gave inf at <string>:1:")
+
+
 def test_an_infinite_derivative_of_a_finite_result_fails(interpret):
     report = sd.gradcheck(interpret("[Differentiable] float f(float x) { return acos(x); }").f, (1.0,))
     assert not report and "gave inf at <string>:1:" in findings(report)["not finite", "x"]["cause"]
