@@ -10,13 +10,17 @@ from fuzz.model import BUILT_IN, FLOAT, INT, Function, Type, Variable, World
 
 _HOLE = re.compile(r"\{(\w+(?::\w)?)\}")
 BUDGET = 1500  # operations in one call of a function, past which it gains no more loops or calls
-_AS_FLOAT = {"float": "{}", "double": "float({})", "bool": "float({})", "int": "float({} % 5)", "uint": "float({} % 5)"}
+_AS_FLOAT = {"float": "{}", "double": "float({})", "bool": "float({})"}
 
 
 def simplest(type: Type) -> str | None:
     if type.name in LITERALS:
         return LITERALS[type.name][1]
     return f"{type}({simplest(type.base)})" if type.kind in ("vector", "matrix") else None
+
+
+def _as_float(type: Type) -> str:
+    return "{}.size()" if type.kind == "interface" else _AS_FLOAT.get(type.name, "float({} % 5)")
 
 
 class Expressions:
@@ -190,7 +194,7 @@ class Expressions:
         type, rng = variable.type, self.rng
         leaves = [(text, leaf) for text, _, leaf in type.leaves(variable.name, ())]
         terms = [
-            f"{rng.choice(LITERALS['float'][4:])} * " + _AS_FLOAT.get(leaf.name, "{}.size()").format(text)
+            f"{rng.choice(LITERALS['float'][4:])} * " + _as_float(leaf).format(text)
             for text, leaf in rng.sample(leaves, min(len(leaves), 5))
         ]
         return fixed(terms[0], *(Code([f" + {term}"], simplest="") for term in terms[1:])) if terms else None

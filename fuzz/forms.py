@@ -4,12 +4,16 @@ Holes with the same letter, as in `{float:a}`, hold the same expression. `{varia
 Each form is finite wherever its operands are.
 """
 
+NARROW_INTEGERS = ["int8_t", "uint8_t", "int16_t", "uint16_t"]
+WIDE_INTEGERS = ["int64_t", "uint64_t"]
+
 LITERALS = {
     "float": ["0.0", "1.0", "(-1.0)", "2.0", "0.5", "0.25", "0.3", "(-0.7)", "1.3", "0.9", "(-0.4)", "0.1"],
     "double": ["0.5l", "1.0l", "(-0.3l)", "1.25l"],
     "int": ["0", "1", "2", "3", "(-1)", "5", "(-4)"],
     "uint": ["0u", "1u", "2u", "7u", "4294967295u", "2654435761u"],
     "bool": ["true", "false"],
+    **{name: [f"{name}({k})" for k in (0, 1, 3, -1, 127, -128)] for name in NARROW_INTEGERS + WIDE_INTEGERS},
 }
 
 _ARITHMETIC = [
@@ -73,7 +77,17 @@ _VECTOR = [
 
 _MATRIX = [*_ARITHMETIC, "({T} * {float})", "sin({T})"]
 
+_SIZED = [
+    *(f"({{T}} {operator} {{T}})" for operator in ("+", "-", "*", "&", "|", "^", "<<", ">>")),
+    *["(-{T})", "(~{T})", "abs({T})", "min({T}, {T})", "max({T}, {T})", "({bool} ? {T} : {T})"],
+    *["@({int})", "@({uint})", "@(90.0 * {float})", "@({T} < {T})"],
+    *(f"({{T}} {operator} @(2.5 * sin({{float}} + {{variable}})))" for operator in "/%"),
+]
+
 FORMS = {
+    **{name: [form.replace("@", name) for form in _SIZED] for name in NARROW_INTEGERS + WIDE_INTEGERS},
+    "double2": [*_ARITHMETIC, *["double2({float2})"] * 3, "({T} * {double})", "min({T}, {T})"],
+    "bool2": ["({float2} < {float2})", "({int2} == {int2})", "(!{T})", "({T} != {T})", "select({T}, {T}, {T})"],
     "float": [
         *_ELEMENTWISE,
         *["dot({float2}, {float2})", "dot({float3}, {float3})", "float({int} % 4)", "float({double})"] * 2,

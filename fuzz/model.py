@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from random import Random
 from typing import Literal, NamedTuple
 
-from fuzz.forms import ODD_NAMES
+from fuzz.forms import NARROW_INTEGERS, ODD_NAMES, WIDE_INTEGERS
 from slangdiff.ir.signature import RESULT
 
 Kind = Literal["scalar", "vector", "matrix", "array", "struct", "interface", "grid"]
@@ -40,7 +40,7 @@ class Type:
 
     @property
     def differentiable(self) -> bool:
-        return self.base not in (INT, UINT, BOOL)
+        return self.is_real or self.base.kind != "scalar"
 
     @property
     def is_real(self) -> bool:
@@ -96,6 +96,8 @@ def array(element: Type, length: int) -> Type:
 FLOAT, DOUBLE, INT, UINT, BOOL = map(Type, ("float", "double", "int", "uint", "bool"))
 VECTORS = [vector(FLOAT, n) for n in (2, 3, 4)]
 MATRICES = [matrix(2, 2), matrix(2, 3), matrix(3, 2)]
+NARROW = [Type(name) for name in NARROW_INTEGERS]
+WIDE = [Type(name) for name in WIDE_INTEGERS]
 BUILT_IN = {x.name: x for x in (FLOAT, DOUBLE, INT, UINT, BOOL, vector(INT, 2), *VECTORS, *MATRICES)}
 
 

@@ -13,7 +13,8 @@ MODES = {
     "glsl": Mode(devices.check_glsl, programs.generate, bundle=3),
     "opencl-kernels": Mode(partial(kernels.check, "opencl"), partial(programs.generate, setting="kernel")),
     "glsl-kernels": Mode(partial(kernels.check, "glsl"), partial(programs.generate, setting="kernel")),
-    "standalone": Mode(standalone.check, programs.generate, bundle=3),
+    "opencl-standalone": Mode(partial(standalone.check, "opencl"), programs.generate, bundle=3),
+    "glsl-standalone": Mode(partial(standalone.check, "glsl"), programs.generate, bundle=3),
     "reference": Mode(reference.check, partial(programs.generate, setting="portable"), bundle=20),
     "mutation": Mode(mutation.check, mutation.generate),
 }

@@ -18,14 +18,17 @@ from fuzz.model import (
     FLOAT,
     INT,
     MATRICES,
+    NARROW,
     UINT,
     VECTORS,
+    WIDE,
     Direction,
     Function,
     Type,
     Variable,
     World,
     array,
+    vector,
 )
 from fuzz.statements import Statements
 
@@ -39,6 +42,7 @@ Setting = Literal[
     "kernel",  # it may also write to its grid, or wait at barriers
 ]
 
+_RARE = [BOOL, BOOL, UINT, DOUBLE, vector(BOOL, 2), vector(DOUBLE, 2), vector(INT, 2), MATRICES[0], *NARROW]
 _DIRECTIONS: list[Direction] = ["in", "in", "in", "in", "inout", "inout", "out"]
 
 
@@ -131,6 +135,9 @@ class _Author:
 
     def new_type(self) -> Type:
         rng = self.rng
+        if not self.world.portable and self.world.chance(0.2):
+            rare = rng.choice([*_RARE, *WIDE * (self.setting != "kernel")])
+            return array(rare, rng.randint(2, 3)) if self.world.chance(0.5) else rare
         if self.world.chance(0.5):
             return rng.choice([*VECTORS, *VECTORS[:2], *MATRICES, DOUBLE, UINT, BOOL, BUILT_IN["int2"]])
         if self.world.chance(0.06):

@@ -3,30 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import io
 import json
+import os
+import shutil
+import subprocess
 import tempfile
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pyopencl as cl
-from pyopencl.array import to_device
 
 from fuzz.batches import Array, Batch
 from fuzz.devices import default_device
+from fuzz.hosts import Json, OpenCLHost, OpenGLHost
 from fuzz.interpreted import lowered_limits
 from fuzz.oracle import Fault, Oracle, Unavailable
 from fuzz.programs import Program, bundled
 from slangdiff import cli
 from slangdiff.codegen.abi import Key, Role
 from slangdiff.ir.signature import RESULT
-from slangdiff.ir.types import Scalar, ceiling
+from slangdiff.runtime.interpreter import InterpreterDevice
 from slangdiff.runtime.opencl import OpenCLDevice
 
-_DTYPES = {scalar.spelling: np.dtype(scalar.code) for scalar in Scalar}
+_VALIDATOR = "glslangValidator"
+_PROFILES = {"opengl": ["-S", "comp"], "vulkan": ["-S", "comp", "-V", "-o", os.devnull], "es300": ["-S", "frag"]}
 
 # What the `d` half of a pair holds, by the function's mode and the argument's role.
 _DERIVATIVES: dict[tuple[str, str], Role] = {
@@ -37,42 +38,59 @@ _DERIVATIVES: dict[tuple[str, str], Role] = {
 }
 
 
-def check(programs: Sequence[Program]) -> int:
-    device = default_device("opencl")
-    if not isinstance(device, OpenCLDevice):
-        raise Unavailable("`SLANGDIFF_DEVICE` names no OpenCL device")
-    queue, program = device.queue, bundled(programs)
+@functools.cache
+def _host(target: str) -> OpenCLHost | OpenGLHost:
+    device = default_device(target)
+    if isinstance(device, InterpreterDevice):
+        raise Unavailable("the interpreter cannot run translated code")
+    return OpenCLHost(device.queue.device) if isinstance(device, OpenCLDevice) else OpenGLHost()
+
+
+def check(target: str, programs: Sequence[Program]) -> int:
+    host, program = _host(target), bundled(programs)
     oracle = Oracle(program)
     batch = Batch(oracle, sharing=0)
-    schedule = oracle.rng.choice(["items", "items", "items", "lanes"])
-    flags = ["-f", program.entry.name, "--schedule", schedule, *["-O0"] * (oracle.rng.random() < 0.1)]
+    schedule = oracle.rng.choice(["items", "items", "items", "lanes"]) if target == "opencl" else "items"
+    flags = [*host.flags, "-f", program.entry.name, "--schedule", schedule, *["-O0"] * (oracle.rng.random() < 0.1)]
     if oracle.wanted != oracle.inputs:
         # This also restricts the forward derivative, so only the backward one is asked for.
         flags += ["--mode", "primal,bwd", "--wrt", ",".join(dict.fromkeys(x.parameter.name for x in oracle.wanted))]
     with lowered_limits(program.seed):
         source, reflection = _translate(program.source, flags)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            built = cl.Program(queue.context, source).build(["-w"])
-    except cl.Error as error:
-        raise Fault("the standalone output does not build", str(error)) from None
+        if target == "glsl" and shutil.which(_VALIDATOR):
+            _validate(program.source, flags, oracle.rng.choice(list(_PROFILES)))
     for function, kernel in zip(reflection["functions"], reflection["kernels"], strict=True):
-        found = _launch(queue, cl.Kernel(built, kernel["name"]), kernel, function["mode"], batch)
+        found = _launch(host, source, kernel, function["mode"], batch)
         assert found.keys() & batch.elements[0].expected.keys(), "the kernel gives nothing that can be judged"
-        batch.judge(f"standalone {schedule} {function['mode']}", found)
+        batch.judge(f"standalone {target} {schedule} {function['mode']}", found)
     return len(programs)
 
 
-def _translate(source: str, flags: list[str]) -> tuple[str, dict[str, Any]]:
+def _validate(source: str, flags: list[str], profile: str) -> None:
+    """The reference front end is stricter than a driver, and knows the profiles that cannot be run here."""
+    try:
+        code, _ = _translate(source, [*flags, "--profile", profile])
+    except Fault as refusal:
+        if "GLSL ES" in str(refusal):
+            return
+        raise
+    code = f"#version 300 es\n{code}void main() {{}}\n" if profile == "es300" else code
+    command = [_VALIDATOR, "--stdin", *_PROFILES[profile]]
+    done = subprocess.run(command, input=code, capture_output=True, text=True)
+    if done.returncode:
+        raise Fault(f"the profile {profile} is not valid", done.stdout)
+
+
+def _translate(source: str, flags: list[str]) -> tuple[str, Json]:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()) as messages:
-        shader, output, reflection = (Path(folder, name) for name in ("random.slang", "random.cl", "random.json"))
+        shader, output, reflection = (Path(folder, name) for name in ("random.slang", "random.txt", "random.json"))
         shader.write_text(source)
         if cli.main(["translate", str(shader), "-o", str(output), "--reflect", str(reflection), *flags]):
             raise Fault("translate refuses", messages.getvalue())
         return output.read_text(), json.loads(reflection.read_text())
 
 
-def _key(argument: dict[str, Any], mode: str) -> Key:
+def _key(argument: Json, mode: str) -> Key:
     name, *members = argument["path"].split(".")
     role = argument["role"]
     if name.startswith("d_"):
@@ -82,20 +100,11 @@ def _key(argument: dict[str, Any], mode: str) -> Key:
     return role, (RESULT if name == "result" else name, *members)
 
 
-def _launch(queue: Any, built: Any, kernel: dict[str, Any], mode: str, batch: Batch) -> dict[Key, Array]:
-    count, given = len(batch.elements), batch.given()
-    values: list[Any] = []
-    outputs: dict[Key, Any] = {}
-    for argument in kernel["arguments"]:
-        if argument["role"] == "count":
-            values.append(np.int32(count))
-            continue
-        key, is_output = _key(argument, mode), argument["role"] == "output"
-        host = np.full((count, *argument["shape"]), 77 if is_output else given.get(key, 0), _DTYPES[argument["type"]])
-        array = to_device(queue, host)
-        values.append(array.data)
-        outputs |= {key: array} if is_output else {}
-    groups = ceiling(count, kernel["elements_per_group"])
-    built(queue, (groups * kernel["local_size"],), (kernel["local_size"],), *values)
+def _launch(host: OpenCLHost | OpenGLHost, source: str, kernel: Json, mode: str, batch: Batch) -> dict[Key, Array]:
+    given, arguments = batch.given(), kernel["arguments"]
+    inputs = {x["path"]: given.get(_key(x, mode), 0) for x in arguments if x["role"] == "input"}
+    with warnings.catch_warnings(action="ignore"):
+        outputs = host.launch(source, kernel, len(batch.elements), inputs)
+    found = {_key(x, mode): outputs[x["path"]] for x in arguments if x["role"] == "output"}
     # A backward derivative leaves the primal values of its parameters as they came in.
-    return {key: array.get() for key, array in outputs.items() if mode != "bwd" or key[0] == "gradient"}
+    return {key: array for key, array in found.items() if mode != "bwd" or key[0] == "gradient"}

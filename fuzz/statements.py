@@ -91,7 +91,7 @@ class Statements(Expressions):
         if type.kind == "vector" and type.is_real and self.world.chance(0.3):
             type = Type("float2", "vector", FLOAT, 2)
         target, value = self.target(type, [variable]), self.expression(type, rng.choice([1, 1, 2, 2, 3]))
-        if type.kind in ("array", "struct", "interface") or type == BOOL:
+        if type.kind in ("array", "struct", "interface") or type.base == BOOL:
             return statement(target, " = ", value, ";")
         if not type.is_real:
             return statement(target, rng.choice([" = ", " += ", " -= ", " ^= "]), value, ";")

@@ -8,21 +8,12 @@ from fuzz.modes import MODES
 from fuzz.oracle import Unavailable
 from fuzz.planted import PLANTS
 
+COUNTS = {"interpreter": 30, "mutation": 80, "reference": 4}  # a mode that builds kernels gets one program
 
-@pytest.mark.parametrize(
-    ("mode", "count"),
-    [
-        ("interpreter", 30),
-        ("mutation", 80),
-        ("opencl", 1),
-        ("standalone", 1),
-        ("glsl", 1),
-        ("opencl-kernels", 2),
-        ("glsl-kernels", 2),
-        ("reference", 4),
-    ],
-)
-def test_random_programs_show_no_fault(mode, count):
+
+@pytest.mark.parametrize("mode", MODES)
+def test_random_programs_show_no_fault(mode):
+    count = COUNTS.get(mode, 1)
     try:
         tally = campaign.run(MODES[mode], range(count), shrinking=10, most_failures=1)
     except Unavailable as reason:

@@ -20,3 +20,16 @@ def test_a_branch_on_the_negation_of_the_condition_around_it(interpret):
     """)
 
     assert module.f.jvp((1.0,), (1.0,)) == approx((math.sin(1.0) ** 2, math.sin(2.0)))
+
+
+def test_an_array_of_bools_starts_false_and_reads_false_out_of_range(anywhere):
+    module = anywhere("""
+        [Differentiable]
+        float f(float x, int written, int read) {
+            bool seen[3];
+            seen[written] = true;
+            return seen[read] ? x * x : x;
+        }
+    """)
+
+    assert module.f.vjp(([3.0] * 3, 1, [0, 1, 7]), 1.0)["x"].tolist() == [1, 6, 1]

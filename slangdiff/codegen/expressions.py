@@ -64,7 +64,7 @@ class Speller:
     def literal(self, type: Scalar, value: Number) -> Expr:
         target = self.target
         if type is BOOL:
-            return Expr(str(value).lower())
+            return Expr("true" if value else "false")
         if type not in target.literals:
             return self.op("cast", [self.literal(I32, value)], I32, type)
         if not math.isfinite(value):

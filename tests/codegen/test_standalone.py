@@ -12,9 +12,9 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from codegen.hosts import OpenCLHost, OpenGLHost
 from numpy.testing import assert_allclose, assert_array_equal
 
+from fuzz.hosts import OpenCLHost, OpenGLHost
 from slangdiff.cli import main
 from slangdiff.cli.files import read_shader
 

@@ -3,13 +3,22 @@
 `launch` takes inputs, buffers and sizes by their paths, returns the outputs by theirs, and changes buffers in place.
 """
 
-import numpy as np
+from __future__ import annotations
 
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+Json = dict[str, Any]
+Values = list[tuple[Json, Any]]  # each argument of a kernel, with an array or an int
+
+_UNWRITTEN = 77
 DTYPES = {"bool": "u4", "int": "i4", "uint": "u4", "float": "f4", "double": "f8"}
 DTYPES |= {f"{u}int{8 * n}_t": f"{u or 'i'}{n}" for u in ("", "u") for n in (1, 2, 8)}
 
 
-def value_of(argument, count, given):
+def value_of(argument: Json, count: int, given: Json) -> Any:
     role, path = argument["role"], argument["path"]
     if role == "buffer":
         return given[path]
@@ -18,34 +27,32 @@ def value_of(argument, count, given):
     if "shape" not in argument:
         return {"count": count, "width": count, "height": 1}[role]
     array = np.zeros((count,) * argument["per_element"] + tuple(argument["shape"]), DTYPES[argument["type"]])
-    if role == "input":
-        array[...] = given[path]
+    array[...] = given[path] if role == "input" else _UNWRITTEN
     return array
 
 
-def values_for(kernel, count, given):
+def values_for(kernel: Json, count: int, given: Json) -> Values:
     strides = {f"{x['path']} stride": x["stride"] for x in kernel["arguments"] if x["role"] == "buffer"}
     return [(argument, value_of(argument, count, given | strides)) for argument in kernel["arguments"]]
 
 
-def is_written(argument):
-    return argument["role"] == "output" or argument.get("writable")
+def is_written(argument: Json) -> bool:
+    return argument["role"] == "output" or argument.get("writable", False)
 
 
-def outputs(values):
+def outputs(values: Values) -> Json:
     return {argument["path"]: value for argument, value in values if argument["role"] == "output"}
 
 
 class OpenCLHost:
     flags = ("-t", "opencl")
 
-    def __init__(self, device):
-        import pyopencl as cl
+    def __init__(self, device: cl.Device) -> None:
+        self.queue = cl.CommandQueue(cl.Context([device]))
+        self.programs: dict[str, cl.Program] = {}
 
-        self.cl, self.queue, self.programs = cl, cl.CommandQueue(cl.Context([device])), {}
-
-    def launch(self, source, kernel, count, given):
-        cl, context, values = self.cl, self.queue.context, values_for(kernel, count, given)
+    def launch(self, source: str, kernel: Json, count: int, given: Json) -> Json:
+        context, values = self.queue.context, values_for(kernel, count, given)
         if source not in self.programs:
             self.programs[source] = cl.Program(context, source).build(["-w"])
         bound = [
@@ -63,12 +70,12 @@ class OpenCLHost:
 class OpenGLHost:
     flags = ("-t", "glsl")
 
-    def __init__(self):
+    def __init__(self) -> None:
         import moderngl
 
         self.context = moderngl.create_context(430, standalone=True, backend="egl")
 
-    def launch(self, source, kernel, count, given):
+    def launch(self, source: str, kernel: Json, count: int, given: Json) -> Json:
         context, values = self.context, values_for(kernel, count, given)
         shader = context.compute_shader(source.replace("\n", f"\n#define {kernel['define']}\n", 1))
         numbers = {argument["uniform"]: value for argument, value in values if "uniform" in argument}
@@ -85,7 +92,7 @@ class OpenGLHost:
                 if "start" in argument:
                     numbers[argument["start"]["uniform"]] = offset // 4
                 block += bytes(offset - len(block)) + value.tobytes() + bytes(-value.nbytes % 4)
-                written += [(argument["binding"], offset, value)] * bool(is_written(argument))
+                written += [(argument["binding"], offset, value)] * is_written(argument)
 
         buffers = {binding: context.buffer(data or bytes(4)) for binding, data in memory.items()}
         for binding, buffer in buffers.items():
