@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from fuzz import devices, interpreted, kernels, mutation, programs, reference, standalone
+from fuzz import devices, interpreted, kernels, mutation, programs, reference, standalone, validity
 from fuzz.campaign import Mode
 
 MODES = {
@@ -15,6 +15,7 @@ MODES = {
     "glsl-kernels": Mode(partial(kernels.check, "glsl"), partial(programs.generate, setting="kernel")),
     "opencl-standalone": Mode(partial(standalone.check, "opencl"), programs.generate, bundle=3),
     "glsl-standalone": Mode(partial(standalone.check, "glsl"), programs.generate, bundle=3),
+    "validity": Mode(validity.check, partial(programs.generate, setting="alone")),
     "reference": Mode(reference.check, partial(programs.generate, setting="portable"), bundle=20),
     "mutation": Mode(mutation.check, mutation.generate),
 }

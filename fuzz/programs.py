@@ -158,7 +158,7 @@ class _Author:
         return parameters
 
     def table(self) -> None:
-        element = self.rng.choice([FLOAT, FLOAT, INT])
+        element = self.rng.choice([FLOAT, INT, *(x for x in self.world.types if x.kind == "scalar")])
         table = Variable(self.world.global_name("table"), array(element, self.rng.randint(2, 6)), writable=False)
         values = ", ".join(self.rng.choices(LITERALS[element.name], k=table.type.length))
         self.parts.append(statement(f"static const {table.type.declare(table.name)} = {{ {values} }};"))

@@ -6,9 +6,6 @@ import contextlib
 import functools
 import io
 import json
-import os
-import shutil
-import subprocess
 import tempfile
 import warnings
 from collections.abc import Sequence
@@ -25,9 +22,6 @@ from slangdiff.codegen.abi import Key, Role
 from slangdiff.ir.signature import RESULT
 from slangdiff.runtime.interpreter import InterpreterDevice
 from slangdiff.runtime.opencl import OpenCLDevice
-
-_VALIDATOR = "glslangValidator"
-_PROFILES = {"opengl": ["-S", "comp"], "vulkan": ["-S", "comp", "-V", "-o", os.devnull], "es300": ["-S", "frag"]}
 
 # What the `d` half of a pair holds, by the function's mode and the argument's role.
 _DERIVATIVES: dict[tuple[str, str], Role] = {
@@ -56,9 +50,7 @@ def check(target: str, programs: Sequence[Program]) -> int:
         # This also restricts the forward derivative, so only the backward one is asked for.
         flags += ["--mode", "primal,bwd", "--wrt", ",".join(dict.fromkeys(x.parameter.name for x in oracle.wanted))]
     with lowered_limits(program.seed):
-        source, reflection = _translate(program.source, flags)
-        if target == "glsl" and shutil.which(_VALIDATOR):
-            _validate(program.source, flags, oracle.rng.choice(list(_PROFILES)))
+        source, reflection = translate(program.source, flags)
     for function, kernel in zip(reflection["functions"], reflection["kernels"], strict=True):
         found = _launch(host, source, kernel, function["mode"], batch)
         assert found.keys() & batch.elements[0].expected.keys(), "the kernel gives nothing that can be judged"
@@ -66,22 +58,7 @@ def check(target: str, programs: Sequence[Program]) -> int:
     return len(programs)
 
 
-def _validate(source: str, flags: list[str], profile: str) -> None:
-    """The reference front end is stricter than a driver, and knows the profiles that cannot be run here."""
-    try:
-        code, _ = _translate(source, [*flags, "--profile", profile])
-    except Fault as refusal:
-        if "GLSL ES" in str(refusal):
-            return
-        raise
-    code = f"#version 300 es\n{code}void main() {{}}\n" if profile == "es300" else code
-    command = [_VALIDATOR, "--stdin", *_PROFILES[profile]]
-    done = subprocess.run(command, input=code, capture_output=True, text=True)
-    if done.returncode:
-        raise Fault(f"the profile {profile} is not valid", done.stdout)
-
-
-def _translate(source: str, flags: list[str]) -> tuple[str, Json]:
+def translate(source: str, flags: list[str]) -> tuple[str, Json]:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stderr(io.StringIO()) as messages:
         shader, output, reflection = (Path(folder, name) for name in ("random.slang", "random.txt", "random.json"))
         shader.write_text(source)

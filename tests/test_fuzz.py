@@ -8,7 +8,7 @@ from fuzz.modes import MODES
 from fuzz.oracle import Unavailable
 from fuzz.planted import PLANTS
 
-COUNTS = {"interpreter": 30, "mutation": 80, "reference": 4}  # a mode that builds kernels gets one program
+COUNTS = {"interpreter": 30, "mutation": 80, "validity": 5, "reference": 4}  # a mode that builds kernels gets 1
 
 
 @pytest.mark.parametrize("mode", MODES)

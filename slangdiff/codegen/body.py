@@ -157,14 +157,16 @@ class BodyEmitter:
         self.out, self.span, self.quoted = outer, span, quoted if self.quoted == quoted else ()
 
     def block(self, block: Block) -> None:
+        # A read that still waits outside is of memory that this block leaves alone, and must stay in its own scope.
+        outside = set(self.waiting)
         for node in block.nodes:
             if effects.of(node).writes or effects.of(node).syncs:
-                self.read_memory_now(sparing=node.args)
+                self.read_memory_now(sparing=outside.union(node.args))
             # A tape belongs with the loop below it, not with the line whose value it holds.
             self.span = None if isinstance(node, Alloc) and not node.zeroed else node.span
             self.node(node)
 
-    def read_memory_now(self, sparing: Sequence[Value]) -> None:
+    def read_memory_now(self, sparing: set[Value]) -> None:
         for value in [x for x in self.waiting if MEMORY in self.exprs[x].reads and x not in sparing]:
             del self.waiting[value]
             self.exprs[value] = Expr(self.declare(self.type_of(value), "", self.exprs[value]))
