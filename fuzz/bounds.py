@@ -11,8 +11,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from slangdiff.ir import effects
 from slangdiff.ir.interpreter import Interpreter
-from slangdiff.ir.nodes import Access, Apply, Load, Store
+from slangdiff.ir.nodes import Access, Apply, Call, Load, Node, Store
 from slangdiff.ir.types import F32, Number
 
 EPSILON = 2.0**-23
@@ -45,6 +46,11 @@ def _is_close(x: float, y: float) -> bool:
     return abs(x - y) <= MARGIN * (ex + ey) and ex + ey > 0 and (x, ex) != (y, ey)
 
 
+def _held(x: Any) -> Any:
+    """Finite differences hold a stopped value still, so it does not stay equal to what it was equal to."""
+    return near(x, error_of(x) * (1 + EPSILON)) if isinstance(x, float) else x
+
+
 def _steps(function: Callable[[float], Number], x: float) -> bool:
     reach = MARGIN * error_of(x)
     return function(x - reach) != function(x + reach)
@@ -54,6 +60,14 @@ class Bounded(Interpreter):
     def __init__(self) -> None:
         super().__init__(wide=True, steps=MOST_STEPS)
         self.fragile = False
+
+    def node(self, node: Node, args: list[Any], frame: Any) -> Sequence[Any]:
+        results = super().node(node, args, frame)
+        if not (isinstance(node, Call) and (node.no_diff or node.callee.opaque)):
+            return results
+        for memory in (x for value, x in zip(node.args, args, strict=True) if value in effects.of(node).writes):
+            memory.cells[:] = map(_held, memory.cells)
+        return list(map(_held, results))
 
     def apply(self, node: Apply, args: list[Any]) -> Number:
         name = node.op.name
@@ -66,8 +80,10 @@ class Bounded(Interpreter):
             return args[1] if args[0] else 0.0
         result = super().apply(node, args)
         if node.op.compares:
-            # Derivatives compare with zero only to keep NaNs out, which changes no finite result.
-            self.fragile |= _is_close(*args) and (name, args[1]) != ("ne", 0.0)
+            if (name, args[1]) == ("ne", 0.0):
+                # Derivatives test this only to keep NaNs out. Terms that cancel exactly here may not in float32.
+                return result or error_of(args[0]) > 0
+            self.fragile |= _is_close(*args)
             return result
         if not isinstance(result, float) or (not node.op.partials and name != "detach"):
             self.fragile |= _steps(lambda x: Interpreter.apply(self, node, [x]), args[0])
@@ -87,8 +103,8 @@ class Bounded(Interpreter):
         name, spread = node.op.name, 0.0
         if not math.isfinite(result) and not any(_is_close(x, 0.0) for x in args):
             return result
-        if name == "detach":  # finite differences hold this still, so it does not stay equal to its operand
-            return near(result, error_of(args[0]) * (1 + EPSILON))
+        if name == "detach":
+            return _held(args[0])
         if name in ("neg", "abs"):
             return near(result, error_of(args[0]))
         if name in ("add", "sub"):
