@@ -8,10 +8,12 @@ from contextlib import contextmanager
 
 from slangdiff.codegen.targets import Target
 
+_LONGEST = 200  # GLSL allows 1,024 characters, and a name may be joined to others
+
 
 def identifier(name: str) -> str:
     """`Layer<4>.eval` as `Layer_4_eval`. Both targets reserve names with two underscores in a row."""
-    name = re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
+    name = re.sub(r"[^A-Za-z0-9]+", "_", name)[:_LONGEST].strip("_")
     return f"n{name}" if name[:1].isdigit() else name
 
 

@@ -7,6 +7,7 @@ import pytest
 import slangdiff as sd
 
 RESERVED = ("restrict", "M_PI", "NAN", "input", "gl_Position", "a__b", "vec3", "fabs", "get_global_id", "größe")
+RESERVED += ("long" * 300 + "a", "long" * 300 + "b")
 SOURCE = f"""
     struct global : IDifferentiable {{ float kernel; }}
     [Differentiable] float main(global local, {", ".join(f"float {name}" for name in RESERVED)})
