@@ -42,7 +42,7 @@ PLANTS = [
     Plant(
         "reverse sweep: arrays are not restored before a replay",
         _replacing("autodiff.sweep.Sweep.write_back", lambda *_: None),
-        first_seed=20,
+        first_seed=46,
     ),
     Plant(
         "checkpoints: an overflowed tape is not refilled",
@@ -58,5 +58,6 @@ PLANTS = [
         "barriers: threads that have left still do the work between them",
         _replacing("codegen.barriers._Converger.guard", lambda self, nodes: list(map(self.visit, nodes))),
         mode="opencl-kernels",
+        first_seed=8,
     ),
 ]

@@ -105,7 +105,7 @@ class _Author:
         if self.setting == "kernel":
             world.writes_grid = world.chance(0.4)
             world.has_barriers = not world.writes_grid and world.chance(0.7)
-        if world.chance(0.5 if world.stops or self.setting == "kernel" else 0.1):
+        if world.chance(0.8 if world.has_barriers else 0.5 if world.stops or self.setting == "kernel" else 0.1):
             self.mutable_globals()
         if world.chance(0.2):
             world.has_generator = True
@@ -176,7 +176,7 @@ class _Author:
     def mutable_globals(self) -> None:
         world = self.world
         element = FLOAT if world.stops else INT
-        world.has_buffer = self.setting in ("alone", "kernel") and world.chance(0.5)
+        world.has_buffer = self.setting in ("alone", "kernel") and world.chance(0.8 if world.has_barriers else 0.5)
         if world.has_buffer:
             world.nesting = 0  # a backward derivative performs only some side effects, and the rest could be seen
             world.state.append(Variable(world.global_name("buffer"), array(element, BUFFER_LENGTH)))

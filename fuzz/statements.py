@@ -60,7 +60,7 @@ class Statements(Expressions):
 
     def statement(self) -> Code:
         if self.world.has_barriers and self.world.chance(0.2):
-            return statement("GroupMemoryBarrierWithGroupSync();")
+            return self.barrier()
         self.left -= 1
         while True:
             with suppress(NoPlace):
@@ -267,6 +267,12 @@ class Statements(Expressions):
             return statement(place, self.rng.choice([" = ", " += "]), value, ";")
         target = self.target(type, [x for x in self.scope if x.writable])
         return statement(target, " += ", place, self.fill(" * sin({float})") if type == FLOAT else " % 3", ";")
+
+    def barrier(self) -> Code:
+        """A count of its visits shows if a thread that only came along did any work."""
+        visits = next((x for x in self.world.state if "buffer" in x.name), None) if not self.is_sealed else None
+        self.function.draws |= visits is not None
+        return statement("GroupMemoryBarrierWithGroupSync();", optional(f" {visits.name}[1] += 1;") if visits else "")
 
     def atomic(self, place: Code) -> Code:
         operation = f"Interlocked{self.rng.choice(ATOMICS)}("
