@@ -47,8 +47,9 @@ def against_slangc(settings: Settings) -> Findings:
                 if outcome.disagrees or tool is TOOLS[0]:
                     findings.failures.append(problems[-1])
     own, theirs = (times(row, "vjp") for row in outcomes.values())
-    rows = {"slangdiff, ms": own, "slangc, ms": theirs, "slangc / slangdiff": ratios(theirs, own)}
-    if 0 < len(both := ratios(theirs, own)) < len(names):
+    both = ratios(theirs, own)
+    rows = {"slangdiff, ms": own, "slangc, ms": theirs, "slangc / slangdiff": both}
+    if 0 < len(both) < len(names):
         mean = statistics.geometric_mean(both.values())
         problems.append(f"Over the {len(both)} that both finished, the geometric mean of the ratios is {mean:.2f}")
     findings.add("glsl", workload_table("GLSL vjp", names, rows), bullets(problems))

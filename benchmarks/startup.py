@@ -4,11 +4,10 @@ import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
+from benchmarks.peers import shader
 from benchmarks.timing import cpu_seconds
 
-SHADERS = Path(__file__).parents[1] / "shaders"
 CALLS = {
     "brdf": "f.vjp((ones((64, 3)), ones(64), ones(64), *ones((3, 64, 3))), 1.0)",
     "gaussian": "f.vjp((*ones((2, 64, 3)), ones((64, 4)), ones((64, 16, 3)), eye(3), ones(3), ones(2)), {'conic': 1})",
@@ -16,7 +15,7 @@ CALLS = {
 
 
 def seconds(name: str, **variables: str) -> float:
-    path = SHADERS / f"{name}.slang"
+    path = shader(name)
     script = f"import slangdiff; from numpy import eye, ones; f = slangdiff.load({str(path)!r}).{name}; {CALLS[name]}"
     before = cpu_seconds()
     subprocess.run([sys.executable, "-c", script], env=os.environ | variables, check=True)

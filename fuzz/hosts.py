@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyopencl as cl
 Json = dict[str, Any]
 Values = list[tuple[Json, Any]]  # each argument of a kernel, with an array or an int
 
-_UNWRITTEN = 77
+UNWRITTEN = 77  # fills an output, so that one which a kernel misses shows
 DTYPES = {"bool": "u4", "int": "i4", "uint": "u4", "float": "f4", "double": "f8"}
 DTYPES |= {f"{u}int{8 * n}_t": f"{u or 'i'}{n}" for u in ("", "u") for n in (1, 2, 8)}
 
@@ -27,7 +28,7 @@ def value_of(argument: Json, count: int, given: Json) -> Any:
     if "shape" not in argument:
         return {"count": count, "width": count, "height": 1}[role]
     array = np.zeros((count,) * argument["per_element"] + tuple(argument["shape"]), DTYPES[argument["type"]])
-    array[...] = given[path] if role == "input" else _UNWRITTEN
+    array[...] = given[path] if role == "input" else UNWRITTEN
     return array
 
 
@@ -49,18 +50,16 @@ class OpenCLHost:
 
     def __init__(self, device: cl.Device) -> None:
         self.queue = cl.CommandQueue(cl.Context([device]))
-        self.programs: dict[str, cl.Program] = {}
+        self.build = functools.lru_cache(maxsize=1)(lambda source: cl.Program(self.queue.context, source).build(["-w"]))
 
     def launch(self, source: str, kernel: Json, count: int, given: Json) -> Json:
         context, values = self.queue.context, values_for(kernel, count, given)
-        if source not in self.programs:
-            self.programs[source] = cl.Program(context, source).build(["-w"])
         bound = [
             np.int32(x) if isinstance(x, int) else cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x)
             for _, x in values
         ]
         groups, size = -(-count // kernel["elements_per_group"]), kernel["local_size"]
-        cl.Kernel(self.programs[source], kernel["name"])(self.queue, (groups * size,), (size,), *bound)
+        cl.Kernel(self.build(source), kernel["name"])(self.queue, (groups * size,), (size,), *bound)
         for (argument, value), buffer in zip(values, bound, strict=True):
             if is_written(argument):
                 cl.enqueue_copy(self.queue, value, buffer)

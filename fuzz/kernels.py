@@ -18,6 +18,7 @@ import numpy as np
 
 from fuzz.batches import Array, Batch
 from fuzz.devices import default_device
+from fuzz.hosts import UNWRITTEN
 from fuzz.interpreted import lowered_limits
 from fuzz.model import FLOAT, UINT, Leaf
 from fuzz.oracle import Fault, Oracle
@@ -27,7 +28,6 @@ from slangdiff.codegen.abi import Key, Role
 from slangdiff.ir.types import ceiling
 
 _MOST_THREADS = 8  # in a group
-_UNWRITTEN = 77
 
 _KERNEL = """import slangpy;
 uint thread() {{ return cudaBlockIdx().x * cudaBlockDim().x + cudaThreadIdx().x; }}
@@ -127,7 +127,7 @@ class _Launcher:
 
     def forward(self, bind: Any, roles: Sequence[Role]) -> dict[Key, Array]:
         inputs = self.table("input", self.kernel.inputs), self.table("tangent", self.kernel.inputs)
-        outputs = np.full((2, self.count, len(self.kernel.outputs)), _UNWRITTEN, np.float32)
+        outputs = np.full((2, self.count, len(self.kernel.outputs)), UNWRITTEN, np.float32)
         grids = self.grids("input"), self.grids("tangent")
         found = self.launch(bind, inputs, (outputs[0], outputs[1]), grids)
         for role, table, grid in zip(roles, outputs, grids, strict=False):

@@ -90,8 +90,6 @@ OPENCL = Target(
         "round": call("rint"),
         **{name: call(name) for name in ("rsqrt", "atan2", "popcount", "clz")},
         "cast": Spelling("({type}){0}", UNARY, (UNARY,)),
-        "saturate:float": Spelling("sd_from_float_{r}({0})"),
-        "saturate:double": Spelling("sd_from_double_{r}({0})"),
         "bitcast": call("as_{type}"),
         "group": Spelling("(int)get_group_id(0)", UNARY),
         "lane": Spelling("(int)get_local_id(0)", UNARY),

@@ -152,5 +152,7 @@ C_LIKE = {
     "min": call("min"),
     "max": call("max"),
     "sum": support("sum"),
+    "saturate:float": Spelling("sd_from_float_{r}({0})"),
+    "saturate:double": Spelling("sd_from_double_{r}({0})"),
     **{name: call(name) for name in _FUNCTIONS.split()},
 }

@@ -271,7 +271,7 @@ class Export:
                 params, results = params + taken, results + given
 
 
-def within(path: Path, whole: Path) -> bool:
+def within(path: tuple[object, ...], whole: tuple[object, ...]) -> bool:
     return path[: len(whole)] == whole
 
 

@@ -7,10 +7,11 @@ from collections.abc import Collection, Sequence
 
 from slangdiff.diagnostics import Span
 from slangdiff.ir import nodes as ir
+from slangdiff.ir.signature import within
 from slangdiff.lower import derivatives, jumps, pairs, places, ports, statements
 from slangdiff.lower.context import Context
 from slangdiff.lower.frame import Cell
-from slangdiff.lower.leaves import Kind, Leaves, Path, Shape, View, facts, kinds, shape_of, starts, views
+from slangdiff.lower.leaves import Kind, Leaves, Path, Shape, View, facts, kinds, shape_of, views
 from slangdiff.lower.ports import Port, Routine
 from slangdiff.sema import tree
 from slangdiff.sema.symbols import Formal, FunctionRef, Mode, Variable
@@ -95,7 +96,7 @@ class Draft:
         """The caller's arrays are shared, so those that the body assigns get copies."""
         cx, value = self.cx, dict(self.cx.get(cell))
         for path, leaf in value.items():
-            if isinstance(leaf, View) and any(starts(path, prefix) for prefix in prefixes):
+            if isinstance(leaf, View) and any(within(path, prefix) for prefix in prefixes):
                 value[path] = copy = View(cx.slot(cell, path, Kind(leaf.type, leaf.axes)))
                 cx.copy(copy, leaf)
         cx.set(cell, value)

@@ -32,7 +32,7 @@ from slangdiff.lower.leaves import (
 from slangdiff.lower.ports import Routine
 from slangdiff.sema import tree
 from slangdiff.sema.symbols import Formal, FunctionRef, GlobalRef, Signature
-from slangdiff.sema.types import UINT, ArrayType, BufferType, StructType, Type, VectorType
+from slangdiff.sema.types import UINT, ArrayType, BufferType, StructType, Type, VectorType, without_arrays
 
 if TYPE_CHECKING:
     from slangdiff.lower.lowering import Lowering
@@ -167,8 +167,7 @@ class Globals:
 
     def _arrayed(self, type_: Type, span: Span) -> Leaves:
         """Marks the buffers in an array, so that only a function that uses one is refused."""
-        if isinstance(type_, ArrayType):
-            return self._arrayed(type_.element, span)
+        type_ = without_arrays(type_)
         leaves: Leaves = {}
         for path, _, found in self._layout.buffers(type_, self._layout.full(type_, span), span):
             if isinstance(found, StructType):

@@ -88,10 +88,6 @@ def name_at(name: str, path: Path) -> str:
     return name and "_".join([name, *(word for _, word in path if word)])
 
 
-def starts(path: Path, prefix: Path) -> bool:
-    return path[: len(prefix)] == prefix
-
-
 def part(value: Mapping[Path, T], *prefix: Step) -> dict[Path, T]:
     size = len(prefix)
     return {path[size:]: leaf for path, leaf in value.items() if path[:size] == prefix}

@@ -8,12 +8,13 @@ from functools import partial
 
 from slangdiff.ir import limits
 from slangdiff.ir.nodes import FALSE, UNBOUNDED, Const, Value, Var, const
+from slangdiff.ir.signature import within
 from slangdiff.ir.types import I32
 from slangdiff.lower import expressions, jumps
 from slangdiff.lower.context import Context
 from slangdiff.lower.counting import Plan, plan_of
 from slangdiff.lower.frame import Cell, Region, scalar_or_zero
-from slangdiff.lower.leaves import Leaves, Path, either, name_at, scalar, starts
+from slangdiff.lower.leaves import Leaves, Path, either, name_at, scalar
 from slangdiff.sema import tree
 
 Run = Callable[[list[tree.Stmt]], None]
@@ -78,7 +79,7 @@ def _build(cx: Context, loop: tree.Loop, plan: Plan, assigned: dict[Cell, set[Pa
         for cell, prefixes in assigned.items():
             value = dict(cx.get(cell))
             for path, leaf in value.items():
-                if isinstance(leaf, Value) and any(starts(path, prefix) for prefix in prefixes):
+                if isinstance(leaf, Value) and any(within(path, prefix) for prefix in prefixes):
                     value[path] = params[cell, path] = Var(leaf.type, name_at(cell.name, path))
             cx.set(cell, value)
         if plan.counter:

@@ -11,6 +11,7 @@ from functools import partial
 
 from slangdiff.ir.builder import named
 from slangdiff.ir.nodes import FALSE, TRUE, Const, Space, Value, Var, const
+from slangdiff.ir.signature import within
 from slangdiff.ir.types import I32, Scalar
 from slangdiff.lower import bytewise
 from slangdiff.lower.context import Context
@@ -33,7 +34,6 @@ from slangdiff.lower.leaves import (
     name_at,
     part,
     scalars,
-    starts,
     under,
 )
 from slangdiff.lower.pairs import without_shadows
@@ -189,7 +189,7 @@ def _write_variable(cx: Context, cell: Cell, place: Place, value: Leaves) -> Non
             cx.copy(view.at(place.indices), leaf)
     dropped = set()
     for path, leaf in old.items():
-        if path in new or not starts(path, place.path):
+        if path in new or not within(path, place.path):
             continue
         if isinstance(leaf, View):
             cx.clear(leaf.at(place.indices))

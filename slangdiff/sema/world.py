@@ -147,13 +147,11 @@ def _answer(world: World, key: Hashable, compute: Callable[[S], T], symbol: S) -
     if len(world.running) > limits.NESTING:
         cause, fix = f"the limit is {limits.NESTING}", "put each declaration after those that it uses"
         raise Fault("too many declarations depend on one another here", symbol.span, cause, fix)
-    world.running.add(key)
     try:
-        return compute(symbol)
+        with world.working_on(key):
+            return compute(symbol)
     except Fault as fault:
         world.record(fault)
         return Fault()
     except Lacking as lack:
         return lack
-    finally:
-        world.running.remove(key)

@@ -103,8 +103,6 @@ GLSL = Target(
         "rem": support("fmod"),
         "round": call("roundEven"),
         "rsqrt": call("inversesqrt"),
-        "saturate:float": Spelling("sd_from_float_{r}({0})"),
-        "saturate:double": Spelling("sd_from_double_{r}({0})"),
         "group": Spelling("sd_first_group + int(gl_WorkGroupID.x)", SUM),
         "barrier": Spelling("groupMemoryBarrier(); barrier()"),
         "hidden": Spelling("{0} + sd_zero", SUM),
