@@ -1,5 +1,7 @@
 """A quick, seeded run of each mode of the fuzzer, and proof that it can fail. `make fuzz` runs long."""
 
+import os
+
 import pytest
 
 from fuzz import campaign
@@ -17,7 +19,8 @@ def test_random_programs_show_no_fault(mode):
     try:
         tally = campaign.run(MODES[mode], range(count), shrinking=10, most_failures=1)
     except Unavailable as reason:
-        pytest.skip(str(reason))
+        is_required = os.environ.get("CI") and mode != "reference"  # CI installs every driver, but not Slang
+        (pytest.fail if is_required else pytest.skip)(str(reason))
     assert not tally.failures, tally.failures[0]
     assert tally.passed >= 0.8 * count
 
