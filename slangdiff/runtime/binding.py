@@ -12,11 +12,12 @@ from slangdiff.codegen.abi import Key, Role
 from slangdiff.errors import ArgumentError, CompileError, Error
 from slangdiff.ir.signature import VOID, BufferType, DataType, Export, Field, Global, Path, StructType, fields, within
 from slangdiff.runtime.buffers import Buffer
-from slangdiff.runtime.memory import Array, is_resident
+from slangdiff.runtime.memory import Array, is_resident, on_host
 from slangdiff.runtime.tensors import TensorBinder, unpair
 from slangdiff.runtime.values import (
     STORED,
     as_array,
+    check_distinct_cells,
     describe,
     dotted_prefixes,
     listing,
@@ -154,7 +155,7 @@ class Binder:
                 if path in self._all:
                     bound.arrays["tangent", path] = self._array(value, type, path, "tangent")
                     _check_whole(bound, path, path in self.wholes)
-                elif np.any(value.get() if is_resident(value) else value):
+                elif np.any(on_host(value)):
                     raise ArgumentError(f"{title(path)} is not differentiable, so its tangent must be zero or left out")
 
     def add_cotangents(self, bound: Arguments, cotangent: Any) -> None:
@@ -298,3 +299,4 @@ def _check_out(array: Any, shape: tuple[int, ...], path: Path) -> None:
         )
     if is_host and not array.flags.writeable:
         raise ArgumentError(f"{title(path, 'out')} wants a writable array, but got a read-only one")
+    check_distinct_cells(array, title(path, "out"))

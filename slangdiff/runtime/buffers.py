@@ -12,9 +12,19 @@ import numpy as np
 
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.signature import ArrayType, BufferType, DataType, Field, Path, StructType, alignment, fields, size_of
-from slangdiff.ir.types import BOOL
-from slangdiff.runtime.memory import Array, Memory, is_resident
-from slangdiff.runtime.values import STORED, as_array, describe, innermost, shape_text, split, title
+from slangdiff.ir.types import BOOL, I32
+from slangdiff.runtime.memory import HOST, Array, Memory, is_resident
+from slangdiff.runtime.values import (
+    STORED,
+    as_array,
+    check_apart,
+    check_distinct_cells,
+    describe,
+    innermost,
+    shape_text,
+    split,
+    title,
+)
 
 
 @dataclass
@@ -41,7 +51,10 @@ def stage(value: Any, type: BufferType, path: Path, written: bool, memory: Memor
         value = np.frombuffer(value, np.uint8)
     is_array = isinstance(value, np.ndarray) or is_resident(value)
     if is_array and _is_laid_out(value, type.element):
-        _check_length(value, type, path)
+        if value.dtype == np.uint8:
+            _check_bytes(value, type, path)
+        elif not value.dtype.names:
+            _check_length(value, type, path)
         return _stage_whole(value, type, path, written, memory)
     if is_resident(value):
         raise ArgumentError(
@@ -82,10 +95,30 @@ def natural_dtype(type: DataType) -> np.dtype[Any]:
             return np.dtype((STORED[only.scalar], only.shape))
 
 
+def _check_bytes(array: Array, type: BufferType, path: Path) -> None:
+    size = size_of(type.element)
+    if size and array.size % size:
+        raise ArgumentError(
+            f"{title(path)} has type {type}, so it takes uint8 as raw bytes, {size} to an element, "
+            f"but got {array.size}: pad the bytes, or give numbers another dtype"
+        )
+
+
+def is_indexable(length: int, element: DataType) -> bool:
+    """Kernels index with `int`, counting in the smallest of an element's scalars."""
+    return length * size_of(element) // min((x.scalar.size for x in _fields(element)), default=1) <= I32.highest
+
+
+def _check_indexable(length: int, type: BufferType, path: Path) -> None:
+    if not is_indexable(length, type.element):
+        raise ArgumentError(
+            f"{title(path)} has type {type}, so it wants no more room than 2**31 - 1 of its smallest numbers take, "
+            f"but got {length} elements: split it"
+        )
+
+
 def _check_length(array: Array, type: BufferType, path: Path) -> None:
     """An array of scalars is flat, or ends with the axes of an element."""
-    if array.dtype == np.uint8 or array.dtype.names:
-        return
     parts = _fields(type.element)
     scalars = sum(math.prod(part.shape) for part in parts)
     shape = parts[0].shape if len(parts) == 1 else (scalars,)
@@ -102,16 +135,18 @@ def _check_writable(value: Any, type: BufferType, path: Path) -> None:
         raise ArgumentError(
             f"{title(path)} has type {type} and is written, so it wants a writable array, but got {got}"
         )
+    check_distinct_cells(value, title(path))
 
 
 def _stage_whole(array: Array, type: BufferType, path: Path, written: bool, memory: Memory) -> Buffer:
+    length = array.nbytes // max(size_of(type.element), 1)
+    _check_indexable(length, type, path)
     if written:
         _check_writable(array, type, path)
     data = memory.dense(array, array.shape, array.dtype)
     on_host = isinstance(data, np.ndarray)
     if on_host and data.dtype.alignment < (needed := alignment(type.element)) and data.ctypes.data % needed:
         data = data.copy()
-    length = array.nbytes // max(size_of(type.element), 1)
     buffer = Buffer(np.asarray(data).reshape(-1).view(np.uint8) if on_host else data, length, written, [array])
     if written and data is not array:
         buffer.commits.append(functools.partial(np.copyto if on_host else memory.assign, array, data))
@@ -124,6 +159,9 @@ def _stage_fields(value: Any, type: BufferType, path: Path, written: bool) -> Bu
     if len(lengths) > 1:
         raise ArgumentError(f"the members of {title(path)} must have one length, but got {sorted(lengths)}")
     length, size = max(lengths, default=0), size_of(type.element)
+    _check_indexable(length, type, path)
+    if written:
+        check_apart([(title((*path, *part.path)), array) for part, array in columns], HOST)
     buffer = Buffer(np.zeros(length * size, np.uint8), length, written, [array for _, array in columns])
     for part, array in columns:
         packed = buffer.column(type.element, part)

@@ -15,7 +15,7 @@ from slangdiff.errors import ArgumentError, Error
 from slangdiff.ir.signature import RESULT, Export, Path
 from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
-from slangdiff.runtime.binding import Arguments
+from slangdiff.runtime.binding import Arguments, look_up
 from slangdiff.runtime.frameworks import has_torch_tensors
 from slangdiff.runtime.jacobians import jacobian_blocks
 from slangdiff.runtime.runner import Results, Runner, Settings
@@ -84,10 +84,15 @@ class Function:
             return bound
 
         results = self._shortcuts.run("bwd", bind, values, chosen, (cotangent,), out)
-        if out and len(out) == len(chosen) and all(array.__class__ is np.ndarray for array in out.values()):
+        if (
+            out
+            and len(out) == len(chosen)
+            and all(x.__class__ is np.ndarray and x.dtype.kind == "f" for x in out.values())
+        ):
             return {path[0]: out[path[0]] for path in binder.differentiable if path in chosen}
-        gradients = self._gradients(results, chosen)
-        return gradients | {name: array for name, array in (out or {}).items() if hasattr(array, "dtype")}
+        whole = {name: array for name, array in (out or {}).items() if hasattr(array, "dtype")}
+        partial = {path[0] for path in chosen if path[0] in whole and look_up(whole, path) is None}
+        return self._gradients(results, chosen) | {name: x for name, x in whole.items() if name not in partial}
 
     def pullback(self, args: Any, wrt: Names = None) -> tuple[Any, Callable[[Any], Gradients]]:
         """The results, and a function from a cotangent to gradients, which keeps its own copy of the arguments."""

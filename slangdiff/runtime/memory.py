@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,10 +19,38 @@ def is_resident(value: object) -> bool:
     return isinstance(value, getattr(module, "Array", ()))
 
 
+def on_host(array: Array) -> Array:
+    """A PyOpenCL array's numbers in a NumPy array. Anything else is left as it is."""
+    if not is_resident(array):
+        return array
+    from slangdiff.runtime.resident import ResidentMemory
+
+    result = np.empty(array.shape, array.dtype)
+    ResidentMemory([array]).assign(result, array)
+    return result
+
+
 def summed_axes(source: Shape, target: Shape) -> tuple[int, ...]:
     """The axes along which `target` is broadcast to make `source`."""
     padded = (1,) * (len(source) - len(target)) + target
     return tuple(axis for axis, length in enumerate(source) if padded[axis] != length)
+
+
+def footprint(array: Array) -> Array:
+    """A NumPy array that overlaps others, or itself, as `array` does. A PyOpenCL array's must never be read."""
+    if isinstance(array, np.ndarray):
+        return array
+    layout = {"shape": array.shape, "strides": array.strides, "typestr": f"V{array.dtype.itemsize}", "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=layout | {"data": (1 + array.offset, True)}))
+
+
+def overlaps_itself(array: Array) -> bool:
+    """Whether two cells share memory, as those of an expanded tensor do."""
+    if array.flags.forc:
+        return False
+    cells = footprint(array)
+    rests = (cells[(0,) * axis] for axis in range(cells.ndim))
+    return any(np.shares_memory(rest[:1], rest[1:]) for rest in rests)
 
 
 def _owner(array: Array) -> int | None:

@@ -14,7 +14,7 @@ import pyopencl.array
 from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.types import round_up
 from slangdiff.runtime import hosting
-from slangdiff.runtime.memory import Array, DType, Memory, Shape, is_resident, summed_axes
+from slangdiff.runtime.memory import Array, DType, Memory, Shape, footprint, is_resident, summed_axes
 from slangdiff.runtime.opencl import OpenCLDevice, open_device
 
 _C_TYPES = {"b1": "uchar", "f4": "float", "f8": "double"}
@@ -123,7 +123,7 @@ class ResidentMemory(Memory):
 
     def assign(self, target: Array, source: Array) -> None:
         if isinstance(target, np.ndarray):
-            target[...] = source.get(self._queue)
+            target[...] = self.dense(source, source.shape, source.dtype).get(self._queue)
         elif target.dtype.names:
             for name in target.dtype.names:
                 self.assign(member(target, name), member(source, name))
@@ -133,10 +133,8 @@ class ResidentMemory(Memory):
     def overlap(self, first: Array, second: Array) -> bool:
         if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
             return not (is_resident(first) or is_resident(second)) and super().overlap(first, second)
-        if not (first.size and second.size and first.base_data == second.base_data):
-            return False
-        (start, stop), (other_start, other_stop) = _extent(first), _extent(second)
-        return start < other_stop and other_start < stop
+        is_one_buffer = bool(first.size and second.size and first.base_data == second.base_data)
+        return is_one_buffer and super().overlap(footprint(first), footprint(second))
 
     def result(self, array: Array) -> Any:
         return array
@@ -161,10 +159,3 @@ class ResidentMemory(Memory):
 def _strides(array: Array, shape: Shape) -> list[int]:
     own = [0 if length == 1 else stride for length, stride in zip(array.shape, array.strides, strict=True)]
     return [0] * (len(shape) - len(own)) + own
-
-
-def _extent(array: Array) -> tuple[int, int]:
-    """The bytes of its buffer between which `array` lies."""
-    reaches = [(length - 1) * stride for length, stride in zip(array.shape, array.strides, strict=True)]
-    start = array.offset + sum(reach for reach in reaches if reach < 0)
-    return start, start + sum(map(abs, reaches)) + array.dtype.itemsize

@@ -23,7 +23,7 @@ from slangdiff.runtime.device import Device, Launcher, Preference
 from slangdiff.runtime.memory import HOST, Array, Memory, Shape, is_resident
 from slangdiff.runtime.plans import Plan
 from slangdiff.runtime.tensors import Staging, add_partial_sums
-from slangdiff.runtime.values import STORED, title
+from slangdiff.runtime.values import STORED, both_written, check_apart, title
 
 _MOST_PLANS = 256
 _TINY_DISPATCH = 64
@@ -193,6 +193,7 @@ class Runner:
             type = tensor.binder.type if tensor else self.binder.buffers[path]
             buffers[path] = saved or stage(bound.buffers[path], type, path, written, memory)
         _separate(buffers, memory)
+        _check_out(bound, buffers, {x.binder.diff_path: x.binder.path for x in tensors}, memory)
         return buffers
 
 
@@ -229,6 +230,8 @@ def _direct_targets(bound: Arguments, buffers: dict[Path, Buffer], memory: Memor
     """The `out` arrays that a kernel can write without disturbing anything else."""
     others = [*bound.arrays.values(), *[buffer.data for buffer in buffers.values()]]
     apart = memory.apart(list(bound.out.values()), others)
+    if not all(apart):
+        check_apart([(title(path, "out"), array) for (_, path), array in bound.out.items()], memory)
     return dict(itertools.compress(bound.out.items(), apart))
 
 
@@ -252,11 +255,16 @@ def _separate(buffers: dict[Path, Buffer], memory: Memory) -> None:
         pairs = itertools.product(buffer.sources, other.sources)
         if buffer.is_written and any(memory.overlap(first, second) for first, second in pairs):
             if other.is_written:
-                raise ArgumentError(
-                    f"{title(path)} and {title(other_path)} are both written, so they cannot share memory: "
-                    "pass separate arrays"
-                )
+                raise both_written(title(path), title(other_path))
             buffers[other_path] = other.copy(memory)
+
+
+def _check_out(bound: Arguments, buffers: dict[Path, Buffer], tensors: dict[Path, Path], memory: Memory) -> None:
+    """`out` may not overwrite what a kernel writes, but for its own gradient. `tensors` are by their derivatives."""
+    for ((_, name), out), (path, buffer) in itertools.product(bound.out.items(), buffers.items()):
+        is_own = path in tensors and within(name, tensors[path])
+        if buffer.is_written and not is_own and any(memory.overlap(out, source) for source in buffer.sources):
+            raise both_written(title(name, "out"), title(path))
 
 
 def _trapped(trap: Trap) -> DeviceError:

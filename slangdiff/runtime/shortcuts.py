@@ -17,7 +17,7 @@ from slangdiff.ir.signature import RESULT, Path
 from slangdiff.ir.types import BOOL
 from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.device import Launcher
-from slangdiff.runtime.memory import HOST, Array
+from slangdiff.runtime.memory import HOST, Array, overlaps_itself
 from slangdiff.runtime.plans import Plan, Step
 from slangdiff.runtime.runner import Results, Runner, collect
 
@@ -36,7 +36,8 @@ class _Shortcut:
         """Whether the arrays to overwrite overlap nothing, which can differ between calls that are otherwise alike."""
         if not self.out or (not self.has_views and len(set(map(id, given))) == len(given)):
             return True
-        return all(HOST.apart(given[-len(self.out) :], given[: -len(self.out)]))
+        written, read = given[-len(self.out) :], given[: -len(self.out)]
+        return all(HOST.apart(written, read)) and not any(map(overlaps_itself, written))
 
     def run(self, given: list[Array]) -> Results:
         plan = self.plan

@@ -17,10 +17,10 @@ from slangdiff.codegen.abi import Key, Role, Task
 from slangdiff.codegen.tensors import tangent_path
 from slangdiff.errors import ArgumentError
 from slangdiff.ir import effects
-from slangdiff.ir.signature import MOST_AXES, BufferType, Export, Field, Path, Tensor, fields, size_of
-from slangdiff.ir.types import I32, Scalar, dense_strides
-from slangdiff.runtime.buffers import Buffer, stage
-from slangdiff.runtime.memory import Array, Memory, Shape
+from slangdiff.ir.signature import MOST_AXES, BufferType, Export, Field, Path, Tensor, fields
+from slangdiff.ir.types import Scalar, dense_strides
+from slangdiff.runtime.buffers import Buffer, is_indexable, stage
+from slangdiff.runtime.memory import Array, Memory, Shape, overlaps_itself
 from slangdiff.runtime.values import STORED, members, nest, title
 
 if TYPE_CHECKING:
@@ -56,7 +56,9 @@ class TensorBinder:
         self.parts = fields(self.type.element, self.path)
         self.differentiable = [part.path for part in self.parts if tensor.differentiable and part.scalar.is_float]
         self.diff_path = tensor.diff.path if tensor.diff else ()
-        self.is_written = not effects.of_function(export.function).writes.isdisjoint(tensor.values.slots)
+        done = effects.of_function(export.function)
+        self.is_read = not done.reads.isdisjoint(tensor.values.slots)
+        self.is_written = not done.writes.isdisjoint(tensor.values.slots)
 
     def shape(self, shapes: Mapping[Key, Shape]) -> Shape:
         """Without the axes of an element."""
@@ -75,10 +77,7 @@ class TensorBinder:
             raise ArgumentError(
                 f"{problem} {wanted} {'axis' if rank == 1 else 'axes'}{besides}, but got the shape {shape}"
             )
-        if (
-            math.prod(shape) * size_of(self.type.element) // min((x.scalar.size for x in self.parts), default=1)
-            > I32.highest
-        ):
+        if not is_indexable(math.prod(shape), self.type.element):
             raise ArgumentError(f"{problem} fewer than 2**31 numbers, but got the shape {shape}")
         for array in (values if self.is_written else None, derivatives):
             if getattr(array, "dtype", None) == np.uint8 and any(x.scalar is not Scalar.U8 for x in self.parts):
@@ -137,8 +136,12 @@ class Staging:
         if path == binder.diff_path and path in self.bound.buffers:
             if self.task == "fwd" and any(("tangent", part.path) in self.bound.arrays for part in binder.parts):
                 raise ArgumentError(f"{title(binder.path)} has two tangents: one in its pair, and one in `tangents`")
-            given = stage(self.bound.buffers[path], self.type, path, written and self.task != "hvp", self.memory)
-            found = given.copy(self.memory) if self.task == "hvp" else given
+            given = self.bound.buffers[path]
+            # Autograd expands the cotangent of a sum. Nothing is lost if stores take it from a copy.
+            is_cotangent = is_reverse and binder.is_written and not binder.is_read
+            is_copied = self.task == "hvp" or (is_cotangent and hasattr(given, "flags") and overlaps_itself(given))
+            staged = stage(given, self.type, path, written and not is_copied, self.memory)
+            found = staged.copy(self.memory) if is_copied else staged
         elif path == tangent_path(binder.path) or (path == binder.diff_path and self.task == "fwd" and self.is_graded):
             found = self._packed("tangent", written)
         else:

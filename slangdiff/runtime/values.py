@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.signature import RESULT, ArrayType, BufferType, DataType, Field, Path, StructType, fields
 from slangdiff.ir.types import BOOL, I32, Scalar
-from slangdiff.runtime.memory import Array, DType, Shape, is_resident
+from slangdiff.runtime.memory import Array, DType, Memory, Shape, is_resident, on_host, overlaps_itself
 
 STORED: dict[Scalar, DType] = {scalar: np.dtype(scalar.code) for scalar in Scalar}  # as kernels hold them
 
@@ -118,9 +119,10 @@ def unflattened(value: Any, type: DataType) -> Any:
     order = np.sort(np.concatenate([each.ravel() for each in offsets.values()]))
 
     def member(part: Field) -> Array:
-        numbers = np.array(run.ravel()[np.searchsorted(order, offsets[part].ravel())].tolist()).reshape(part.shape)
-        is_whole = not part.scalar.is_float and np.isfinite(numbers).all() and (numbers == np.trunc(numbers)).all()
-        return numbers.astype(np.int64) if is_whole and numbers.dtype.kind == "f" else numbers
+        numbers = run.ravel()[np.searchsorted(order, offsets[part].ravel())].tolist()
+        if not part.scalar.is_float and all(float(number).is_integer() for number in numbers):
+            return np.array([int(number) for number in numbers], object).reshape(part.shape)
+        return np.array(numbers).reshape(part.shape)
 
     return nest((part.path, member(part)) for part in offsets)
 
@@ -172,27 +174,55 @@ def tag_ids(type: DataType, path: Path) -> dict[Path, tuple[int, ...]]:
 
 def as_array(value: Any, scalar: Scalar, path: Path, type: DataType, role: str = "input") -> Array:
     """`value` as an array whose numbers `scalar` can hold, rounding aside. Its dtype is not yet changed."""
-    resident = is_resident(value)
     try:
-        array = value if resident else np.asarray(value)
+        array = value if is_resident(value) else np.asarray(value)
         if array.dtype.kind == "O" and scalar.is_float and all(isinstance(x, Real) for x in array.flat):
             array = array.astype(float)  # NumPy has no dtype for an integer such as 10**30
     except (ValueError, TypeError, RuntimeError, OverflowError) as error:
         raise ArgumentError(f"{title(path, role)} has type {type}, but its value is not an array: {error}") from None
     if array.dtype == STORED[scalar] and scalar is not BOOL:
         return array
+    if not scalar.is_float and array.dtype.kind in ("fO" if isinstance(value, list | tuple) else "O"):
+        exact = np.array(value, object)  # NumPy makes floats of [2**63, 7]
+        if exact.size and all(isinstance(number, Integral) for number in exact.flat):
+            _check_range(exact, scalar, path, type, role)
+            return exact.astype(STORED[scalar])
     if array.dtype.kind not in ("biuf" if scalar.is_float or not array.size else "biu"):
         wanted = "real numbers" if scalar.is_float else "integers" if scalar.is_integer else "booleans"
         got = describe(value if array.dtype.kind not in "fc" or not array.shape else array)
         raise ArgumentError(f"{title(path, role)} has type {type}, so it wants {wanted}, but got {got}")
-    if not scalar.is_float and not resident and array.size:
-        low, high = (0, 1) if scalar is BOOL else (scalar.lowest, scalar.highest)
-        for extreme in (int(array.min()), int(array.max())) if array.shape else (int(array),):
-            if not low <= extreme <= high:
-                raise ArgumentError(
-                    f"{title(path, role)} has type {type}, so it wants values from {low} to {high}, but got {extreme}"
-                )
+    if not scalar.is_float and array.size and not np.can_cast(array.dtype, bool if scalar is BOOL else STORED[scalar]):
+        _check_range(on_host(array), scalar, path, type, role)
     return array
+
+
+def _check_range(array: Array, scalar: Scalar, path: Path, type: DataType, role: str) -> None:
+    low, high = (0, 1) if scalar is BOOL else (scalar.lowest, scalar.highest)
+    for extreme in (int(array.min()), int(array.max())) if array.shape else (int(array),):
+        if not low <= extreme <= high:
+            raise ArgumentError(
+                f"{title(path, role)} has type {type}, so it wants values from {low} to {high}, but got {extreme}"
+            )
+
+
+def check_distinct_cells(array: Array, name: str) -> None:
+    """For an array that is written, of which the last cell would otherwise overwrite the rest."""
+    if overlaps_itself(array):
+        raise ArgumentError(
+            f"{name} is written, so its cells cannot share memory, as those of an expanded array do: "
+            "pass a contiguous copy"
+        )
+
+
+def check_apart(written: Iterable[tuple[str, Array]], memory: Memory) -> None:
+    """`written` has arrays, each with its `title`."""
+    for (name, array), (other_name, other) in itertools.combinations(written, 2):
+        if memory.overlap(array, other):
+            raise both_written(name, other_name)
+
+
+def both_written(name: str, other: str) -> ArgumentError:
+    return ArgumentError(f"{name} and {other} are both written, so they cannot share memory: pass separate arrays")
 
 
 def nest(flat: Iterable[tuple[Path, Any]]) -> dict[str, Any]:

@@ -179,3 +179,19 @@ def test_a_constant_default_argument_may_be_left_out(interpret):
 
 def test_an_integer_too_large_for_numpy_is_still_a_real_number(interpret):
     assert interpret("double halve(double x) { return x / 2; }").halve([1, 10**30]).tolist() == [0.5, 5e29]
+
+
+@pytest.mark.parametrize("seeds", [[2**63 + 1, 7], (np.uint64(2**63 + 1), 7), np.array([2**63 + 1, 7], object)])
+def test_64_bit_integers_of_any_size_are_exact(interpret, seeds):
+    module = interpret("""
+        struct Key { uint64_t seeds[2]; float gain; }
+        uniform Key key;
+        uint64_t same(uint64_t seed) { return seed; }
+        uint64_t stored(int i) { return key.seeds[i]; }
+    """)
+    assert module.same(seeds).tolist() == module.stored([0, 1], key=[*seeds, 0.5]).tolist() == [2**63 + 1, 7]
+    for wrong in (-1, 2**64):
+        with pytest.raises(sd.ArgumentError, match=f"from 0 to {2**64 - 1}, but got {wrong}"):
+            module.same([*seeds, wrong])
+    with pytest.raises(sd.ArgumentError, match="wants integers"):
+        module.same([*seeds, 0.5])

@@ -174,3 +174,11 @@ def test_a_missing_linker_is_an_error_where_pocl_would_abort(opencl, monkeypatch
 def test_the_driver_prints_nothing(opencl):
     finished = python("assert product([1, 2], 3).tolist() == [3, 6]", POCL_KERNEL_CACHE="0")
     assert (finished.returncode, finished.stdout, finished.stderr) == (0, "", "")
+
+
+def test_an_integer_that_does_not_fit_is_refused_on_a_device_too(queue):
+    same = sd.loads("int same(int n) { return n; }").same
+    numbers = cl.array.to_device(queue, np.array([-5, 2**40, 7], np.int64))
+    assert same(numbers[::2]).get().tolist() == [-5, 7]
+    with pytest.raises(sd.ArgumentError, match=f"but got {2**40}"):
+        same(numbers[1:])

@@ -111,3 +111,24 @@ CELLS = np.zeros(3, np.float32)
 def test_a_wrong_dispatch_says_what_is_wrong(m, call, message):
     with pytest.raises(sd.Error, match=message):
         call(m)
+
+
+@pytest.mark.parametrize("source", [np.zeros(3, np.uint8), bytes(5), np.zeros((2, 3), np.uint8)])
+def test_raw_bytes_must_be_whole_elements(interpret, source):
+    with pytest.raises(sd.ArgumentError, match="raw bytes, 4 to an element"):
+        interpret(SOURCE).mirror.dispatch(1, source=source, target=np.zeros(3, np.float32))
+
+
+@pytest.mark.parametrize(
+    ("element", "dtype", "shape"),
+    [
+        ("uint8_t3", "u1", (2**30, 3)),
+        ("uint8_t", "u1", (2**31,)),
+        ("float2", "f4", (2**30, 2)),
+        ("float", "f8", (2**31,)),
+    ],
+)
+def test_a_buffer_that_an_int_cannot_index_is_refused(interpret, element, dtype, shape):
+    first = interpret(f"StructuredBuffer<{element}> cells; {element} first() {{ return cells[0]; }}").first
+    with pytest.raises(sd.ArgumentError, match="split it"):
+        first(cells=np.broadcast_to(np.zeros((), dtype), shape))
