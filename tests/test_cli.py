@@ -1,5 +1,6 @@
 """The commands: what they print, where, and with which exit status."""
 
+import io
 import json
 import re
 import subprocess
@@ -222,3 +223,136 @@ def test_a_template_is_overridden_or_the_folder_gets_a_warning(slangdiff, name, 
     Path("mine", name).write_text("// mine\n")
     status, out, err = slangdiff("translate good.slang --templates mine")
     assert (status, out == "// mine\n", "overrides nothing" in err) == (0, is_used, not is_used)
+
+
+def run_source(slangdiff, source, rest):
+    Path("s.slang").write_text(source, "utf-8")
+    status, out, err = slangdiff(f"run s.slang {rest}")
+    assert (status, err) == (0, "")
+    return dict(line.split(" = ") for line in out.splitlines())
+
+
+@pytest.mark.parametrize("rest", ["θ=2 Ω.ϕ=3 Ω.lambda=4", "2 {ϕ:3,lambda:4}", "2 {'ϕ':3,\"lambda\":4}"])
+def test_run_takes_any_name_that_slang_does(slangdiff, rest):
+    source = "struct S { float ϕ, lambda; } [Differentiable] float f(float θ, S Ω) { return θ * Ω.ϕ + Ω.lambda; }"
+    assert run_source(slangdiff, source, f"{rest} --wrt θ") == {"result": "10.0", "d_θ": "3.0"}
+
+
+@pytest.mark.parametrize("command", ["run s.slang 3 --mode bwd", "gradcheck s.slang --samples 1"])
+def test_output_is_utf_8_whatever_the_locale(slangdiff, monkeypatch, command):
+    Path("s.slang").write_text("[Differentiable] float f(float θ) { return θ * θ; }", "utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert slangdiff(command).status == 0
+    assert "θ".encode() in sys.stdout.buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "command", ["translate good.slang -o", "translate good.slang -o out.cl --reflect", "run good.slang plain 1 -o"]
+)
+def test_a_replaced_file_keeps_its_mode_and_the_links_to_it(slangdiff, command):
+    Path("file").touch()
+    Path("file").chmod(0o640)
+    Path("link").symlink_to("file")
+    assert slangdiff(f"{command} link").status == 0
+    assert Path("link").is_symlink() and Path("file").read_bytes()
+    assert Path("file").stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("run good.slang plain x.npy -o x.npy", "one of the inputs"),
+        ("run good.slang plain x=x.npy -o ./x.npy", "one of the inputs"),
+        ("run good.slang scale 1,2 1 --tangent v=x.npy -o link.npz", "one of the inputs"),
+        ("run good.slang scale 1,2 1 --cotangent x.npy -o link.npz", "one of the inputs"),
+        ("run outer.slang plain 1 -o good.slang", "one of the inputs"),
+        ("translate outer.slang -o out.cl --reflect good.slang", "one of the inputs"),
+        ("translate good.slang --templates . -o module.cl.j2", "one of the inputs"),
+        ("translate good.slang -o new/", "names a folder"),
+        ("run good.slang plain 1 -o new/.", "names a folder"),
+    ],
+)
+def test_neither_an_input_nor_a_folder_is_written_over(slangdiff, line, message):
+    np.save("x.npy", [1.0, 2.0])
+    Path("link.npz").symlink_to("x.npy")
+    Path("outer.slang").write_text('#include "good.slang"')
+    Path("module.cl.j2").write_text("{{ heading }}")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, _, err = slangdiff(line)
+    assert status == 1 and message in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+@pytest.mark.parametrize("name", ["x.npy", "x.npz"])
+def test_a_damaged_array_gets_a_message(slangdiff, name):
+    (np.save if name == "x.npy" else np.savez_compressed)(name, np.arange(3000.0))
+    data = Path(name).read_bytes()
+    for damaged in (b"", data[:200], data[:60] + b"(" * 40 + data[100:]):
+        Path(name).write_bytes(damaged)
+        assert slangdiff(f"run good.slang plain {name}")[::2] == (
+            1,
+            f"error: {name} is damaged, or is not a NumPy file of numbers\n",
+        )
+
+
+def test_run_saves_a_result_of_any_name(slangdiff):
+    run_source(slangdiff, "void f(out float file, out int allow_pickle) { file = 1; allow_pickle = 2; }", "-o out.npz")
+    assert dict(np.load("out.npz")) == {"file": 1, "allow_pickle": 2}
+
+
+CLASHES = (
+    "[Differentiable] float f(float x, out float result, out float d_x) { result = 2 * x; d_x = 4 * x; return 3 * x; }"
+)
+
+
+@pytest.mark.parametrize(
+    ("rest", "derivatives"),
+    [("", {}), ("--mode bwd", {"d_x_": 9}), ("--tangent x=1", {"d_result_": 3, "d_result": 2, "d_d_x": 4})],
+)
+def test_our_names_give_way_to_those_of_the_shader(slangdiff, rest, derivatives):
+    shown = {name: float(text) for name, text in run_source(slangdiff, CLASHES, f"10 {rest}").items()}
+    assert shown == {"result_": 30, "result": 20, "d_x": 40} | derivatives
+
+
+SQUARE = "[Differentiable] void f(DiffTensorView x, DiffTensorView y) { y[0] = x[0] * x[0]; }"
+GRADE = """
+    [Differentiable] float square(DiffTensorView t) { return t[0] * t[0]; }
+    void f(DiffTensorView t) { bwd_diff(square)(t, 1.0); }
+"""
+COUNT = """
+    [BackwardDerivative(f_bwd)] float f(TensorView<float> seen, float x) { return x; }
+    void f_bwd(TensorView<float> seen, inout DifferentialPair<float> x, float d) { seen[0] = d; x = diffPair(x.p, d); }
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "rest", "shown"),
+    [
+        (
+            "RWStructuredBuffer<int> result; int f() { result[0] = 1; return 2; }",
+            "result=[0]",
+            {"result_": 2, "result": [1]},
+        ),
+        ("void f(TensorView<int> t, TensorView<int> u) { t[1] = u[0]; }", "[0,0] [5]", {"t": [0, 5]}),
+        ("struct S { TensorView<float> t; } void f(S s) { s.t[0] = 0.5; }", "s.t=[0,1]", {"s.t": [0.5, 1]}),
+        (
+            "struct P { int a, b; } TensorView<P> t; void f() { t[0] = {1, 2}; }",
+            "t={a:[0],b:[0]}",
+            {"t.a": [1], "t.b": [2]},
+        ),
+        ("[numthreads(1, 1, 1)] void f(uniform TensorView<int> t) { t[0] = 0; }", "t=[0]", {"t": [0]}),
+        (SQUARE, "[3] [0,7] --tangent x=1 --tangent y=[1,2]", {"d_y": [6, 2], "y": [9, 7]}),
+        (SQUARE, "[3] [0] --wrt x", {"d_x": [6], "y": [9]}),
+        (SQUARE, "[3] [0] --wrt x --cotangent [2]", {"d_x": [12], "y": [9]}),
+        (GRADE, "f [3,4]", {"d_t": [6, 0]}),
+        ("float f(DiffTensorView t) { return t.dims(); }", "3", {"result": 0}),
+        (COUNT, "-f f [0] 1 --cotangent 5", {"result": 1, "d_x": 5, "seen": [5]}),
+    ],
+)
+def test_run_shows_all_that_is_written(slangdiff, source, rest, shown):
+    assert {name: json.loads(text) for name, text in run_source(slangdiff, source, rest).items()} == shown
+
+
+def test_run_prints_a_long_result_whole_into_a_pipe(slangdiff):
+    np.save("x.npy", np.arange(1001))
+    assert json.loads(slangdiff("run good.slang plain x.npy").out.removeprefix("result = ")) == list(range(1001))

@@ -6,6 +6,7 @@ Each subcommand is a module with a `main`, imported only when chosen: `translate
 from __future__ import annotations
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,8 @@ _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # the locale's may lack a shader's names
     try:
         options = parse(sys.argv[1:] if argv is None else argv)
     except SystemExit as stop:

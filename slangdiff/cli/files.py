@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from slangdiff.compilation import Compilation
 from slangdiff.errors import Error
@@ -17,13 +18,13 @@ def read_shader(path: str, options: Namespace) -> Compilation:
     return Compilation(program, getattr(options, "optimize", True), lambda warning: print(warning, file=sys.stderr))
 
 
-def write_all(contents: Mapping[str, bytes], compilation: Compilation) -> None:
+def write_all(contents: Mapping[str, bytes], compilation: Compilation, other_inputs: Iterable[str]) -> None:
     """Writes every file whole, or changes none of them."""
-    sources = {os.path.realpath(source.name) for source in compilation.program.sources}
+    inputs = list(filter(os.path.isfile, [*(source.name for source in compilation.program.sources), *other_inputs]))
     drafts: dict[str, str] = {}
     try:
         for path, data in contents.items():
-            if os.path.realpath(path) in sources:
+            if os.path.isfile(path) and any(os.path.samefile(path, each) for each in inputs):
                 raise Error(f"{path} is one of the inputs, and will not be overwritten")
             _write_draft(path, data, drafts)
         for draft, final in drafts.items():
@@ -34,13 +35,20 @@ def write_all(contents: Mapping[str, bytes], compilation: Compilation) -> None:
 
 
 def _write_draft(path: str, data: bytes, drafts: dict[str, str]) -> None:
+    if os.path.basename(path) in ("", os.curdir, os.pardir) or os.path.isdir(path):
+        raise Error(f"cannot write {path}: it names a folder, so add the name of a file")
     draft = path
-    if os.path.isfile(path) or not os.path.exists(path):  # a pipe or a terminal cannot be replaced
+    is_replaced = os.path.isfile(path)  # as a pipe or a terminal cannot be
+    if is_replaced and not os.access(path, os.W_OK):
+        raise Error(f"cannot write {path}: it is read-only")
+    if is_replaced or not os.path.exists(path):
         final = os.path.realpath(path)
         draft = f"{final}.{os.getpid()}.tmp"
         drafts[draft] = final
     try:
         with open(draft, "wb") as file:
+            if is_replaced:
+                shutil.copymode(path, draft)
             file.write(data)
     except OSError as error:
         raise Error(f"cannot write {path}: {error.strerror}") from None

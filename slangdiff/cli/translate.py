@@ -13,7 +13,7 @@ from typing import TypeVar, get_args
 from slangdiff.cli.files import read_shader, write_all
 from slangdiff.cli.options import MODES, STAGES
 from slangdiff.codegen.opencl import OPENCL
-from slangdiff.codegen.render import overrides_any
+from slangdiff.codegen.render import overriding_files
 from slangdiff.codegen.standalone import Translation, Unit, translate
 from slangdiff.codegen.targets import Target
 from slangdiff.compilation import Compilation
@@ -38,7 +38,8 @@ class _Wish:
 def main(options: Namespace) -> int:
     if options.templates and not os.path.isdir(options.templates):
         raise Error(f"--templates: {options.templates} is not a folder")
-    if options.templates and not overrides_any(options.templates):
+    templates = overriding_files(options.templates) if options.templates else []
+    if options.templates and not templates:
         example = "a name such as opencl/module.cl.j2"
         print(f"warning: --templates: {options.templates} overrides nothing: a template has {example}", file=sys.stderr)
     compilation = read_shader(options.file, options)
@@ -50,7 +51,7 @@ def main(options: Namespace) -> int:
     if options.reflect:
         texts[options.reflect] = json.dumps(translation.reflection, indent=2) + "\n"
     printed = texts.pop(_STDOUT, "")
-    write_all({path: text.encode() for path, text in texts.items()}, compilation)
+    write_all({path: text.encode() for path, text in texts.items()}, compilation, templates)
     if options.explain:
         print(translation.explanation.rstrip(), file=sys.stderr)
     sys.stdout.write(dump or printed)

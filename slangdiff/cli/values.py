@@ -7,7 +7,6 @@ import re
 from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -17,6 +16,10 @@ from slangdiff.runtime.module import Library
 from slangdiff.runtime.runner import Settings
 
 _WORDS = {"true": True, "false": False, "inf": float("inf"), "nan": float("nan")}
+_NAME = r"(?!\d)[\w$]+"
+_NAMED = re.compile(rf"({_NAME}(?:\.{_NAME})*)=(.*)", re.DOTALL)
+_KEY = re.compile(rf"({_NAME})(?=\s*:)")
+_SUFFIXES = (".npy", ".npz")
 
 
 def open_library(options: Namespace) -> Library:
@@ -27,7 +30,7 @@ def read_values(texts: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:
     """Those by position, and those by name. `ray.origin=...` sets one member of a struct."""
     positional, named = [], dict[str, Any]()
     for text in texts:
-        match = re.fullmatch(r"([A-Za-z_][\w.]*)=(.*)", text, re.DOTALL)
+        match = _NAMED.fullmatch(text)
         if not match:
             positional.append(read_value(text))
             continue
@@ -41,20 +44,33 @@ def read_values(texts: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:
     return positional, named
 
 
+def files_read(texts: Iterable[str]) -> list[str]:
+    values = (match[2] if (match := _NAMED.fullmatch(text)) else text for text in texts)
+    return [value for value in values if value.endswith(_SUFFIXES)]
+
+
 def read_value(text: str) -> Any:
-    if text.endswith((".npy", ".npz")):
-        try:
-            loaded = np.load(text)
-            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (ValueError, EOFError, BadZipFile):
-            raise ArgumentError(f"{text} is not a NumPy file of numbers") from None
+    if text.endswith(_SUFFIXES):
+        return _load(text)
+    quoted = _KEY.sub(r"'\1'", text.strip())  # as a name, Python would refuse `lambda`, and read `ϕ` as `φ`
     try:
-        return _literal(ast.parse(text.strip(), mode="eval").body)
+        return _literal(ast.parse(quoted, mode="eval").body)
     except (SyntaxError, ValueError, TypeError, RecursionError):
         raise ArgumentError(
             f"cannot read the value `{text}`: write a number, a list such as [1,2,3], "
             "a struct such as {origin:[0,0,1]}, or the name of a .npy file"
         ) from None
+
+
+def _load(path: str) -> Any:
+    with open(path, "rb") as file:
+        try:
+            loaded = np.load(file)
+            return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+        except MemoryError:
+            raise
+        except Exception:  # NumPy passes on whatever its parsers and decompressors raise
+            raise ArgumentError(f"{path} is damaged, or is not a NumPy file of numbers") from None
 
 
 def _literal(node: ast.expr | None) -> Any:
@@ -76,6 +92,6 @@ def _literal(node: ast.expr | None) -> Any:
 
 def _key(node: ast.expr | None) -> str:
     match node:
-        case ast.Name(name) | ast.Constant(str() as name):
+        case ast.Constant(str() as name):
             return name
     raise ValueError(node)

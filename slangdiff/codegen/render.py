@@ -116,9 +116,10 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
         raise ArgumentError(f"a template in {templates} is at fault: {place}{error.message}") from None
 
 
-def overrides_any(folder: str) -> bool:
+def overriding_files(folder: str) -> list[str]:
     names = _own_environment().list_templates()
-    return any(Path(folder, place).is_file() for name in names for place in (name, Path(name).name))
+    places = (Path(folder, place) for name in names for place in (name, Path(name).name))
+    return [str(place) for place in places if place.is_file()]
 
 
 def _environment(templates: str | PathLike[str] | None) -> jinja2.Environment:
