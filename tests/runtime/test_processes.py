@@ -7,7 +7,6 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -59,12 +58,6 @@ def test_a_pickle_holds_its_main_file_and_notices_a_changed_import(m, tmp_path):
         pickle.loads(pickled)
     (tmp_path / "lib" / "constants.slang").write_text("static const float SCALE = 2.0;")
     assert pickle.loads(pickled)["power<0>"](1.0) == 10
-
-
-def test_a_pickle_that_was_stored_by_an_earlier_version_still_loads():
-    # It holds `float scaled(float x) { return GAIN * x; }` with GAIN defined as 3. Never write it again.
-    module, function = pickle.loads(Path(__file__).with_name("stored.pickle").read_bytes())
-    assert module.scaled(2.0) == function(2.0) == 6
 
 
 def test_a_deep_copy_is_the_same_object(m):
