@@ -356,3 +356,10 @@ def test_run_shows_all_that_is_written(slangdiff, source, rest, shown):
 def test_run_prints_a_long_result_whole_into_a_pipe(slangdiff):
     np.save("x.npy", np.arange(1001))
     assert json.loads(slangdiff("run good.slang plain x.npy").out.removeprefix("result = ")) == list(range(1001))
+
+
+def test_a_support_function_that_an_override_lacks_is_ours(slangdiff):
+    Path("half.slang").write_text("int part(int a, int b) { return a / b; }")
+    Path("support.cl.j2").write_text("")
+    ours = slangdiff("translate half.slang -f part")
+    assert "sd_div_" in ours.out and slangdiff("translate half.slang -f part --templates .") == ours

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import re
 from dataclasses import dataclass
 from os import PathLike
@@ -73,12 +74,12 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
     module.use_lanes(lanes)
     target, environment = module.target, _environment(templates)
 
-    def template(name: str) -> jinja2.Template:
-        return environment.get_template(f"{target.name}/{name}.{target.extension}.j2")
+    def template(name: str, among: jinja2.Environment = environment) -> jinja2.Template:
+        return among.get_template(f"{target.name}/{name}.{target.extension}.j2")
 
     def define(name: str, suffix: str, width: int) -> str:
-        for library in target.libraries:
-            macro = getattr(template(library).module, name, None)
+        for among, library in itertools.product((environment, _own_environment()), target.libraries):
+            macro = getattr(template(library, among).module, name, None)  # a user's copy lacks those added since
             if macro and (library != "maths" or suffix == "f"):
                 return str(macro(width if library == "maths" else SupportType(target, _SCALARS[suffix], width))).strip()
         raise jinja2.TemplateError(f"no macro defines the support function `{name}`")
