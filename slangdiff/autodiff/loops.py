@@ -6,14 +6,16 @@ Inner loops are taped during that replay, so memory adds over nesting instead of
 A loop that may outrun its tape runs in *segments*, each as long as the tape. The state at the start of segment `s` is
 a checkpoint, kept at the level `popcount(s)` of a stack. So the stack always holds the checkpoints whose numbers are
 binary prefixes of the current one, and the segment before it is reached from `s & (s + 1)`: O(n log n) time in all.
+A stack of large arrays is cut short, and a segment that is too deep for it is reached from a shorter prefix.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 from dataclasses import replace
 
-from slangdiff.autodiff.plan import is_counted
+from slangdiff.autodiff.plan import is_counted, most_checkpoints
 from slangdiff.autodiff.regions import Region
 from slangdiff.autodiff.sweep import Record, Sweep
 from slangdiff.ir import effects
@@ -33,7 +35,11 @@ class TapedLoop(Region):
         self.loop = loop
         self.writes = effects.of(loop).writes
         super().__init__(sweep, loop, changing)
-        capacity = sweep.plan.capacity(loop)
+        self.state = [
+            slot for slot in self.read if slot in self.writes
+        ]  # a checkpoint has these and the carried values
+        self.state_bytes = sum(slot.bytes for slot in self.state)
+        capacity = sweep.plan.capacity(loop, self.state_bytes)
         self.capacity = capacity or 1
         self.is_segmented = capacity is not None and not is_counted(loop, capacity)
         self.counter, *self.carried = loop.body.params
@@ -55,9 +61,10 @@ class TapedLoop(Region):
         count, *initial = sweep.values(self.loop.args)
         if self.is_segmented:
             most = int(count.value) if isinstance(count, Const) else I32.highest
-            levels = (((most - 1) // self.capacity).bit_length() + 1,)
-            slots = [slot for slot in self.read if slot in self.writes]
-            self.checkpoints = self.new_state(self.carried, slots, levels, "checkpoints")
+            needed = ((most - 1) // self.capacity).bit_length() + 1
+            self.levels = min(needed, most_checkpoints(self.state_bytes))
+            self.is_cut_short = self.levels < needed
+            self.checkpoints = self.new_state(self.carried, self.state, (self.levels,), "checkpoints")
             segments = (
                 named(b.apply("add", self.last_segment(count), 1), "segments") if count is not UNBOUNDED else count
             )
@@ -112,8 +119,9 @@ class TapedLoop(Region):
         step, trips, *carried = params = (Var(I32, "segment"), Var(I32, "trips"), *map(fresh, self.carried))
         with b.inside(Block(params)) as body:
             segment = step if first is _ZERO else named(b.apply("add", first, step), "refilled")
-            self.sweep.env[self.row] = named(b.apply("popcount", segment), "level")
-            self.sweep.save(self.checkpoints, carried)
+            level = self.sweep.env[self.row] = named(b.apply("popcount", segment), "level")
+            with b.only_if(b.apply("lt", level, self.levels)) if self.is_cut_short else nullcontext():
+                self.sweep.save(self.checkpoints, carried)
             stay, *after = self.run(*self.segment_bounds(segment, count), trips, tuple(carried))
             body.yields = (TRUE if self.loop.body.yields[0] is TRUE else stay, *after)
         return b.loop(segments, (_ZERO, *state), body)
@@ -121,12 +129,21 @@ class TapedLoop(Region):
     def refill(self, segment: Value) -> Values:
         """Put a segment back on the tape."""
         sweep, s = self.sweep, Formula(self.b, segment)
-        first = named((s & (s + 1)).value, "first_segment")
+        first = named(self.on_stack((s & (s + 1)).value), "first_segment")
         sweep.env[self.row] = named(self.b.apply("popcount", first), "level")
         with sweep.during(sweep.replaying(self.writes.difference(self.read), {})):
             state = sweep.recall(self.checkpoints, rewinding=True)
             self.run_segments(first, (s - Formula(self.b, first) + 1).value, UNBOUNDED, state)
         return ()
+
+    def on_stack(self, segment: Value) -> Value:
+        """The longest binary prefix of `segment` that has a checkpoint."""
+        if not self.is_cut_short:
+            return segment
+        b, prefix = self.b, Formula(self.b, Var(I32, "prefix"))
+        with b.inside(Block((Var(I32, "k"), prefix.value))) as body:
+            body.yields = (TRUE, (prefix & (prefix - 1)).value)
+        return b.loop((Formula(b, segment).popcount() - (self.levels - 1)).value, (segment,), body)[0]
 
     def backward(self, adjoints: Values, names: list[str], reverse_pass: ReversePass) -> Values:
         """The adjoints before the first pass, then the sums that `reverse_pass` adds to."""

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _BUDGET = 16384  # bytes of tape for one loop and one thread
 _UNHINTED_PASSES = 128
+_CHECKPOINT_BUDGET = 2 << 20  # bytes, likewise
+_FEWEST_CHECKPOINTS = 8  # whatever their size: each one fewer triples the replays of a very long loop
 
 
 @dataclass
@@ -49,11 +51,14 @@ class Plan:
         self.kept: set[tuple[Node, Node]] = set()  # the nodes of each region that are saved rather than recomputed
         self.is_first = True
 
-    def capacity(self, loop: Loop) -> int | None:
-        """How many passes the tape holds, or None if the loop needs no tape."""
+    def capacity(self, loop: Loop, state: int) -> int | None:
+        """How many passes the tape holds, or None if the loop needs no tape.
+
+        A tape may be as large as one checkpoint, which has `state` bytes: a shorter one would only cost more of those.
+        """
         if not (row := self.row_bytes.get(loop)):
             return None
-        return max(1, min(bound(loop) or _UNHINTED_PASSES, _BUDGET // row))
+        return max(1, min(bound(loop) or max(_UNHINTED_PASSES, state // row), max(_BUDGET, state) // row))
 
     def refine(self, survey: Survey, function: Function) -> bool:
         """Learn from an attempt. Returns whether it must be made again."""
@@ -103,6 +108,10 @@ class Plan:
             cause = f"it reads {', '.join(names)}, which is also written, so its passes cannot be replayed"
             fix = "put `[MaxIters(n)]` before the loop, or read from one buffer and write to another"
             raise refusal("this loop needs a bound to be differentiated in reverse", loop.span, cause, fix)
+
+
+def most_checkpoints(state: int) -> int:
+    return max(_CHECKPOINT_BUDGET // max(state, 1), _FEWEST_CHECKPOINTS)
 
 
 def _twin(node: Node) -> tuple[str, tuple[Value, ...]] | None:

@@ -109,3 +109,28 @@ def test_derivatives_nest_in_any_order_through_a_loop_that_outruns_its_tape(inte
         assert slope.vjp((1.5,), 1.0)["x"] == approx(56 * 1.5**6)
     assert module.bwd_bwd.jvp((1.5,), (1.0,))[1] == approx(336 * 1.5**5)
     assert module.bwd_bwd.vjp((1.5,), 1.0)["x"] == approx(336 * 1.5**5)
+
+
+HEAT = """
+    [Differentiable]
+    double f(double x, int steps) {
+        double a[SIZE];
+        a[0] = x;
+        for (int t = 0; t < steps; t++)
+            for (int i = 0; i < SIZE; i++) a[i] *= x;
+        return a[0];
+    }
+"""
+
+
+def test_a_loop_over_a_large_array_keeps_few_copies_of_it():
+    sizes = arrays(finished(HEAT.replace("SIZE", "100000"), wrt=["x"])).values()
+    assert max(map(math.prod, sizes)) == 8 * 100_000
+
+
+@pytest.mark.parametrize("levels", [1, 2, 3])
+def test_a_stack_of_checkpoints_that_is_cut_short_still_reaches_every_pass(interpret, monkeypatch, levels):
+    monkeypatch.setattr("slangdiff.autodiff.loops.most_checkpoints", lambda _: levels)
+    source = HEAT.replace("SIZE", "2").replace("for (int t", "[MaxIters(1)] for (int t")
+    steps = np.array([0, 1, 2, 7, 8, 15, 31, 47])
+    assert interpret(source).f.vjp((np.full(8, 1.01), steps), 1.0)["x"] == approx((steps + 1) * 1.01**steps)
