@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -15,6 +16,7 @@ from slangdiff.checking.blame import blame
 from slangdiff.checking.inputs import Inputs, Ranges, check_ranges, gather, range_names
 from slangdiff.checking.layout import Layout
 from slangdiff.checking.report import Finding, FunctionReport, Report
+from slangdiff.checking.search import spoiler
 from slangdiff.checking.subject import Subject
 from slangdiff.checking.trial import Probe, Trial
 from slangdiff.errors import ArgumentError, UnsupportedError
@@ -81,9 +83,10 @@ def check_functions(
     pipeline = Pipeline(optimize=False)
     for function, runner in runners.items():
         rng = np.random.default_rng(seed)
-        inputs = gather(runner.binder, args, ranges or {}, samples, rng, _SPARE)
         with _noting(lacks, function), runner.compilation.working(), np.errstate(all="ignore"):
-            reports[function] = _Check(runner, pipeline, inputs, runner.binder.select(wrt), rng).run(samples, seed)
+            chosen = runner.binder.select(wrt)
+            inputs = gather(runner.binder, args, ranges or {}, samples, rng, _SPARE, partial(spoiler, runner, chosen))
+            reports[function] = _Check(runner, pipeline, inputs, chosen, rng).run(samples, seed)
     if lacks and not (skips and reports):
         raise next(iter(lacks.values()))
     return Report([reports.get(function) or _skipped(function, lacks[function]) for function in functions])

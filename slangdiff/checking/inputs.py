@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,9 +13,9 @@ from slangdiff.errors import ArgumentError
 from slangdiff.ir.signature import BufferType, Field, Path, fields, size_of
 from slangdiff.ir.types import BOOL
 from slangdiff.runtime import plans
-from slangdiff.runtime.binding import Binder
+from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
-from slangdiff.runtime.memory import HOST, Array, is_resident
+from slangdiff.runtime.memory import HOST, Array, Shape, is_resident
 from slangdiff.runtime.values import STORED, describe, dotted_prefixes, nest, tag_ids, unknown_name
 
 # Samples take turns between a range inside nearly every function's domain, and one that reaches most branches.
@@ -26,6 +26,7 @@ _TENSOR_SHAPE = (4, 5, 3, 2, 2, 2, 2, 2)
 _TENSOR_RANK = 3  # where the type does not say
 
 Ranges = Mapping[str, tuple[float, float]]
+Search = Callable[[Arguments, Shape], int | None]
 
 
 @dataclass
@@ -48,8 +49,13 @@ class Inputs:
         return empty | nest([*flat.items(), *((path, buffer.data.copy()) for path, buffer in self.buffers.items())])
 
 
-def gather(binder: Binder, args: Any, ranges: Ranges, count: int, rng: np.random.Generator, spare: int) -> Inputs:
-    """At most `count` elements of the given batch. If anything is sampled, there are `spare` times as many."""
+def gather(
+    binder: Binder, args: Any, ranges: Ranges, count: int, rng: np.random.Generator, spare: int, search: Search
+) -> Inputs:
+    """At most `count` elements of the given batch. If anything is sampled, there are `spare` times as many.
+
+    Where all is given, one of them is the element that `search` suspects.
+    """
     given = {} if args is None else binder.unpack(_on_host(args))
     sampler = _Sampler(binder, ranges, rng)
     missing = [] if isinstance(args, tuple | list) else [name for name in binder.parameters if name not in given]
@@ -64,6 +70,10 @@ def gather(binder: Binder, args: Any, ranges: Ranges, count: int, rng: np.random
 
     total = math.prod(batch)
     rows = np.sort(rng.choice(total, min(total, count), replace=False))
+    absent = [path for path in binder.uniforms if ("input", path) not in bound.arrays]
+    unbound = [path for path in binder.buffers if path not in bound.buffers]
+    if total > count and not (missing or absent or unbound) and (suspect := search(bound, batch)) is not None:
+        rows = np.unique([suspect, *rows[1:]])
     if sampled and total:
         rows = np.resize(rows, count * spare)
     index = np.unravel_index(rows, batch or (1,)) if total else (rows,) * len(batch)
@@ -74,9 +84,8 @@ def gather(binder: Binder, args: Any, ranges: Ranges, count: int, rng: np.random
         arrays[path] = np.asarray(picked, STORED[part.scalar])
     arrays |= {part.path: sampler.draw(part, len(rows)) for part in sampled}
 
-    absent = [path for path in binder.uniforms if path not in arrays]
     arrays |= {path: sampler.draw(binder.uniforms[path], 1)[0] for path in absent}
-    absent += [path for path in binder.buffers if path not in bound.buffers]
+    absent += unbound
     buffers = {
         path: sampler.buffer(type, path) if path in absent else stage(bound.buffers[path], type, path, False, HOST)
         for path, type in binder.buffers.items()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -88,6 +89,7 @@ class Runner:
                 commit()
         arrays = collect(plan, values, bound.out, memory)
         for key, gradient in (item for tensor in tensors for item in tensor.gradients()):
+            _warn_of_nan(key, gradient)
             arrays[key] = bound.out.get(key, gradient)
             if arrays[key] is not gradient:
                 memory.assign(arrays[key], gradient)
@@ -241,12 +243,21 @@ def collect(plan: Plan, values: list[Any], targets: dict[Key, Array], memory: Me
         if step.final is not None:
             if step.final != step.shape:
                 array = memory.total(array, step.final)
+                _warn_of_nan(step.key, array)
             out = arrays[step.key] = targets.get(step.key, array)
             if out is not array:
                 memory.assign(out, array)
         elif step.source == "status" and array[0]:
             raise _trapped(plan.kernel.traps[array[0] - 1])
     return arrays
+
+
+def _warn_of_nan(key: Key, total: Array) -> None:
+    """One element spoils a whole sum. Looking at an array on a device would mean waiting for it."""
+    is_spoilt = key[0] == "gradient" and isinstance(total, np.ndarray) and math.isnan(total.min(initial=0))
+    if is_spoilt and np.geterr()["invalid"] != "ignore":
+        fix = "`slangdiff.gradcheck(function, arguments)` finds the element and the line where that arises"
+        warnings.warn(f"the summed gradient of {title(key[1])} is NaN: {fix}", RuntimeWarning, stacklevel=4)
 
 
 def _separate(buffers: dict[Path, Buffer], memory: Memory) -> None:

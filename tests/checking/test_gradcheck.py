@@ -100,9 +100,19 @@ def test_a_nan_is_traced_to_its_line_past_one_that_is_discarded(interpret):
 
 def test_a_nan_that_only_optimised_code_makes_is_traced_too(interpret):
     module = interpret("""[Differentiable] float level(float x) { return log(x); }
-        [Differentiable] float f(float x, no_diff float gain) { return x + exp(level(gain * x)); }""")
-    report = sd.gradcheck(module.f, (1.0, 0.0))
+        [Differentiable] float f(float x) { return x + exp(level(1.0 - cos(x - 1.0))); }""")
+    report = sd.gradcheck(module.f, (1.0,))
     assert not report and findings(report)["not finite", "x"]["cause"].startswith("div(1, 0) gave inf at <string>:1:")
+
+
+def test_a_nan_in_a_summed_gradient_is_warned_of_and_its_one_element_is_found(interpret):
+    f = interpret("[Differentiable] float f(float x, float y, float k) { return exp(log(x * y + k)); }").f
+    args = (np.arange(1.0, 21.0)[:, None], np.ones((20, 30)), 0.0)
+    args[1][11, 17] = 0.0
+    with pytest.warns(RuntimeWarning, match=r"gradient of `k`.*gradcheck"):
+        assert np.isnan(f.vjp(args, 1.0, wrt="k")["k"])
+    finding = findings(sd.gradcheck(f, args, samples=2))["not finite", "k"]
+    assert finding["input"] == {"x": 12.0, "y": 0.0, "k": 0.0} and "<string>:1:" in finding["cause"]
 
 
 def test_an_infinite_derivative_of_a_finite_result_fails(interpret):
