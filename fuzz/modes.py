@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from fuzz import devices, interpreted, kernels, mutation, programs, reference, standalone, validity
+from fuzz import devices, effects, interpreted, kernels, mutation, programs, reference, standalone, validity
 from fuzz.campaign import Mode
 
 MODES = {
@@ -17,5 +17,6 @@ MODES = {
     "glsl-standalone": Mode(partial(standalone.check, "glsl"), programs.generate, bundle=3),
     "validity": Mode(validity.check, partial(programs.generate, setting="alone")),
     "reference": Mode(reference.check, partial(programs.generate, setting="portable"), bundle=20),
+    "effects": Mode(effects.check, effects.generate),
     "mutation": Mode(mutation.check, mutation.generate),
 }

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
-from slangdiff.ir.nodes import const
+from slangdiff.ir.nodes import Rules, const
 from slangdiff.ir.ops import OPS
 from slangdiff.opt.induction import counters
 
@@ -48,6 +48,11 @@ PLANTS = [
         "checkpoints: an overflowed tape is not refilled",
         _replacing("autodiff.loops.TapedLoop.refill", lambda *_: ()),
         first_seed=48,
+    ),
+    Plant(
+        "rules: a custom derivative that does not compile is left out",
+        _replacing("lower.rules.ir.Rules", lambda *parts, **_: Rules(*parts[:6], frozenset(["fwd", "bwd"]))),
+        mode="effects",
     ),
     Plant(
         "lanes: those past the end of the batch add to shared gradients",

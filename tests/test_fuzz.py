@@ -10,7 +10,13 @@ from fuzz.modes import MODES
 from fuzz.oracle import Unavailable
 from fuzz.planted import PLANTS
 
-COUNTS = {"interpreter": 30, "mutation": 80, "validity": 5, "reference": 4}  # a mode that builds kernels gets 1
+COUNTS = {
+    "interpreter": 30,
+    "effects": 12,
+    "mutation": 80,
+    "validity": 5,
+    "reference": 4,
+}  # a mode that builds kernels gets 1
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -25,7 +31,9 @@ def test_random_programs_show_no_fault(mode):
     assert tally.passed >= 0.8 * count
 
 
-@pytest.mark.parametrize("plant", [x for x in PLANTS if x.mode == "interpreter"], ids=lambda x: x.name.split(":")[0])
+@pytest.mark.parametrize(
+    "plant", [x for x in PLANTS if x.mode in ("interpreter", "effects")], ids=lambda x: x.name.split(":")[0]
+)
 def test_a_planted_fault_is_found(plant):
     mode = MODES[plant.mode]
     with plant.patch():

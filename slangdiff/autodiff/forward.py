@@ -87,8 +87,8 @@ class Forward(Transcriber, Rewriter):
             tangent = self.algebra.watch(self.b.apply("select", args[0], *map(self.settled, node.args[1:])))
         else:
             terms: list[Signal] = [
-                self.algebra.chain(signal, partial, (result, *args), result.type)
-                for partial, signal in sources
+                self.chain(signal, node, k, (result, *args))
+                for k, (partial, signal) in enumerate(sources)
                 if partial and signal
             ]
             tangent = reduce(self.algebra.add, terms)

@@ -104,6 +104,14 @@ class Signals:
             case factor:
                 return self.times(signal, factor)
 
+    def narrowed(self, signal: Signal, condition: Value) -> Signal:
+        """`signal`, whose true value is zero unless `condition` holds, ready to meet an infinite partial."""
+        return signal if condition is TRUE else Signal(signal.value, self.gate(condition, signal.gate), clean=False)
+
+    def zeroed(self, signal: Signal, condition: Value) -> Signal:
+        """Likewise, for one that may have met such a partial, and will meet no more."""
+        return replace(signal, value=self.b.apply("guard", condition, signal.value))
+
     def times(self, signal: Signal, factor: Factors) -> Signal:
         if isinstance(factor, tuple):
             return reduce(self.times, factor, signal)

@@ -204,9 +204,9 @@ class _Reverse(Transcriber):
         named(signal.value, derived_name(result))
         values = self.sweep.values((result, *node.args))
         parts: dict[Value, Signal] = {}  # so that `x * x` makes one contribution
-        for arg, partial in zip(node.args, node.op.partials, strict=True):
+        for k, (arg, partial) in enumerate(zip(node.args, node.op.partials, strict=True)):
             if partial and arg in self.active:
-                parts[arg] = self.algebra.add(parts.get(arg), self.algebra.chain(signal, partial, values, arg.type))
+                parts[arg] = self.algebra.add(parts.get(arg), self.chain(signal, node, k, values))
         for arg, part in parts.items():
             self.contribute(arg, part)
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from slangdiff.autodiff.activity import active_arguments
 from slangdiff.autodiff.gates import Signal, Signals
+from slangdiff.autodiff.steep import Slopes
 from slangdiff.diagnostics import refusal
 from slangdiff.errors import CompileError
 from slangdiff.ir import effects
-from slangdiff.ir.builder import Builder, named
-from slangdiff.ir.nodes import Block, Call, Derivative, Function, Node, Slot, Space, Value, declare, derived_name
+from slangdiff.ir.builder import Builder, Formula, named
+from slangdiff.ir.nodes import Apply, Block, Call, Derivative, Function, Node, Slot, Space, Value, declare, derived_name
 from slangdiff.opt.dead import remove_dead_code
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Transcriber:
         self.derivative = derivative
         self.b = builder
         self.active = differentiator.active(derivative)
+        self.slopes = Slopes(derivative, self.active)
         self.algebra = Signals(builder)
         self.signals: dict[Value, Signal] = {}  # the tangent or adjoint of each primal variable that has one
         self.shadows: dict[Value, Slot] = dict(derivative.buffers)  # and of each active slot
@@ -31,6 +33,20 @@ class Transcriber:
 
     def settled(self, value: Value) -> Value:
         return named(self.algebra.settle(self.signals.get(value), value.type), derived_name(value))
+
+    def chain(self, signal: Signal, node: Apply, position: int, values: Sequence[Value]) -> Signal:
+        """Takes `signal` between the result of `node` and an operand. `values` are the result and the operands."""
+        op, operand, (result,) = node.op, node.args[position], node.results
+        partial, matters = op.partials[position], op.matters[position] if position < len(op.matters) else None
+        assert partial is not None
+        is_forward = self.derivative.mode == "fwd"
+        product = self.algebra.chain(signal, partial, values, (result if is_forward else operand).type)
+        sides = operand in self.slopes.below, result in self.slopes.above
+        behind, ahead = sides if is_forward else sides[::-1]
+        if not matters or not (behind or ahead):
+            return product
+        condition = matters(*(Formula(self.b, x) for x in values[1:])).value
+        return self.algebra.narrowed(product, condition) if ahead else self.algebra.zeroed(product, condition)
 
     def add_shadows(self, values: Sequence[Value]) -> None:
         for value in values:
@@ -51,15 +67,17 @@ class Transcriber:
         """The function to call, and its conventions. A custom one may have more inputs and outputs than we need."""
         callee, mode = node.callee, self.derivative.mode
         if callee.rules is None:
-            wanted = Derivative(
-                callee, mode, active_arguments(node, self.active), tuple(outputs), self.derivative.buffers
-            )
+            inputs, done = active_arguments(node, self.active), effects.of(node)
+            given = (*node.args, *done.reads) if mode == "fwd" else (*node.results, *done.writes)
+            steep = not (self.slopes.below if mode == "fwd" else self.slopes.above).isdisjoint(given)
+            wanted = Derivative(callee, mode, inputs, tuple(outputs), self.derivative.buffers, steep=steep)
             return self.differentiator.transcribe(wanted), wanted
         custom = Derivative(callee, mode, callee.rules.inputs, callee.rules.outputs)
         try:
             return self.differentiator.rule(callee, mode), custom
         except CompileError as failure:
-            if any(x in self.active for x in effects.of(node).writes):
+            # Of a custom derivative that does not compile, we cannot tell what it would have written.
+            if mode not in callee.rules.lacking or any(x in self.active for x in effects.of(node).writes):
                 raise
             stand_in = declare(custom)
             self.refusals[stand_in] = failure

@@ -258,6 +258,7 @@ class Derivative:
     outputs: tuple[int, ...]  # positions of float results
     buffers: BufferPairs = ()
     with_results: bool = False  # a backward derivative returns R first
+    steep: bool = False  # the tangents or cotangents that it is given may be infinite where the function is not
 
 
 @dataclass(frozen=True)
@@ -275,6 +276,7 @@ class Rules:
     bwd: Callable[[], Function] | None = None
     substitute: Callable[[], Function] | None = None
     writes: tuple[int, ...] = ()  # positions of slots whose derivative the rules may change, even if the body does not
+    lacking: frozenset[Mode] = frozenset()  # the modes that refuse, which matters only if what they give is needed
 
 
 @dataclass(eq=False)

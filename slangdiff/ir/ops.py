@@ -40,6 +40,7 @@ class Gated:
 # Several factors are applied one after another, where their product alone could overflow or vanish.
 Factors: TypeAlias = "Formula | float | tuple[Formula | float, ...]"
 Partial = Callable[..., "Factors | Only | Gated"]
+Condition = Callable[..., "Formula"]  # of the operands
 
 ANY = frozenset(Scalar)
 FLOATS = frozenset(t for t in Scalar if t.is_float)
@@ -62,6 +63,11 @@ class Op:
     commutes: bool = False
     exact: bool = True  # every device gives the very bits that `fold` does
     costly: bool = False  # worth a place on a tape
+    # The next four keep 0 * inf out of derivatives: `autodiff/steep.py` explains them.
+    matters: tuple[Condition | None, ...] = ()  # per operand: where it does, if another can make the result ignore it
+    steep: tuple[int, ...] = ()  # the operands by which the slope can be infinite where the result is finite
+    poles: tuple[int, ...] = ()  # the finite operands that can make the result infinite
+    tames: tuple[int, ...] = ()  # the operands that can be infinite where the result is finite
 
     def evaluate(self, operand: Scalar, result: Scalar, args: Sequence[Number]) -> Number:
         """The value of the op on `args`, which have the type `operand`."""
@@ -72,8 +78,12 @@ def _comparison(name: str, fold: Callable[..., bool]) -> Op:
     return Op(name, 2, ANY, fold, compares=True, commutes=name in ("eq", "ne"))
 
 
-def _analytic(name: str, fold: Callable[..., float], *partials: Partial) -> Op:
-    return Op(name, len(partials), FLOATS, fold, partials, exact=False, costly=True)
+def _analytic(name: str, fold: Callable[..., float], *partials: Partial, **columns: Any) -> Op:
+    return Op(name, len(partials), FLOATS, fold, partials, exact=False, costly=True, **columns)
+
+
+def _nonzero(position: int) -> Condition:
+    return lambda *operands: operands[position].ne(0.0)
 
 
 def _bitcast(source: Scalar, target: Scalar, x: Number) -> Any:
@@ -108,14 +118,23 @@ def _over_hypotenuse(top: Formula, y: Formula, x: Formula) -> Formula:
 
 
 _ONE: Partial = lambda *_: 1.0  # noqa: E731
+_PRODUCT = (_nonzero(1), _nonzero(0))
 _LN2 = math.log(2.0)
 _SQRT_FLOOR = math.sqrt(1e-7)  # Slang's slope of sqrt at zero is 0.5 / this
 
 _TABLE = (
     Op("add", 2, NUMBERS, operator.add, (_ONE, _ONE), commutes=True),
     Op("sub", 2, NUMBERS, operator.sub, (_ONE, lambda r, x, y: -1.0)),
-    Op("mul", 2, NUMBERS, operator.mul, (lambda r, x, y: y, lambda r, x, y: x), commutes=True),
-    Op("div", 2, NUMBERS, arithmetic.divide, (lambda r, x, y: 1.0 / y, _divisor)),
+    Op("mul", 2, NUMBERS, operator.mul, (lambda r, x, y: y, lambda r, x, y: x), commutes=True, matters=_PRODUCT),
+    Op(
+        "div",
+        2,
+        NUMBERS,
+        arithmetic.divide,
+        (lambda r, x, y: 1.0 / y, _divisor),
+        matters=(None, _nonzero(0)),
+        poles=(1,),
+    ),
     Op("rem", 2, NUMBERS, arithmetic.remainder, (_ONE, lambda r, x, y: ((r - x) / y).round())),
     Op("neg", 1, NUMBERS, operator.neg, (lambda r, x: -1.0,)),
     Op("abs", 1, NUMBERS, abs, (lambda r, x: Only(x.ne(0.0), (x < 0.0).select(x.like(-1.0), 1.0)),)),
@@ -132,7 +151,7 @@ _TABLE = (
             lambda r, x, low, high: Only((x > high) | (low > high)),
         ),
     ),
-    Op("fma", 3, FLOATS, arithmetic.fused, (lambda r, x, y, z: y, lambda r, x, y, z: x, _ONE)),
+    Op("fma", 3, FLOATS, arithmetic.fused, (lambda r, x, y, z: y, lambda r, x, y, z: x, _ONE), matters=_PRODUCT),
     _comparison("eq", operator.eq),
     _comparison("ne", operator.ne),
     _comparison("lt", operator.lt),
@@ -167,39 +186,56 @@ _TABLE = (
         lambda live, d, partial: d * partial,
         (None, lambda r, live, d, partial: partial, lambda r, live, d, partial: Gated(live, d)),
         conditional=True,
+        matters=(None, _nonzero(2), _nonzero(1)),
     ),
     Op("floor", 1, FLOATS, integral(math.floor)),
     Op("ceil", 1, FLOATS, integral(math.ceil)),
     Op("trunc", 1, FLOATS, integral(math.trunc)),
     Op("round", 1, FLOATS, integral(round)),  # ties go to even
     _analytic("sqrt", total(math.sqrt), lambda r, x: 0.5 / r.eq(0.0).select(_SQRT_FLOOR, r)),
-    _analytic("rsqrt", total(lambda x: arithmetic.divide(1.0, math.sqrt(x))), lambda r, x: (r, r, r, -0.5)),
-    _analytic("exp", total(math.exp), lambda r, x: r),
-    _analytic("exp2", total(math.exp2), lambda r, x: r * _LN2),
-    _analytic("log", total(math.log, {0.0: -math.inf}), lambda r, x: 1.0 / x),
-    _analytic("log2", total(math.log2, {0.0: -math.inf}), lambda r, x: (1.0 / _LN2) / x),
-    _analytic("pow", arithmetic.power, _power_base, lambda r, x, y: r * (x > 0.0).select(x, 1.0).log()),
+    _analytic(
+        "rsqrt",
+        total(lambda x: arithmetic.divide(1.0, math.sqrt(x))),
+        lambda r, x: (r, r, r, -0.5),
+        poles=(0,),
+    ),
+    _analytic("exp", total(math.exp), lambda r, x: r, tames=(0,)),
+    _analytic("exp2", total(math.exp2), lambda r, x: r * _LN2, tames=(0,)),
+    _analytic("log", total(math.log, {0.0: -math.inf}), lambda r, x: 1.0 / x, poles=(0,)),
+    _analytic("log2", total(math.log2, {0.0: -math.inf}), lambda r, x: (1.0 / _LN2) / x, poles=(0,)),
+    _analytic(
+        "pow",
+        arithmetic.power,
+        _power_base,
+        lambda r, x, y: r * (x > 0.0).select(x, 1.0).log(),
+        matters=(_nonzero(1), lambda x, y: x.ne(0.0) & x.ne(1.0)),
+        steep=(0,),
+        tames=(1,),
+    ),
     _analytic("sin", total(math.sin), lambda r, x: x.cos()),
     _analytic("cos", total(math.cos), lambda r, x: -x.sin()),
     _analytic("tan", total(math.tan), lambda r, x: 1.0 + r * r),
-    _analytic("asin", total(math.asin), lambda r, x: ((1.0 - x) * (1.0 + x)).rsqrt()),
-    _analytic("acos", total(math.acos), lambda r, x: -((1.0 - x) * (1.0 + x)).rsqrt()),
-    _analytic("atan", math.atan, lambda r, x: 1.0 / (1.0 + x * x)),
+    _analytic("asin", total(math.asin), lambda r, x: ((1.0 - x) * (1.0 + x)).rsqrt(), steep=(0,)),
+    _analytic("acos", total(math.acos), lambda r, x: -((1.0 - x) * (1.0 + x)).rsqrt(), steep=(0,)),
+    _analytic("atan", math.atan, lambda r, x: 1.0 / (1.0 + x * x), tames=(0,)),
     _analytic(
         "atan2",
         math.atan2,
         lambda r, y, x: _over_hypotenuse(x, y, x),
         lambda r, y, x: -_over_hypotenuse(y, y, x),
+        matters=(None, _nonzero(0)),
+        steep=(0, 1),
     ),
     _analytic("sinh", total(math.sinh, odd=True), lambda r, x: x.cosh()),
     _analytic("cosh", total(math.cosh), lambda r, x: x.sinh()),
-    _analytic("tanh", math.tanh, lambda r, x: 1.0 - r * r),
+    _analytic("tanh", math.tanh, lambda r, x: 1.0 - r * r, tames=(0,)),
     _analytic("asinh", math.asinh, lambda r, x: 1.0 / r.cosh()),
-    _analytic("acosh", total(math.acosh), lambda r, x: (x - 1.0).rsqrt() * (x + 1.0).rsqrt()),
+    _analytic("acosh", total(math.acosh), lambda r, x: (x - 1.0).rsqrt() * (x + 1.0).rsqrt(), steep=(0,)),
     _analytic(
         "atanh",
         total(math.atanh, {1.0: math.inf, -1.0: -math.inf}),
         lambda r, x: 1.0 / ((1.0 - x) * (1.0 + x)),
+        poles=(0,),
     ),
 )
 

@@ -62,6 +62,7 @@ class Globals:
         self._parameters: dict[tuple[str, Type], Storage] = {}
         self._unfinished: set[GlobalRef] = set()
         self.inputs: set[ir.Slot] = set()  # the slots of buffers that are only read
+        self.paired: set[ir.Slot] = set()  # those of tensors that have derivatives
         self.lenient: set[ir.Slot] = set()  # those of tensors that may lose their derivative, and then offer none
         self.positions: dict[str, Storage] = {}
 
@@ -151,6 +152,7 @@ class Globals:
                 storage.leaves |= under(leaves, *path)
                 storage.exported += filter(None, (tensor.values, tensor.diff, tensor.layout))
                 storage.tensors.append(tensor)
+                self.paired.update(tensor.values.slots if tensor.diff else ())
                 if tensor.diff and not buffer.decl.has("__graded"):
                     self.lenient.update(tensor.values.slots)
                 continue

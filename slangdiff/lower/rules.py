@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 
 from slangdiff.diagnostics import Note, refusal
 from slangdiff.errors import CompileError
+from slangdiff.ir import effects
 from slangdiff.ir import nodes as ir
 from slangdiff.levels import Level
 from slangdiff.lower import pairs, ports
 from slangdiff.lower.context import Context
-from slangdiff.lower.derivatives import Activity, backward_order, formals_of, invoke, paired
+from slangdiff.lower.derivatives import IR_MODES, Activity, backward_order, formals_of, invoke, paired
 from slangdiff.lower.leaves import HELD, Leaves, View, data, facts, views
 from slangdiff.lower.ports import Port, Routine
 from slangdiff.recursion import deep_recursion
@@ -40,6 +41,7 @@ class Adapters:
     def rules(self) -> ir.Rules:
         substitute = self.program.primal_substitute(self.ref)
         taken = [(port, kind) for port in self.routine.ports for _, kind in port.taken]
+        lacking = [short for mode, short in IR_MODES.items() if not self.program.custom_derivative(self.ref, mode)]
         return ir.Rules(
             self.activity.inputs,
             self.activity.outputs,
@@ -47,7 +49,12 @@ class Adapters:
             self._rule("backward", substitute is not None),
             self._lazy(self._substitute, substitute, self.routine.ports) if substitute else None,
             tuple(k for k, (port, kind) in enumerate(taken) if kind.axes and port.direction != "in"),
+            frozenset() if self._writes_derivatives() else frozenset(lacking),
         )
+
+    def _writes_derivatives(self) -> bool:
+        """Whether it stores to a tensor that has them, so that its derivative is needed whatever it returns."""
+        return not effects.of_nodes(self.routine.function.body.nodes).writes.isdisjoint(self.lowering.globals.paired)
 
     def _rule(self, mode: Mode, has_substitute: bool) -> Rule | None:
         custom = self.program.custom_derivative(self.ref, mode)
@@ -99,7 +106,7 @@ class Adapters:
             function = ir.Function(custom.function.name, cx.builder.finish(ports.results(own, outputs)), cx.span)
             if self.program.level(custom) is Level.NONE and adapt != self._substitute:
                 refuse = partial(self._refuse_nesting, custom)
-                function.rules = ir.Rules(*_floats(function), refuse, refuse)
+                function.rules = ir.Rules(*_floats(function), refuse, refuse, lacking=frozenset(IR_MODES.values()))
             self.routine.uses.derivatives.append(cx.uses)
             return function
 

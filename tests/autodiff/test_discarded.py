@@ -5,6 +5,8 @@ from pytest import approx
 
 HELPERS = """
     [Differentiable] [PreferRecompute] float inverse(float x) { return 1.0 / x; }
+    [Differentiable] [PreferRecompute] float product(float x, float y) { return x * y; }
+    [Differentiable] [PreferRecompute] float encode(float x) { return pow(x, 0.45); }
 
     [ForwardDerivative(root_fwd)] [BackwardDerivative(root_bwd)]
     float root(float x) { return sqrt(x); }
@@ -29,6 +31,24 @@ BODIES = {
     "overwritten element": "float a[2]; a[n] = log(x); a[n] = y; return a[0];",
     "call": "float r = inverse(x); return n > 0 ? r : y;",
     "custom derivative": "float r = root(x); return n > 0 ? r : y;",
+    # An infinite slope behind a factor that is zero.
+    "gamma": "return y + pow(saturate(n - 0.5) * (x + 2.0), 0.45);",
+    "gamma of a clamped input": "return y + pow(max(x - 1.0, 0.0) * (x + 2.0), 0.45);",
+    "gamma through logarithms": "return y + exp2(0.45 * log2(n * (x + 2.0)));",
+    "gamma after tone mapping": "return y + pow(1.0 - exp(-n * (x + 2.0)), 0.45);",
+    "gamma of a quotient": "return y + pow(n / (x + 2.0), 0.45);",
+    "gamma of a highlight": "return y + pow(pow(float(n), x + 8.0), 0.45);",
+    "gamma of a fused product": "return y + pow(fma(float(n), x + 2.0, 0.0), 0.45);",
+    "gamma of a sum": "float c; for (int i = 0; i < n + 3; i++) c += n * sin(x + i); return y + pow(c, 0.45);",
+    "gamma of an element": "float a[2] = { n * (x + 2.0), y }; return y + pow(a[n], 0.45);",
+    "gamma of a call": "return y + pow(product(n, x + 2.0), 0.45);",
+    "gamma in a call": "return y + encode(n * (x + 2.0));",
+    "attenuation": "return y + exp(-1.0 / (n * (x + 2.0)));",
+    "mask": "return y + n * pow(x, 0.45);",
+    "constant mask": "return y + 0.0 * pow(x, 0.45);",
+    "mask in a call": "return y + product(n, pow(x, 0.45));",
+    "mask on a call": "return y + n * encode(x);",
+    "blend": "return lerp(y, asin(1.0 - x), float(n));",
 }
 
 
@@ -68,6 +88,24 @@ def test_an_adjoint_that_happens_to_be_zero_keeps_its_own_derivative(interpret):
 def test_a_zero_cotangent_discards_its_result(anywhere):
     module = anywhere("[Differentiable] float2 f(float x) { return float2(3.0 * x, x * log(x)); }")
     assert module.f.vjp(([0.0, 1.0],), [[1.0, 0.0], [1.0, 1.0]])["x"] == approx([3.0, 4.0])
+
+
+def test_unlit_pixels_add_nothing_to_a_shared_gradient(anywhere):
+    f = anywhere("[Differentiable] float f(float facing, float gain) { return pow(saturate(facing) * gain, 0.5); }").f
+    assert f.vjp(([-0.5, 0.5, 0.0], 2.0), 1.0, wrt="gain")["gain"] == approx(0.25)
+    assert f.jvp(([-0.5, 0.5, 0.0], 2.0), {"gain": 1.0})[1] == approx([0.0, 0.25, 0.0])
+
+
+@pytest.mark.parametrize("term", ["root(n * (x + 2.0))", "acos(1.0 - n * (x + 2.0))", "atan2(n * (x + 2.0), n * x)"])
+def test_any_infinite_slope_behind_a_zero_factor_adds_nothing(interpret, term):
+    f = load(interpret, f"return y + {term};").f
+    assert f.jvp((0.0, 0), {"x": 1.0})[1] == f.vjp((0.0, 0), 1.0)["x"] == 3.0
+
+
+def test_a_zero_factor_keeps_its_own_derivative(interpret):
+    f = interpret("[Differentiable] float f(float a, float b) { return pow(a * b + 4.0, 0.5); }").f
+    assert f.vjp((0.0, 3.0), 1.0) == approx({"a": 0.75, "b": 0.0})
+    assert f.hvp((0.0, 3.0), {"a": 1.0}) == approx({"a": -9 / 32, "b": 0.25})
 
 
 def test_a_singularity_that_reaches_the_result_is_not_hidden(interpret):

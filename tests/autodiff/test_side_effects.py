@@ -151,3 +151,31 @@ def test_a_custom_backward_function_runs_once_per_primal_call_despite_replays(in
     state = np.zeros(1, np.float32)
     assert gradient(module, 7, state) == 14 * 0.5  # of (x / 2)^14
     assert state.tolist() == [15]
+
+
+UNSUPPORTED = {"forward": ("jvp", {"t": np.ones(2, np.float32)}), "backward": ("vjp", 1.0)}
+
+
+@pytest.mark.parametrize("mode", UNSUPPORTED)
+def test_a_custom_derivative_that_only_has_side_effects_is_never_dropped(interpret, mode):
+    module = interpret("""
+        RWStructuredBuffer<float> tally;
+        void count(float x) { tally[0] = float(WaveMatch(x).x); }
+        [ForwardDerivative(ahead)] [BackwardDerivative(back)] void note(int i) {}
+        void ahead(int i) { count(i); }
+        void back(int i) { count(i); }
+        [Differentiable] float f(DiffTensorView t) { note(1); return t[1]; }
+    """)
+    method, seed = UNSUPPORTED[mode]
+    with pytest.raises(sd.CompileError, match="WaveMatch"):
+        getattr(module.f, method)({"t": np.ones(2, np.float32), "tally": np.zeros(1, np.float32)}, seed)
+
+
+def test_a_store_with_no_forward_derivative_does_not_leave_a_stale_tangent(interpret):
+    module = interpret("""
+        [BackwardDerivative(back)] void put(DiffTensorView t, float x) { t.primal[0] = x; }
+        void back(DiffTensorView t, inout DifferentialPair<float> x) { x = diffPair(x.p, t.diff.diff[0]); }
+        [Differentiable] void f(DiffTensorView t, float x) { put(t, x); }
+    """)
+    with pytest.raises(sd.CompileError, match="`put` has no forward derivative"):
+        module.f.jvp(((np.ones(1, np.float32), np.zeros(1, np.float32)), 1.0), {"x": 1.0})
