@@ -59,6 +59,10 @@ def check(programs: Sequence[Program]) -> int:
             _check_optimised(oracle, optimised, point)
             if not program.stops and oracle.rng.random() < 0.15:
                 _check_second_order(oracle, optimised, point)
+            if oracle.rng.random() < 0.3:
+                shared = frozenset(key for key in point.given if oracle.rng.random() < 0.4)
+                request = replace(oracle.rng.choice(list(oracle.requests.values())), shared=shared, group_size=8)
+                optimised.verify_kernel(replace(request, schedule=oracle.rng.choice(["items", "lanes"])))
         except Fault as fault:
             fault.add_note(f"at {show(point.given)}")
             raise

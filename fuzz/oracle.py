@@ -14,6 +14,10 @@ from fuzz.bounds import MARGIN, Bounded, error_of, near
 from fuzz.programs import BUFFER_LENGTH, Program
 from slangdiff.codegen.abi import Key, Request, Role
 from slangdiff.codegen.abi import Task as TaskName
+from slangdiff.codegen.globals import BindGlobals
+from slangdiff.codegen.kernels import build_kernel
+from slangdiff.codegen.lanes import mask_control_flow
+from slangdiff.codegen.legalise import legalise
 from slangdiff.codegen.tasks import Task, plan_task
 from slangdiff.compilation import Compilation
 from slangdiff.ir.interpreter import Interpreter, Memory, TooLong
@@ -70,6 +74,13 @@ class Compiled:
                 function = verify(self.pipeline.finish(task.function))
             self._tasks[request] = replace(task, function=function)
         return self._tasks[request]
+
+    def verify_kernel(self, request: Request) -> None:
+        """The kernel's IR, on its way to the emitter."""
+        kernel = build_kernel(self.pipeline, self.export, request)
+        function = verify(BindGlobals({}).function(verify(legalise(verify(kernel.function), kernel))))
+        if kernel.schedule == "lanes":
+            verify(mask_control_flow(function, kernel.placements))
 
     def run(self, request: Request, given: Arrays, interpreter: Interpreter) -> Arrays:
         task = self.task(request)

@@ -1,31 +1,52 @@
-"""The backward code of two shaders, as a person reads it. Set UPDATE_SNAPSHOTS=1 to accept a change."""
+"""Generated code, as a person reads it. Set UPDATE_SNAPSHOTS=1 to accept a change."""
 
+import contextlib
+import functools
+import io
 import os
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from slangdiff.cli import main
 
 ROOT = Path(__file__).parent.parent.parent
 SNAPSHOTS = Path(__file__).parent / "snapshots"
 
 
-@pytest.fixture(scope="module", params=["brdf", "raymarch"])
+# By file. Each is of the function that has the shader's name.
+FLAGS = {
+    "brdf_bwd.cl": "--mode bwd",
+    "raymarch_bwd.cl": "--mode bwd",
+    "pendulum_fwd.cl": "--mode fwd",
+    "skinning_bwd_lanes.cl": "--mode bwd --schedule lanes",
+    "raymarch_bwd.comp": "--mode bwd -t glsl",
+    "pendulum_bwd_vulkan.comp": "--mode bwd -t glsl --profile vulkan",
+    "pendulum_bwd_es300.glsl": "--mode bwd -t glsl --profile es300",
+    "raymarch_bwd.json": f"--mode bwd -t glsl -o {os.devnull} --reflect -",
+}
+
+
+@functools.cache
+def generated(file):
+    name = file.partition("_")[0]
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        assert main(["translate", str(ROOT / "shaders" / f"{name}.slang"), "-f", name, *FLAGS[file].split()]) == 0
+    return output.getvalue()
+
+
+@pytest.fixture(params=["brdf", "raymarch"])
 def translated(request):
-    name = request.param
-    command = [sys.executable, "-m", "slangdiff", "translate", f"shaders/{name}.slang", "-f", name, "--mode", "bwd"]
-    source = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
+    name, source = request.param, generated(f"{request.param}_bwd.cl")
     return name, source, re.search(rf"^void {name}_bwd\(.*?^}}", source, re.S | re.M)[0]
 
 
-def test_the_code_is_as_it_was(translated):
-    name, source, _ = translated
-    snapshot = SNAPSHOTS / f"{name}_bwd.cl"
+@pytest.mark.parametrize("file", FLAGS)
+def test_the_code_is_as_it_was(file):
     if os.environ.get("UPDATE_SNAPSHOTS"):
-        snapshot.write_text(source)
-    assert source == snapshot.read_text()
+        (SNAPSHOTS / file).write_text(generated(file))
+    assert generated(file) == (SNAPSHOTS / file).read_text()
 
 
 def test_it_is_short_and_of_ordinary_width(translated):

@@ -3,7 +3,10 @@
 import pytest
 from inspection import evaluate, finished, nodes, ops
 
-from slangdiff.ir.nodes import Call, Loop
+from slangdiff.ir.builder import Builder
+from slangdiff.ir.nodes import Call, Function, Loop, Slot
+from slangdiff.ir.types import I32
+from slangdiff.opt.fuse import fuse_loops
 
 
 @pytest.mark.parametrize(
@@ -70,6 +73,11 @@ def test_the_leaves_of_an_array_are_copied_in_one_loop():
 
 
 def test_loops_that_depend_on_each_other_stay_apart():
-    source = "float f(int n) { float a[8], b[8]; for (int i = 0; i < 8; i++) a[i] = i; "
-    source += "for (int i = 0; i < 8; i++) b[i] = a[7 - i]; return b[n]; }"
-    assert evaluate(finished(source), [1]) == [6]
+    """Built by hand, since only loops that have one span are ever joined."""
+    a, b = Slot(I32, "a", (8,)), Slot(I32, "b", (8,))
+    builder = Builder([a, b])
+    builder.each((8,), lambda k: builder.store(a, k, k[0]))
+    builder.each((8,), lambda k: builder.store(b, k, builder.load(a, [builder.apply("sub", 7, k[0])])))
+    reversed_a = [0] * 8
+    evaluate(fuse_loops(Function("f", builder.finish(()))), [[0] * 8, reversed_a])
+    assert reversed_a == [7, 6, 5, 4, 3, 2, 1, 0]
