@@ -15,6 +15,7 @@ from typing import TypeAlias
 from slangdiff.diagnostics import Diagnostic, Note, Span, error
 from slangdiff.levels import Level
 from slangdiff.sema import derivatives, differentials, headers, numeric, statements, tree
+from slangdiff.sema.effects import reads, root_of, written
 from slangdiff.sema.losses import lost_in_call, lost_in_store
 from slangdiff.sema.symbols import Field, Formal, Function, Signature, Variable
 from slangdiff.sema.types import ArrayType, BufferType, EnumType, StructType, Type, without_arrays
@@ -36,6 +37,7 @@ class Summary:
 
     originates: bool = False  # it may make a derivative from no input, as a load with a custom derivative does
     reads: set[Hashable] = field(default_factory=set)  # globals and buffers
+    updates: set[Hashable] = field(default_factory=set)  # those that it reads only to write them again
     writes: set[Hashable] = field(default_factory=set)
     leaks: State = field(default_factory=dict)  # losses left in outputs that are not differentiable, and in globals
     errors: list[Diagnostic] = field(default_factory=list)
@@ -47,16 +49,14 @@ class Summary:
 def summarise(function: Function, level: Level, known: dict[Function, Summary], all_tensors: bool = False) -> Summary:
     """Analyse a function whose body is differentiated at `level`, given the summaries of those that it calls."""
     summary, body = Summary(level=level, all_tensors=all_tensors), statements.body(function)
+    for variable, is_update in reads(function):
+        (summary.updates if is_update else summary.reads).add(variable)
     for node in statements.nodes(function):
-        if isinstance(node, tree.GlobalUse) and node.ref.variable.storage != "const":
-            summary.reads.add(node.ref.variable)
-        elif isinstance(node, tree.Assign) and not isinstance(root := _root(node.target), Variable):
-            summary.writes.add(root)
-        elif isinstance(node, tree.Intrinsic) and node.name.startswith("atomic_"):
-            summary.writes.add(_root(node.operands[0]))
-        elif isinstance(node, tree.Call):
+        summary.writes |= {root for place, _ in written(node) if not isinstance(root := root_of(place), Variable)}
+        if isinstance(node, tree.Call):
             callee = known.get(node.callee.function, Summary())
             summary.reads |= callee.reads
+            summary.updates |= callee.updates
             summary.writes |= callee.writes
             summary.originates |= not node.no_diff and _originates(function, node.callee.function, known)
             summary.tracks |= not node.no_diff and (callee.tracks or _tracks(node, all_tensors))
@@ -85,15 +85,6 @@ def _tracks(call: tree.Call, all_tensors: bool) -> bool:
 
 def _is_graded(type_: Type) -> bool:
     return isinstance(type_, StructType) and type_.decl.has("__graded")
-
-
-def _root(place: tree.Expr) -> Hashable:
-    """The variable or global that holds a place. Buffers that are passed around are told apart only by their type."""
-    while isinstance(place, tree.Member | tree.Index | tree.Swizzle) and not isinstance(place.type, BufferType):
-        place = place.base
-    if isinstance(place, tree.GlobalUse):
-        return place.ref.variable
-    return place.variable if isinstance(place, tree.Local) and not isinstance(place.type, BufferType) else place.type
 
 
 def _whole(values: Iterable[Marks]) -> Marks:
@@ -247,7 +238,7 @@ class _Interpreter:
     def _report(self, loss: Diagnostic, span: Span) -> None:
         if loss not in self.reported:
             self.reported.add(loss)
-            is_far = (span.source, span.line) != (loss.span.source, loss.line)
+            is_far = (span.source, span.line) != (loss.span.source, loss.span.line)
             notes = [*loss.notes, *[Note(f"the value reaches an output of `{self.function.name}` here", span)] * is_far]
             self.summary.errors.append(error(loss.message, loss.span, loss.cause, loss.fix, notes))
 
@@ -267,7 +258,7 @@ class _Interpreter:
     def _marks(self, expr: tree.Expr) -> Marks:
         match expr:
             case tree.Local() | tree.GlobalUse():
-                return self.state.get(_root(expr), CLEAN)
+                return self.state.get(root_of(expr), CLEAN)
             case tree.Member():
                 return self._member(expr)
             case tree.Index():
@@ -358,7 +349,7 @@ class _Interpreter:
             self.state.pop(key, None)
 
     def _store(self, place: tree.Expr, value: Marks, span: Span) -> None:
-        root, path, is_whole = _root(place), list[Field](), True
+        root, path, is_whole = root_of(place), list[Field](), True
         blocker: tree.Member | None = None
         step = place
         while isinstance(step, tree.Member | tree.Index | tree.Swizzle) and not isinstance(step.type, BufferType):
@@ -393,6 +384,9 @@ class _Interpreter:
             shared, leaks = self._through(call, signature, values, summary)
         if not is_custom and not call.no_diff:
             shared |= _whole(self.state[key] for key in summary.reads & self.state.keys())
+            for key in summary.writes:  # what was lost before the call may be moved by it
+                own = self.state.get(key, CLEAN)
+                self._set(key, (_whole([own]) if key in summary.updates else own) | _losses(shared))
         outputs = [(i, formal) for i, (formal, _) in enumerate(passed) if formal.direction != "in"]
         if not any(formal.differentiability for formal in (signature.result, *(formal for _, formal in outputs))):
             self._check_sink(call, signature, values)
