@@ -18,6 +18,7 @@ class Source:
     name: str
     lines: list[str] = field(repr=False)
     is_prelude: bool = False
+    renumbered: tuple[tuple[int, str, int], ...] = ()  # each line after a `#line`, with its new file and number
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +32,14 @@ class Span:
     macros: tuple[Note, ...] = field(default=(), compare=False)  # where the text here came from, innermost first
 
     def __str__(self) -> str:
-        return f"{self.source.name}:{self.line}:{self.column}"
+        return "{}:{}:{}".format(*self.place, self.column)
+
+    @property
+    def place(self) -> tuple[str, int]:
+        """The file and the line that users are told, which `#line` may have changed."""
+        earlier = (each for each in self.source.renumbered if each[0] <= self.line)
+        start, file, first = max(earlier, default=(1, self.source.name, 1))
+        return file, first + self.line - start
 
     @property
     def line_text(self) -> str:
@@ -51,13 +59,14 @@ class Span:
 
     def excerpt(self) -> str:
         """The place, its line, and carets beneath."""
-        text, start, gutter = self.line_text, self.column - 1, " " * len(str(self.line))
+        text, start, number = self.line_text, self.column - 1, str(self.place[1])
+        gutter = " " * len(number)
         if len(text) > _EXCERPT_WIDTH:
             cut = max(0, start - _EXCERPT_WIDTH // 2)
             text, start = text[cut : cut + _EXCERPT_WIDTH], start - cut
         indent = len(text[:start].expandtabs(4))
         carets = "^" * max(1, min(self.length, len(text) - start))
-        return f"{gutter}--> {self}\n{self.line} | {text.expandtabs(4)}\n{gutter} | {' ' * indent}{carets}"
+        return f"{gutter}--> {self}\n{number} | {text.expandtabs(4)}\n{gutter} | {' ' * indent}{carets}"
 
 
 @dataclass(frozen=True)
@@ -81,11 +90,11 @@ class Diagnostic:
 
     @property
     def file(self) -> str:
-        return self.span.source.name
+        return self.span.place[0]
 
     @property
     def line(self) -> int:
-        return self.span.line
+        return self.span.place[1]
 
     @property
     def column(self) -> int:

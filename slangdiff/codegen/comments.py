@@ -20,4 +20,5 @@ def quote(span: Span) -> str:
     text = " ".join(span.line_text.split())
     text = text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "..."
     lead = "reverse of " if isinstance(span, AdjointSpan) else ""
-    return printable(f"{lead}{PurePath(span.source.name).name}:{span.line}: {text}").rstrip()
+    file, line = span.place
+    return printable(f"{lead}{PurePath(file).name}:{line}: {text}").rstrip()

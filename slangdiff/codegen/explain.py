@@ -49,12 +49,12 @@ def _report(function: Function) -> Iterator[str]:
             x for x in inner if isinstance(x, Load) and "checkpoints" in x.slot.name
         ]
         for slot in dict.fromkeys(x.slot for x in loads if x.slot in tapes):
-            line = (tapes[slot].span or span).line
+            line = (tapes[slot].span or span).place[1]
             yield f"    saved       line {line}: {slot.name}{list(slot.shape)}, {slot.bytes:,} bytes"
         work: dict[int, Counter[str]] = defaultdict(Counter)
         for node in nodes:
             if node.span and not isinstance(node.span, AdjointSpan) and isinstance(node, Apply | Call | Loop):
-                work[node.span.line][_kind(node)] += 1
+                work[node.span.place[1]][_kind(node)] += 1
         for line, counts in sorted(work.items()):
             yield f"    recomputed  line {line}: {', '.join(f'{kind} x{n}' for kind, n in counts.items())}"
 

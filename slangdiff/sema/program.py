@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from enum import Enum
+from numbers import Integral, Rational, Real
 from os import PathLike
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from slangdiff.diagnostics import Diagnostic, Source, Span, error
 from slangdiff.errors import ArgumentError, CompileError, UnsupportedError
@@ -330,10 +334,24 @@ def _macro_texts(defines: Mapping[str, object]) -> dict[str, str]:
     for name in defines:
         if not isinstance(name, str) or not _MACRO_NAME.fullmatch(name):
             raise ArgumentError(f"{name!r} cannot be the name of a macro")
-    return {
-        name: "" if value is None else str(int(value) if isinstance(value, bool) else value)
-        for name, value in defines.items()
-    }
+    return {name: _macro_text(name, value) for name, value in defines.items()}
+
+
+def _macro_text(name: str, value: Any) -> str:
+    if getattr(value, "shape", None) == () and hasattr(value, "item") and not isinstance(value, Real):
+        value = value.item()  # a NumPy boolean, or an array with no axes
+    match value:
+        case None:
+            return ""
+        case Integral():
+            return str(int(value))
+        case Rational():
+            return str(float(value))
+        case Real() if not math.isfinite(value):
+            return f"({0.0 if math.isnan(value) else math.copysign(1.0, value)} / 0.0)"
+        case str() | Real() | Decimal() | Enum() | PathLike():
+            return str(value)
+    raise ArgumentError(f"the macro `{name}` must be text, a real number or a boolean, but got {type(value).__name__}")
 
 
 def _is_kernel(function: Function) -> bool:

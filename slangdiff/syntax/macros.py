@@ -100,8 +100,8 @@ def _at_use(token: Token, use: Token) -> Span:
 
 def _predefined(token: Token) -> Token:
     if token.text == "__LINE__":
-        return Token("number", str(token.span.line), token.span)
-    return Token("string", f'"{token.span.source.name}"', token.span)
+        return Token("number", str(token.span.place[1]), token.span)
+    return Token("string", f'"{token.span.place[0]}"', token.span)
 
 
 def _paste(left: Token, right: Token) -> list[Token]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,8 @@ from slangdiff.syntax.macros import VARIADIC, Macro, Macros, spell
 
 _PREDEFINED = {"__SLANG__": "1", "__SLANG_COMPILER__": "1", "__SLANGDIFF__": "1"}
 _CONDITIONALS = ("if", "ifdef", "ifndef", "elif", "else", "endif")
-_IGNORED = ("line", "version", "extension")
+_IGNORED = ("version", "extension")
+_LINE = re.compile(r'(\d{1,10})(?: "(.*)")?[ \d]*')  # GLSL and `cpp` put more numbers at the end
 _VERSIONS = {"legacy": 2018, "default": 2018, "2018": 2018, "2025": 2025, "202a": 2025}
 _VERSIONS |= {"2026": 2026, "202b": 2026, "latest": 2026, "202c": 2027, "next": 2027}
 
@@ -119,8 +121,11 @@ class Preprocessor:
                 report = error if word == "error" else warning
                 self._diagnostics.append(report(f"#{word} {spell(line[1:])}", span))
             case "pragma":
-                if spell(line[1:]) == "once":
-                    self._read_once.add(Path(span.source.name).resolve())
+                self._pragma([token.text for token in line[1:]], span)
+            case "line":
+                self._renumber(self._macros.expand(line[1:]), line[-1].span)
+            case _ if word.isdecimal():
+                self._renumber(line, line[-1].span)
             case "language" | "lang":
                 if line[-1].text not in _VERSIONS:
                     raise refusal(f"unknown language version `{line[-1].text}`", line[-1].span)
@@ -128,6 +133,24 @@ class Preprocessor:
             case _ if word not in _IGNORED:
                 fix = near_miss(word, (*_CONDITIONALS, "define", "undef", "include", "error", "warning", "pragma"))
                 self._diagnostics.append(error(f"unknown directive `#{word}`", span, fix=fix))
+
+    def _pragma(self, words: list[str], span: Span) -> None:
+        if words == ["once"]:
+            self._read_once.add(Path(span.source.name).resolve())
+        elif words[:3] == ["pack_matrix", "(", "column_major"]:
+            message = "`#pragma pack_matrix(column_major)` is ignored, so matrices in buffers lie by row"
+            self._diagnostics.append(warning(message, span, fix="write `column_major` before each of them"))
+
+    def _renumber(self, tokens: list[Token], end: Span) -> None:
+        """`#line`. With no number, lines go back to what they really are."""
+        written, following = " ".join(token.text for token in tokens), end.line + 1
+        if written in ("", "default"):
+            end.source.renumbered += ((following, end.source.name, following),)
+        elif found := _LINE.fullmatch(written):
+            file = found[2].replace("\\\\", "\\") if found[2] else end.place[0]
+            end.source.renumbered += ((following, file, int(found[1])),)
+        else:
+            self._diagnostics.append(warning("this `#line` is ignored", end, fix='write `#line 12 "file"`'))
 
     def _define(self, line: list[Token]) -> None:
         name, body = _macro_name(line), line[2:]

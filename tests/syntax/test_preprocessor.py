@@ -1,7 +1,12 @@
 """Sources as people save them, tokens, and the preprocessor."""
 
+import pickle
+from fractions import Fraction
+
+import numpy as np
 import pytest
 
+import slangdiff as sd
 from slangdiff.errors import CompileError
 from slangdiff.syntax import literals, source
 from slangdiff.syntax.preprocessor import Preprocessor
@@ -134,3 +139,50 @@ def test_a_file_that_includes_itself_is_refused(tmp_path):
 def test_faults_are_compile_errors(text, message):
     with pytest.raises(CompileError, match=message):
         expand(text)
+
+
+@pytest.mark.parametrize(
+    ("directives", "place"),
+    [
+        ('#line 70 "sky.slang"', '"sky.slang" 70'),
+        ('#line 70 "sky.slang"\n\n#line 5\n', '"sky.slang" 6'),
+        ('#line 70 "sky.slang"\n#line default', '"test.slang" 3'),
+        ("#line 70\n#line", '"test.slang" 3'),
+        ("#define START 70\n#line START 2", '"test.slang" 70'),
+        ('# 70 "sky.slang" 1', '"sky.slang" 70'),
+        ("#if 0\n#line 70\n#endif", '"test.slang" 4'),
+        ("#line seventy", '"test.slang" 2'),
+    ],
+)
+def test_line_directives_rename_the_lines_after_them(directives, place):
+    assert expand(f"{directives}\n__FILE__ __LINE__") == place
+
+
+def test_an_error_after_a_line_directive_has_its_place_and_the_real_text(tmp_path):
+    (tmp_path / "near.h").write_text("#line 900\nstatic const int one = 1;")
+    (tmp_path / "all.slang").write_text('#line 70 "far/sky.slang"\n#include "near.h"\nint f() { return one + two; }')
+
+    with pytest.raises(CompileError) as caught:
+        sd.load(tmp_path / "all.slang")
+
+    assert "--> far/sky.slang:71:24\n71 | int f() { return one + two; }" in str(caught.value)
+
+
+@pytest.mark.parametrize("value", [True, np.True_, np.array(True), np.uint8(1), np.array(1), np.str_("1")], ids=repr)
+def test_a_define_that_is_true_takes_the_branch(value):
+    module = sd.loads("#if ON\nint f() { return ON; }\n#endif", defines={"ON": value}, device="interpreter")
+
+    assert module.f() == pickle.loads(pickle.dumps(module)).f() == 1
+
+
+@pytest.mark.parametrize("value", [np.False_, np.float32(0.1), Fraction(1, 4), -np.inf, np.nan], ids=repr)
+def test_a_define_that_is_a_number_has_its_value(value):
+    module = sd.loads("float f() { return K; }", defines={"K": value}, device="interpreter")
+
+    np.testing.assert_equal(module.f(), np.float32(value))
+
+
+@pytest.mark.parametrize("value", [[1], (1, 2), np.array([True]), b"1", 1j, np.complex64(1), float], ids=repr)
+def test_a_define_that_is_neither_text_nor_a_number_is_refused(value):
+    with pytest.raises(sd.ArgumentError, match="the macro `K` must be text"):
+        sd.loads("", defines={"K": value})
