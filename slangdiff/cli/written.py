@@ -10,7 +10,7 @@ import numpy as np
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.signature import Path
 from slangdiff.runtime.binding import Arguments, Binder, look_up
-from slangdiff.runtime.buffers import natural_dtype, stage
+from slangdiff.runtime.buffers import stage
 from slangdiff.runtime.memory import HOST, Array
 from slangdiff.runtime.tensors import TensorBinder
 from slangdiff.runtime.values import STORED, as_array, nest, split, title
@@ -26,8 +26,7 @@ def writable_buffers(binder: Binder, values: dict[str, Any]) -> dict[Path, Array
     for path, type in binder.buffers.items():
         given = look_up(values, path)
         if type.writable and given is not None:
-            buffer = stage(given, type, path, False, HOST)
-            arrays[path] = np.frombuffer(buffer.data.copy(), natural_dtype(type.element), buffer.length)
+            arrays[path] = stage(given, type, path, False, HOST).elements(type.element)
             put(values, path, arrays[path])
     return arrays
 

@@ -75,8 +75,8 @@ class Arguments:
         self.all.append(buffer)
         for field in parts:
             strides = tuple(n // field.scalar.size for n in (size_of(type.element), *field.strides))
-            for component, leaf in enumerate(field.leaves):
-                offset = field.offset // field.scalar.size + component
+            for leaf, start in zip(field.leaves, field.leaf_offsets, strict=True):
+                offset = start // field.scalar.size
                 self.placements[variable.slots[leaf]] = Placement(buffer, offset, strides, length, bool(sums))
 
     def add_status(self) -> Slot:

@@ -85,6 +85,7 @@ def _layout(element: DataType) -> list[Facts]:
             "offset": x.offset,
             "strides": x.strides,
         }
+        | ({"column_major": True} if x.by_column else {})
         for x in fields(element)
     ]
 

@@ -10,11 +10,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Literal
 
 from slangdiff.diagnostics import Diagnostic
 from slangdiff.ir.nodes import BufferPairs, Function, Slot
-from slangdiff.ir.types import U32, Scalar, round_up
+from slangdiff.ir.types import U32, Scalar, dense_strides, round_up
 from slangdiff.levels import Level
 
 
@@ -32,6 +33,7 @@ class MatrixType:
     element: Scalar
     rows: int
     columns: int
+    by_column: bool = False  # the order of its bytes in a buffer
 
     def __str__(self) -> str:
         return f"{self.element}{self.rows}x{self.columns}"
@@ -99,10 +101,23 @@ class Field:
     first_leaf: int  # within the whole value
     offset: int  # bytes from the start of the whole value, in C's layout
     strides: tuple[int, ...]  # bytes, for each of `axes`
+    by_column: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.axes + self.components
+
+    @property
+    def component_strides(self) -> tuple[int, ...]:
+        """Bytes, for each of `components`."""
+        steps = (1, self.components[0]) if self.by_column else dense_strides(self.components)
+        return tuple(step * self.scalar.size for step in steps)
+
+    @property
+    def leaf_offsets(self) -> list[int]:
+        """Bytes from the start of the whole value, for each of `leaves`."""
+        axes = zip(self.components, self.component_strides, strict=True)
+        return [self.offset + sum(x) for x in product(*(range(0, n * stride, stride) for n, stride in axes))]
 
     @property
     def leaves(self) -> range:
@@ -154,7 +169,8 @@ def fields(type: DataType, path: Path = ()) -> list[Field]:
             case VectorType():
                 found.append(Field(path, type.element, axes, (type.length,), first, offset, strides))
             case MatrixType():
-                found.append(Field(path, type.element, axes, (type.rows, type.columns), first, offset, strides))
+                grid = type.rows, type.columns
+                found.append(Field(path, type.element, axes, grid, first, offset, strides, type.by_column))
             case ArrayType():
                 visit(type.element, path, (*axes, type.length), offset, (*strides, size_of(type.element)))
             case StructType():

@@ -70,6 +70,7 @@ class Context(Frame):
             return type_
         if type_ not in self._types:
             self._types[type_] = self.program.type(type_, self.bindings)
+            self.layout.require_small(self._types[type_], self.span)
         return self._types[type_]
 
     @contextmanager

@@ -93,6 +93,8 @@ def invoke(
 
     The result may be put in the arrays of `into`, as an `out` parameter may in those of its argument.
     """
+    if cx.lowering.has_only_derivatives(ref) and not (modes and cx.program.custom_derivative(ref, modes[0])):
+        raise cx.unsupported(f"calling `{ref.function.name}`, which is declared but has no body,")
     given = [into or {}, *arguments]
     if modes:
         formals = formals_of(cx.program.signature(ref, modes[:-1]))

@@ -8,6 +8,8 @@ from typing import Any
 
 from slangdiff.ir.nodes import FALSE, TRUE, Barrier, Const, Space, Value, const
 from slangdiff.ir.ops import OPS
+from slangdiff.ir.signature import size_of
+from slangdiff.ir.types import U32
 from slangdiff.lower import aggregates, bytewise, derivatives, places, tensors, threads
 from slangdiff.lower.context import Context
 from slangdiff.lower.frame import Action, Arm, Cell
@@ -28,6 +30,7 @@ from slangdiff.lower.leaves import (
 from slangdiff.lower.places import Place
 from slangdiff.sema import tree, types
 from slangdiff.sema.symbols import Variable, Variant
+from slangdiff.sema.types import BufferType
 
 _CHEAP_NODES = 16  # in an operand that is evaluated even where it is not needed
 _PLACES = (tree.Local, tree.GlobalUse, tree.Member, tree.Index, tree.Swizzle)
@@ -162,6 +165,9 @@ def _intrinsic(cx: Context, node: tree.Intrinsic) -> Leaves:
             if not slots:
                 raise cx.unsupported("the length of a buffer of empty elements")
             return {(): cx.builder.cast(cx.builder.length(slots[0]), cx.layout.scalar(type_, node.span))}
+        case "buffer_stride":
+            assert isinstance(source, BufferType)
+            return {(): const(U32, size_of(cx.layout.data_type(source.element, node.span, packed=True)))}
         case "reinterpret":
             return bytewise.reinterpret(cx, operands[0], source, type_)
         case "dynamic_object":

@@ -32,7 +32,7 @@ from slangdiff.lower.leaves import (
 from slangdiff.lower.ports import Routine
 from slangdiff.sema import tree
 from slangdiff.sema.symbols import Formal, FunctionRef, GlobalRef, Signature
-from slangdiff.sema.types import UINT, ArrayType, BufferType, StructType, Type, VectorType, without_arrays
+from slangdiff.sema.types import UINT, ArrayType, BufferType, StructType, Type, VectorType, is_by_column, without_arrays
 
 if TYPE_CHECKING:
     from slangdiff.lower.lowering import Lowering
@@ -59,7 +59,7 @@ class Globals:
         self._program = lowering.program
         self._layout = lowering.layout
         self._known: dict[GlobalRef, Storage] = {}
-        self._parameters: dict[tuple[str, Type], Storage] = {}
+        self._parameters: dict[tuple[str, Type, bool], Storage] = {}
         self._unfinished: set[GlobalRef] = set()
         self.inputs: set[ir.Slot] = set()  # the slots of buffers that are only read
         self.paired: set[ir.Slot] = set()  # those of tensors that have derivatives
@@ -83,9 +83,10 @@ class Globals:
 
     def parameter(self, name: str, type_: Type, span: Span) -> Storage:
         """The buffers in a parameter of an export, which are globals like any others."""
-        if (name, type_) not in self._parameters:
-            self._parameters[name, type_] = self._buffers(name, type_, span)
-        return self._parameters[name, type_]
+        key = name, type_, isinstance(type_, BufferType) and is_by_column(type_.element)
+        if key not in self._parameters:
+            self._parameters[key] = self._buffers(name, type_, span)
+        return self._parameters[key]
 
     def position(self, cx: Context, name: str) -> Leaves:
         """Such as `cudaThreadIdx`: a static that an export sets from a parameter."""

@@ -39,13 +39,12 @@ from slangdiff.sema.types import (
     UnsupportedType,
     VectorType,
 )
+from slangdiff.syntax import limits
 
 if TYPE_CHECKING:
     from slangdiff.sema.program import Program
 
 _SCALARS = {scalar.name.lower(): scalar for scalar in Scalar}
-
-_MOST_LEAVES = 1 << 16
 
 # How a buffer stores an interface value.
 HEADER: Step = (0, "header")
@@ -167,7 +166,7 @@ class Layout:
 
     def placed(self, struct: StructType, extent: Extent) -> list[Member]:
         fields = zip(self.program.fields(struct), extent.offsets, strict=True)
-        return [Member(field_step(x), type_, offset, x.has("column_major")) for (x, type_), offset in fields]
+        return [Member(field_step(x), type_, offset, types.is_by_column(type_)) for (x, type_), offset in fields]
 
     def extent(self, type_: Type, span: Span) -> Extent:
         if isinstance(type_, ArrayType):
@@ -197,13 +196,17 @@ class Layout:
                 shape |= under(self._shape(variant.type, span, inner), variant_step(variant))
                 self._limit(len(shape), type_, span)
         elif not isinstance(type_, BufferType | types.SpecialType):
-            self._limit(math.prod(grid(type_)), type_, span)
+            self.require_small(type_, span)
             shape = dict.fromkeys(components(type_), Kind(self.scalar(type_, span)))
         return shape
 
+    def require_small(self, type_: Type, span: Span) -> None:
+        """Refuse a vector or a matrix that is past the limit, before its components are listed."""
+        self._limit(math.prod(grid(types.without_arrays(type_))), type_, span)
+
     def _limit(self, leaves: int, type_: Type, span: Span) -> None:
-        if leaves > _MOST_LEAVES:
-            cause = f"it has more than {_MOST_LEAVES} separate scalars, and each becomes a variable"
+        if leaves > limits.SCALARS:
+            cause = f"it has more than {limits.SCALARS} separate scalars, and each becomes a variable"
             raise refusal(f"`{type_}` is too large", span, cause, "keep repeated parts in arrays")
 
     def _variants(self, type_: Type, enclosing: tuple[Type, ...] | None) -> Iterator[tuple[Variant, tuple[Type, ...]]]:
@@ -220,7 +223,7 @@ class Layout:
             case VectorType():
                 return outside.VectorType(self.scalar(type_, span), size(type_.count))
             case MatrixType():
-                return outside.MatrixType(self.scalar(type_, span), *grid(type_))
+                return outside.MatrixType(self.scalar(type_, span), *grid(type_), packed and types.is_by_column(type_))
             case ArrayType():
                 return outside.ArrayType(self.data_type(type_.element, span, packed, enclosing), size(type_.count))
             case BufferType() if not packed:

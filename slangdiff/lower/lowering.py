@@ -106,7 +106,8 @@ class Lowering:
         cx.uses.source = source
         cx.differentiable = not source.has("TreatAsDifferentiable") and any(self.uses_body(ref, x) for x in IR_MODES)
         draft = Draft(cx, formals_of(self.program.signature(ref)), shapes)
-        draft.run(self.program.body(source))
+        if not self.has_only_derivatives(ref):
+            draft.run(self.program.body(source))
         routine = draft.finish(source.qualified_name, source.span)
         function = routine.function
         function.opaque = not cx.differentiable
@@ -116,6 +117,11 @@ class Lowering:
             routine = routine.having(forwarding(function)) if function.opaque else routine
             routine.function.rules = Adapters(self, ref, routine).rules()
         return routine
+
+    def has_only_derivatives(self, ref: FunctionRef) -> bool:
+        """Whether it is a prototype with a custom derivative. Its routine is then empty, and only carries the rules."""
+        is_prototype = not (ref.function.syntax.body or ref.function.is_prelude)
+        return is_prototype and any(self.program.custom_derivative(ref, mode) for mode in IR_MODES)
 
     def uses_body(self, ref: FunctionRef, mode: Mode) -> bool:
         """Whether the body says what the derivative is, even if that is zero."""

@@ -19,7 +19,7 @@ from slangdiff.syntax.lexer import tokenize
 from slangdiff.syntax.parser import parse
 
 _DECLARATION = re.compile(r"^(?:\[.*\]\n)*(?P<head>[\w\[].*)(?:\n(?:[ {}].*)?$)*", re.MULTILINE)
-_TYPE_NAME = re.compile(r"(?:struct|interface|enum|typealias) (\w+)")
+_DECLARED_NAME = re.compile(r"(?:struct|interface|enum|typealias|static const \w+) (\w+)")
 _FUNCTION_NAME = re.compile(r" (\w+)(?:<[^<>]*>)?\(")
 _MEMBER_NAME = re.compile(r"^    \b.*?(\w+)(?:<[^()\n]*>)?(?:\(| =| :|;)", re.MULTILINE)
 _ATTRIBUTE = re.compile(r"(?<= )\[\w+\] ")
@@ -64,7 +64,7 @@ def _add(result: Index, chunk: Chunk, head: str, text: str) -> None:
         bases = head.rpartition(" : ")[2] if " : " in re.sub(r"^extension<.*?> ", "", head) else ""
         for name in re.findall(r"\bI\w+", bases):
             result.conformances[name].append(chunk)
-    elif found := _TYPE_NAME.match(head) or _FUNCTION_NAME.search(head):
+    elif found := _DECLARED_NAME.match(head) or _FUNCTION_NAME.search(head):
         result.names[found[1]].append(chunk)
 
 

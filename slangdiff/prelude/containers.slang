@@ -45,27 +45,30 @@ extension<T : IDifferentiable, let hasValue : bool> Conditional<T, hasValue> : I
     typealias Differential = Conditional<T.Differential, hasValue>;
 }
 
+// For the last argument of `matrix`.
+static const int kRowMajorMatrixLayout = 1;
+static const int kColumnMajorMatrixLayout = 2;
+
 // The layouts that agree with ours, for the second argument of a buffer's type.
 struct DefaultDataLayout {}
 struct ScalarDataLayout {}
 struct CDataLayout {}
 
 [__intrinsic("buffer_length")] uint __length<B>(B buffer);
-
-uint __stride_of<T>() { return sizeof(T[2]) - sizeof(T); }
+[__intrinsic("buffer_stride")] uint __stride_of<B>(B buffer);
 
 extension<T> StructuredBuffer<T> : IArray<T>
 {
     T Load(int index) { return this[index]; }
     int getCount() { return int(__length(this)); }
-    void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = __stride_of<T>(); }
+    void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = __stride_of(this); }
 }
 
 extension<T> RWStructuredBuffer<T> : IArray<T>, IRWArray<T>
 {
     T Load(int index) { return this[index]; }
     int getCount() { return int(__length(this)); }
-    void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = __stride_of<T>(); }
+    void GetDimensions(out uint count, out uint stride) { count = __length(this); stride = __stride_of(this); }
 }
 
 [__intrinsic("reinterpret")] T reinterpret<T, U>(U value);
@@ -91,6 +94,7 @@ T[N] makeArrayFromElement<T, let N : int>(T element)
     return result;
 }
 
+T NonUniformResourceIndex<T>(T index) { return index; }
 T asDynamicUniform<T>(T value) { return value; }
 T workgroupUniformLoad<T>(T value) { return value; }
 void debugBreak() {}

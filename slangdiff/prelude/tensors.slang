@@ -33,7 +33,7 @@ struct TensorView<T>
 
     uint dims() { return __rank(__layout); }
     uint size(uint axis) { return __size(__layout, axis); }
-    uint stride(uint axis) { return __stride(__layout, axis) * sizeof(T); }
+    uint stride(uint axis) { return __stride(__layout, axis) * __stride_of(__data); }
 
     T __get<I>(I index) { return detach(__load(__data, __offset(__layout, index))); }
     void __set<I>(I index, T value) { __store(__data, __offset(__layout, index), value); }

@@ -41,8 +41,16 @@ class Buffer:
     def column(self, element: DataType, part: Field) -> Array:
         """A view of one field of every element, on the host."""
         dtype, shape = STORED[part.scalar], (self.length, *part.shape)
-        strides = (size_of(element), *part.strides, *np.empty(part.components, dtype).strides)
+        strides = (size_of(element), *part.strides, *part.component_strides)
         return np.ndarray(shape, dtype, self.data, part.offset, strides) if self.length else np.empty(shape, dtype)
+
+    def elements(self, element: DataType) -> Array:
+        """A copy on the host, with the `natural_dtype`."""
+        array = np.frombuffer(self.data.copy(), natural_dtype(element), self.length)
+        for part in _fields(element):
+            if part.by_column:
+                functools.reduce(lambda whole, name: whole[name], part.path, array)[...] = self.column(element, part)
+        return array
 
 
 def stage(value: Any, type: BufferType, path: Path, written: bool, memory: Memory) -> Buffer:
@@ -55,7 +63,7 @@ def stage(value: Any, type: BufferType, path: Path, written: bool, memory: Memor
             _check_bytes(value, type, path)
         elif not value.dtype.names:
             _check_length(value, type, path)
-        return _stage_whole(value, type, path, written, memory)
+        return _stage_whole(_as_stored(value, type.element), type, path, written, memory)
     if is_resident(value):
         raise ArgumentError(
             f"{title(path)} has type {type}, so on a device it wants the natural C layout, but got {describe(value)}"
@@ -74,12 +82,20 @@ def _is_laid_out(array: Array, element: DataType) -> bool:
     if dtype == np.uint8:
         return True
     if dtype.names:
-        return isinstance(element, StructType) and dtype == natural_dtype(element)
+        is_by_row = not any(part.by_column for part in _fields(element))
+        return isinstance(element, StructType) and is_by_row and dtype == natural_dtype(element)
     return all(
         dtype == STORED[part.scalar]
         or (part.scalar.is_integer and dtype.kind in "iu" and dtype.itemsize == part.scalar.size and dtype.isnative)
         for part in _fields(element)
     )
+
+
+def _as_stored(array: Array, element: DataType) -> Array:
+    """An array that ends with the axes of a matrix has its rows first, however the matrix is stored."""
+    if [part.by_column for part in _fields(element)] != [True] or array.ndim < 2 or array.dtype == np.uint8:
+        return array
+    return array.transpose((*range(array.ndim - 2), array.ndim - 1, array.ndim - 2))
 
 
 @functools.cache
@@ -180,6 +196,8 @@ def _columns(value: Any, type: BufferType, path: Path, written: bool) -> list[tu
         array = as_array(given, part.scalar, where, type)
         if not is_struct:
             _check_length(array, type, path)
+            if part.by_column and array.ndim == 1:  # a flat array is in the order of the bytes
+                array = array.reshape(-1, *part.components[::-1]).swapaxes(1, 2)
         elif part.shape and array.shape[-len(part.shape) :] != part.shape:
             raise ArgumentError(f"{title(where)} wants shape {shape_text(part.shape)}, but got {array.shape}")
         if written:

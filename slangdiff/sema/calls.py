@@ -1,7 +1,7 @@
 """Calls: choosing among overloads, and passing the arguments.
 
 The overload whose arguments convert most cheaply wins. Among equals it is the one declared nearest, so that a user's
-function shadows an intrinsic, and then the one that applies to fewer types.
+function shadows an intrinsic, then the one that applies to fewer types, and then the one in the nearest namespace.
 """
 
 from __future__ import annotations
@@ -142,7 +142,7 @@ def choose(scope: Scope, overloads: Overloads, arguments: list[tree.Expr], span:
             unjudged = failure
     if not choices:
         raise unjudged or _no_overload(overloads, arguments, misfits, span)
-    return choices[0] if len(choices) == 1 else _best(overloads, choices, span)
+    return choices[0] if len(choices) == 1 else _best(scope, overloads, choices, span)
 
 
 def inferable(function: Function) -> tuple[Parameter, ...]:
@@ -274,19 +274,27 @@ def _passes_through_interface(scope: Scope, argument: tree.Expr, formal: Formal)
     )
 
 
-def _best(overloads: Overloads, choices: list[Choice], span: Span) -> Choice:
+def _best(scope: Scope, overloads: Overloads, choices: list[Choice], span: Span) -> Choice:
     def order(choice: Choice) -> tuple[int, ...]:
         return choice.cost, choice.found.rank, choice.defaults
 
     least = min(map(order, choices))
     tied = [choice for choice in choices if order(choice) == least]
     best = [a for a in tied if not any(_beats(b.ref.function, a.ref.function) for b in tied if b is not a)] or tied
+    nearest = min(_distance(scope, each.ref.function.scope) for each in best)
+    best = [each for each in best if _distance(scope, each.ref.function.scope) == nearest]
     # Requirements with one signature are met by one method. Of the prelude's equals, the first listed is meant.
     if len(best) == 1 or all(each.ref.function.is_requirement or each.ref.function.is_prelude for each in best):
         return best[0]
     notes = [Note("it could be this", choice.ref.function.span) for choice in best[:_CANDIDATES_SHOWN]]
     fix = "convert the arguments to the exact types of one of them"
     raise Fault(f"this call of `{overloads.name}` is ambiguous", span, fix=fix, notes=notes)
+
+
+def _distance(a: Scope, b: Scope) -> int:
+    """How many namespaces are left or entered on the way from one scope to the other."""
+    around = [{level.namespace for level in scope.outwards() if level.namespace} for scope in (a, b)]
+    return len(around[0] ^ around[1])
 
 
 def _beats(a: Function, b: Function) -> bool:

@@ -43,6 +43,8 @@ def construct(scope: Scope, type_: Type, arguments: list[tree.Expr], span: Span)
         return only
     if only and type_ is VOID:
         return access.after([tree.Evaluate(span, conversions.settled(only))], tree.Zero(span, VOID))
+    if _is_builtin(scope, type_):
+        arguments = [conversions.as_constrained(scope, each) for each in arguments]
     are_parts = (_is_builtin(scope, each.type) or each.type == numeric.element(type_) for each in arguments)
     if _is_builtin(scope, type_) and all(are_parts):
         return _numeric(scope, type_, arguments, span)
@@ -99,7 +101,7 @@ def _without_constructor(scope: Scope, type_: Type, arguments: list[tree.Expr], 
     if not isinstance(type_, StructType):
         given = ", ".join(str(argument.type) for argument in arguments)
         raise Fault(f"`{type_}` cannot be made from `({given})`", span)
-    fields = _settable(scope, type_)
+    fields = _settable(scope, type_, len(arguments))
     has_defaults = any(field.syntax.value for field, _ in fields[: len(arguments) + 1])
     if (base := conformance.base_of(scope, type_)) and arguments[0].type != base:
         return _c_style(scope, type_, arguments, span)  # the fields of the base come first, one by one
@@ -112,9 +114,15 @@ def _without_constructor(scope: Scope, type_: Type, arguments: list[tree.Expr], 
     return from_fields(scope, type_, given_fields, span)
 
 
-def _settable(scope: Scope, struct: StructType) -> list[tuple[Field, Type]]:
-    """The fields that arguments go to. One that cannot be seen from here keeps its initialiser."""
+def _settable(scope: Scope, struct: StructType, count: int) -> list[tuple[Field, Type]]:
+    """The fields that `count` arguments go to: those as visible as the struct, if they are enough.
+
+    Otherwise only one that cannot be seen from here keeps its initialiser.
+    """
     fields = headers.field_types(scope, struct)
+    exposed = [(field, type_) for field, type_ in fields if lookup.is_exposed(field)]
+    if count <= len(exposed):
+        return exposed
     return [(field, type_) for field, type_ in fields if lookup.is_accessible(scope, field) or not field.syntax.value]
 
 
@@ -300,7 +308,7 @@ def _fill(scope: Scope, type_: Type, left: deque[tree.Expr], span: Span) -> tree
     """A `type_` whose parts come from the front of `left`, and are defaults once it runs out."""
     if isinstance(type_, StructType):
         headers.require_finite(type_.decl)
-        given = {field: _take(scope, part, left, span) for field, part in _settable(scope, type_) if left}
+        given = {field: _take(scope, part, left, span) for field, part in _settable(scope, type_, len(left)) if left}
         return from_fields(scope, type_, given, span)
     if not isinstance(type_, VectorType | MatrixType | ArrayType):
         return conversions.coerce(scope, left.popleft(), type_)

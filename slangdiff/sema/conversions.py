@@ -17,6 +17,7 @@ from slangdiff.sema.types import (
     ScalarType,
     StructType,
     Type,
+    TypeParameter,
     as_type,
     is_dynamic,
 )
@@ -103,6 +104,13 @@ def implicit(scope: Scope, expr: tree.Expr, target: Type) -> tuple[int, tree.Exp
     return _to_struct(scope, expr, target) if isinstance(target, StructType) else None
 
 
+def as_constrained(scope: Scope, expr: tree.Expr) -> tree.Expr:
+    """`expr` as the numeric type that a `where T == ...` says it has, if one does."""
+    stated = conformance.facts(scope, expr.type) if scope.premises else []
+    equal = [fact.bound for fact in stated if fact.is_equality and numeric.kinds(scope, fact.bound)]
+    return tree.Assume(expr.span, equal[0], expr) if equal else expr
+
+
 def _specificity(scope: Scope, interface: InterfaceType) -> int:
     return min(len(conformance.lineage(scope, interface)), numeric.TO_INTERFACE - 1)
 
@@ -116,6 +124,8 @@ def _numeric_cost(scope: Scope, expr: tree.Expr, target: Type) -> int | None:
     if isinstance(source, EnumType):
         is_integral = isinstance(target, ScalarType) and target.kind != "float"
         return numeric.WIDEN + (numeric.scalar_cost(scope, source.decl.tag, target) or 0) if is_integral else None
+    if target is BOOL and isinstance(source, TypeParameter) and _is_enum(scope, source):
+        return numeric.NARROW
     have, want = numeric.element(source), numeric.element(target)
     if source == want and not numeric.kinds(scope, source):
         return numeric.BROADCAST
@@ -127,6 +137,11 @@ def _numeric_cost(scope: Scope, expr: tree.Expr, target: Type) -> int | None:
     if scalar and _is_fitting_literal(expr, want):
         scalar = numeric.LITERAL + scalar // numeric.TO_INTERFACE
     return shape + scalar
+
+
+def _is_enum(scope: Scope, parameter: TypeParameter) -> bool:
+    bounds = [fact.bound for fact in conformance.facts(scope, parameter)]
+    return any(isinstance(bound, InterfaceType) and is_named(bound.decl, "__EnumType") for bound in bounds)
 
 
 def _is_fitting_literal(expr: tree.Expr, target: Type) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from slangdiff.diagnostics import Span
 from slangdiff.sema import (
     access,
@@ -97,9 +99,12 @@ def _cast(scope: Scope, node: ast.Cast) -> tree.Expr:
     if isinstance(target, Overloads) and isinstance(node.value, ast.List) and node.value.brackets == "()":
         return calls.call(scope, target, [check(scope, item) for item in node.value.items], node.span)  # `(f)(a, b)`
     value = check(scope, node.value)
-    is_zero = isinstance(node.value, ast.Number) and node.value.value == 0 and value.type is INT
+    is_zero = isinstance(value, tree.Literal) and value.value == 0 and isinstance(value.type, ScalarType)
     is_zero &= scope.module.language_version <= _LAST_VERSION_WITH_ZERO_CAST
     if isinstance(target, StructType | ArrayType) and is_zero:
+        if not (isinstance(node.value, ast.Number) and value.type is INT):
+            with suppress(Fault):  # any zero but a plain `0` goes to a constructor that takes it
+                return construction.construct(scope, target, [value], node.span)
         return construction.default(scope, target, node.span)  # HLSL's `(Struct)0`
     return _apply(scope, target, [value], node.type.span, node.span)
 

@@ -13,6 +13,7 @@ from slangdiff.sema import builtin_calls, conformance, constants, differentials,
 from slangdiff.sema.scopes import Scope
 from slangdiff.sema.symbols import Formal, FunctionRef, GlobalRef, Signature, Symbol, Variable
 from slangdiff.sema.types import (
+    NO_LAYOUT,
     Argument,
     AssociatedType,
     Bindings,
@@ -28,8 +29,10 @@ from slangdiff.sema.types import (
     Value,
     as_type,
     as_value,
+    is_by_column,
     substitute,
     subterms,
+    with_layout,
 )
 from slangdiff.sema.world import Fault
 from slangdiff.syntax import limits
@@ -70,8 +73,12 @@ def apply_signature(scope: Scope, signature: Signature, bindings: Bindings) -> S
 
 
 def arguments_for(symbol: Symbol, bindings: Bindings) -> tuple[Argument, ...]:
-    """An argument for each generic parameter of `symbol`. One that is not bound stands for itself."""
-    return tuple([bindings.get(parameter, parameter) for parameter in symbol.generics])
+    """An argument for each generic parameter of `symbol`. One that is not bound stands for itself.
+
+    Matrices lose their layout, since instances that differ only in that are one.
+    """
+    arguments = [bindings.get(parameter, parameter) for parameter in symbol.generics]
+    return tuple([with_layout(x, NO_LAYOUT) if isinstance(x, Type) and is_by_column(x) else x for x in arguments])
 
 
 def reduce(scope: Scope, term: Term) -> Argument:

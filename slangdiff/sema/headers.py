@@ -38,6 +38,7 @@ from slangdiff.sema.symbols import (
 from slangdiff.sema.types import (
     ERROR,
     INT,
+    LAYOUTS,
     VOID,
     Argument,
     ArrayType,
@@ -51,6 +52,7 @@ from slangdiff.sema.types import (
     ValueParameter,
     as_value,
     is_concrete,
+    with_layout,
     without_arrays,
 )
 from slangdiff.sema.world import Fault, Lacking, preset, query
@@ -130,7 +132,12 @@ def _check_base(container: Container, base: Type, written: ast.Expr, is_first: b
 @query
 def alias_type(alias: Alias) -> Type:
     assert isinstance(alias.syntax, ast.Alias) and alias.syntax.type
-    return names.resolve_type(alias.scope, alias.syntax.type)
+    return _laid_out(alias, names.resolve_type(alias.scope, alias.syntax.type))
+
+
+def _laid_out(symbol: Symbol, type_: Type) -> Type:
+    word = symbol.syntax.modifiers.get(*LAYOUTS)
+    return with_layout(type_, LAYOUTS[word.name.lower()]) if word else type_
 
 
 def fact(scope: Scope, constraint: ast.Constraint) -> Fact | None:
@@ -233,11 +240,11 @@ def is_inferred(syntax: ast.Variable) -> bool:
 def variable_type(symbol: Field | Global) -> Type:
     syntax = symbol.syntax
     if syntax.type is not None and not is_inferred(syntax):
-        return storable(symbol.scope, syntax, declared_type(symbol.scope, syntax.type))
+        return storable(symbol.scope, syntax, _laid_out(symbol, declared_type(symbol.scope, syntax.type)))
     value = initialised(symbol.scope, syntax)
     initial: tuple[tree.Expr, Variable | None] | None = value, None
     preset(initializer, symbol, initial)
-    return storable(symbol.scope, syntax, value.type)
+    return storable(symbol.scope, syntax, _laid_out(symbol, value.type))
 
 
 @query

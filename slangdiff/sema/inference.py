@@ -10,6 +10,7 @@ from slangdiff.sema.symbols import Symbol
 from slangdiff.sema.types import (
     FLOAT,
     INT,
+    NO_LAYOUT,
     Argument,
     ArrayType,
     AssociatedType,
@@ -50,6 +51,12 @@ class Solver:
         elif isinstance(pattern, Type) and isinstance(actual, Type) and _same_head(pattern, actual):
             for part, actual_part in zip(pattern.parts, actual.parts, strict=True):
                 self.equate(part, actual_part)
+            self._guess_layout(pattern)
+
+    def _guess_layout(self, pattern: Type) -> None:
+        """One instance serves matrices of every layout."""
+        if isinstance(pattern, MatrixType) and isinstance(pattern.layout, ValueParameter):
+            self._guesses[pattern.layout] = NO_LAYOUT
 
     def accept(self, pattern: Type, actual: Type) -> None:
         """Learn from a value of type `actual` having to convert to `pattern`."""
@@ -74,6 +81,7 @@ class Solver:
         elif isinstance(pattern, VectorType) and isinstance(pattern.count, ValueParameter):
             self._guesses[pattern.count] = 1
         self.accept(pattern.element, numeric.element(actual))
+        self._guess_layout(pattern)
 
     def _conform(self, actual: Type, interface: InterfaceType) -> None:
         if self._is_open(interface):

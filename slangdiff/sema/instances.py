@@ -62,7 +62,10 @@ def depth_first(
 
 
 def callees_first(world: World, functions: list[Function]) -> list[Function]:
-    """Functions in an order in which each comes after those it names."""
+    """Functions in an order in which each comes after those it names.
+
+    Whether a generic one that names itself is recursive shows only in its instances, if it has any.
+    """
 
     def edges(function: Function, route: object) -> Iterator[tuple[Function, Span]]:
         for node in statements.nodes(function):
@@ -70,6 +73,7 @@ def callees_first(world: World, functions: list[Function]) -> list[Function]:
                 isinstance(node, tree.Call)
                 and node.callee.function in known
                 and not node.callee.function.is_requirement
+                and not (node.callee.function is function and function.generics)
             ):
                 yield node.callee.function, node.span
 

@@ -72,7 +72,6 @@ _LACKING = {
         "defaultGetDescriptorFromHandle",
         r"__DynamicResource\w*",
         "(Resource|Sampler)DescriptorHeap",
-        "NonUniformResourceIndex",
         "nonuniform",
     ],
     "this atomic operation": [r"Interlocked[A-Z]\w+", r"__atomic_\w+"],

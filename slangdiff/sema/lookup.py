@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from slangdiff.diagnostics import Note, Span
 from slangdiff.sema import conformance, headers
-from slangdiff.sema.meanings import Found
+from slangdiff.sema.meanings import Found, Known
 from slangdiff.sema.scopes import Path, Scope
 from slangdiff.sema.symbols import (
     Case,
     Container,
     Extension,
+    Field,
     Function,
     Interface,
     Namespace,
@@ -24,6 +25,7 @@ from slangdiff.sema.world import Fault
 OWN, REQUIRED, BLANKET, DEFAULT, INHERITED = range(5)
 RANKS_PER_SCOPE = 1000
 
+_VISIBILITIES = ("private", "internal", "public")
 _FIRST_VERSION_TO_INHERIT_VISIBILITY = 2026
 
 
@@ -91,13 +93,20 @@ def member_names(scope: Scope, type_: Type) -> list[str]:
 
 def visibility(symbol: Symbol) -> str:
     module, owner = symbol.scope.module, symbol.owner
-    if stated := symbol.syntax.modifiers.get("public", "private", "internal"):
+    if stated := symbol.syntax.modifiers.get(*_VISIBILITIES):
         return stated.name
     if module.is_legacy or isinstance(symbol, Namespace):
         return "public"
     inherits = isinstance(symbol, Case) or isinstance(owner, Interface | Property)
     inherits |= isinstance(owner, Nominal) and module.language_version >= _FIRST_VERSION_TO_INHERIT_VISIBILITY
     return visibility(owner) if owner and inherits else "internal"
+
+
+def is_exposed(field: Field) -> bool:
+    """Whether it is as visible as its struct. The base of a struct always is."""
+    assert field.owner
+    ours, theirs = (_VISIBILITIES.index(visibility(each)) for each in (field, field.owner))
+    return ours >= theirs or isinstance(field.syntax.type, Known)
 
 
 def is_accessible(scope: Scope, symbol: Symbol) -> bool:

@@ -42,6 +42,7 @@ from slangdiff.sema.symbols import (
 from slangdiff.sema.types import (
     BOOL,
     ERROR,
+    LAYOUTS,
     NONE,
     Argument,
     AssociatedType,
@@ -54,6 +55,8 @@ from slangdiff.sema.types import (
     UnsupportedType,
     ValueParameter,
     as_type,
+    is_by_column,
+    with_layout,
 )
 from slangdiff.sema.world import Fault, Lacking
 from slangdiff.syntax import ast
@@ -78,6 +81,8 @@ def resolve(scope: Scope, node: ast.Expr) -> Meaning:
                 meaning = access.index(scope, as_value(base, node.base.span), indices, node.span)
         case ast.Call():
             meaning = expressions.call(scope, node)
+        case ast.LaidOut():
+            meaning = with_layout(resolve_type(scope, node.type), LAYOUTS[node.layout])
         case Known():
             meaning = node.type
         case _:
@@ -398,6 +403,9 @@ def explicit_bindings(scope: Scope, generic: Found, arguments: list[tuple[Meanin
         raise Fault(message, span, notes=[declared_here(symbol)])
     for parameter, (meaning, where) in zip(symbol.own_generics, arguments, strict=False):
         bindings[parameter] = argument_for(scope, parameter, meaning, where)
+        if isinstance(meaning, Type) and is_by_column(meaning) and not isinstance(symbol, Alias):
+            message = "`column_major` is ignored in a generic argument, so the bytes of this matrix go by row"
+            scope.world.warn(message, where, fix="make the matrix a field of a struct")
     return bindings
 
 

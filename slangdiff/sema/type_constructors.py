@@ -10,6 +10,7 @@ from slangdiff.sema.scopes import Scope
 from slangdiff.sema.types import (
     FLOAT,
     INT,
+    NO_LAYOUT,
     VOID,
     Argument,
     ArrayType,
@@ -26,12 +27,12 @@ from slangdiff.sema.types import (
     as_value,
 )
 from slangdiff.sema.world import Fault, Lacking
-from slangdiff.syntax import ast
+from slangdiff.syntax import ast, limits
 
 # Each one's parameters: `Type` or `int` if it must be given, and otherwise its default.
 _PARAMETERS: dict[str, tuple[type | Argument, ...]] = {
     "vector": (FLOAT, 4),
-    "matrix": (FLOAT, 4, 4),
+    "matrix": (FLOAT, 4, 4, NO_LAYOUT),
     "Array": (Type, int),
     "StructuredBuffer": (Type,),
     "RWStructuredBuffer": (Type,),
@@ -49,11 +50,7 @@ def instantiate(scope: Scope, name: str, given: list[tuple[Meaning, Span]], span
     generics.limit_size(tuple(arguments), span)
     element = as_type(first)
     if name in ("vector", "matrix"):
-        if not isinstance(element, ScalarType | TypeParameter | AssociatedType):
-            raise Fault(f"a {name} is made of scalars, not of `{element}`", span)
-        return (
-            VectorType(element, *map(as_value, rest)) if name == "vector" else MatrixType(element, *map(as_value, rest))
-        )
+        return _shaped(name, element, [as_value(each) for each in rest], span)
     if name == "Array":
         return ArrayType(element, as_value(rest[0]))
     if name == "__Like":
@@ -61,10 +58,18 @@ def instantiate(scope: Scope, name: str, given: list[tuple[Meaning, Span]], span
     return BufferType(element, name.startswith("RW")) if name.endswith("StructuredBuffer") else element
 
 
+def _shaped(name: str, element: Type, values: list[Value], span: Span) -> Type:
+    if not isinstance(element, ScalarType | TypeParameter | AssociatedType):
+        raise Fault(f"a {name} is made of scalars, not of `{element}`", span)
+    type_ = VectorType(element, *values) if name == "vector" else MatrixType(element, *values)
+    if (numeric.scalar_count(type_) or 0) > limits.SCALARS:
+        cause = f"it has more than {limits.SCALARS} separate scalars, and each becomes a variable"
+        raise Fault(f"`{type_}` is too large", span, cause, "keep repeated parts in arrays")
+    return type_
+
+
 def _arguments(scope: Scope, name: str, given: list[tuple[Meaning, Span]], span: Span) -> list[Argument]:
     parameters = _PARAMETERS[name]
-    if name == "matrix" and len(given) == len(parameters) + 1:
-        raise Lacking("a matrix with a layout", span)
     if name.endswith("Buffer") and len(given) > 1 and _is_layout(given[-1][0]):
         given = given[:-1]
     if len(given) > len(parameters):

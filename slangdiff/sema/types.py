@@ -8,7 +8,7 @@ made of scalars, vectors, matrices, arrays, structs, enums, buffers and dynamic 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 if TYPE_CHECKING:
@@ -40,6 +40,9 @@ class Symbolic(Term):
 
 Value: TypeAlias = int | Symbolic
 Argument: TypeAlias = Type | Value
+
+NO_LAYOUT = 0
+LAYOUTS = {"row_major": 1, "column_major": 2}  # as Slang numbers them
 
 
 @dataclass(eq=False, repr=False)
@@ -94,15 +97,19 @@ class VectorType(Type):
 
 @dataclass(frozen=True, repr=False)
 class MatrixType(Type):
-    """`matrix<element, rows, columns>`, indexed and constructed by row."""
+    """`matrix<element, rows, columns, layout>`, indexed and constructed by row. The layout orders only its bytes."""
 
     element: Type
     rows: Value
     columns: Value
+    layout: Value = field(default=NO_LAYOUT, compare=False)
 
     @property
     def parts(self) -> tuple[Argument, ...]:
         return self.element, self.rows, self.columns
+
+    def with_parts(self, parts: tuple[Argument, ...]) -> Term:
+        return MatrixType(as_type(parts[0]), as_value(parts[1]), as_value(parts[2]), self.layout)
 
     def __str__(self) -> str:
         if isinstance(self.element, ScalarType) and self.rows in _SHORT_SIZES and self.columns in _SHORT_SIZES:
@@ -357,6 +364,8 @@ def substitute(argument: Argument, bindings: Bindings, reduce: Callable[[Term], 
         return argument
     if isinstance(argument, TypeParameter | ValueParameter):
         return bindings.get(argument, argument)
+    if isinstance(argument, MatrixType) and not isinstance(argument.layout, int):
+        argument = replace(argument, layout=as_value(substitute(argument.layout, bindings, reduce)))
     parts = argument.parts
     if not parts:
         return argument
@@ -375,3 +384,15 @@ def without_arrays(type_: Type) -> Type:
     while isinstance(type_, ArrayType):
         type_ = type_.element
     return type_
+
+
+def with_layout(type_: Type, layout: int) -> Type:
+    """A matrix, or an array of them, with this layout. Any other type is left as it is."""
+    if isinstance(type_, ArrayType):
+        return ArrayType(with_layout(type_.element, layout), type_.count)
+    return replace(type_, layout=layout) if isinstance(type_, MatrixType) else type_
+
+
+def is_by_column(type_: Type) -> bool:
+    """Whether it is a matrix, or an array of them, whose bytes go column by column."""
+    return isinstance(matrix := without_arrays(type_), MatrixType) and matrix.layout == LAYOUTS["column_major"]

@@ -129,6 +129,14 @@ class Conditional(Expr):
 
 
 @dataclass(eq=False, repr=False)
+class LaidOut(Expr):
+    """A type after `row_major` or `column_major`, where there is no declaration to take that as a modifier."""
+
+    type: Expr
+    layout: str
+
+
+@dataclass(eq=False, repr=False)
 class Cast(Expr):
     """`(type) value`."""
 

@@ -272,8 +272,10 @@ class ExpressionParser(Cursor):
 
     # type = name ("<" list ">" | "." name | "[" expression? "]" | "*")*
     def type(self) -> ast.Expr:
+        layout = None
         while self.token.text in _LAYOUT_WORDS and self.at_name(1):
-            self.advance()
+            word = self.advance().text
+            layout = word if word.endswith("_major") else layout
         depth, result = self.depth, self._type_head()
         while True:
             if self.at("<"):
@@ -288,7 +290,7 @@ class ExpressionParser(Cursor):
                 result = ast.Unsupported(self.since(result.span), "a pointer")
             else:
                 self.depth = depth
-                return result
+                return ast.LaidOut(result.span, result, layout) if layout else result
             self.descend()
 
     def _type_head(self) -> ast.Expr:

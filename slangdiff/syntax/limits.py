@@ -8,4 +8,5 @@ INSTANTIATION_DEPTH = 100
 INSTANTIATIONS = 20_000
 TYPE_SIZE = 500  # names in one type, written out in full
 FIELDS = 50_000  # in one struct, counting those of the structs inside it
+SCALARS = 1 << 16  # in one type, outside its arrays
 ERRORS = 100

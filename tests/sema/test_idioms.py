@@ -32,7 +32,7 @@ BYSTANDERS = {
     "an operator on a type that we lack": "CoopVec<float, 4> operator*(CoopVec<float, 4> a, float b) { return a; }",
     "a constraint that we lack": "T f<T : ITexelElement>(Texture2D<T> t) { return t[uint2(0)]; }",
     "a size left to link time": "extern static const uint N; [numthreads(N, 1, 1)] void f() { float a[N]; }",
-    "a matrix with a layout": "extension<T, let R : int, let C : int, let L : int> matrix<T, R, C, L> { void f() {} }",
+    "a generic that would call itself, but has no instance": "void f<T>(T x) { f(x); }",
     "an instance that rests on a constraint that we lack": """
         extension<T : __BuiltinFloatingPointType, A : IDiffTensorWrapper> DiffTensorView<T, A> { void f() {} }""",
     "slangpy's own atomics": "void f(RWByteAddressBuffer b) { float3::atomicAdd(b, 0, float3(1)); }",
@@ -260,3 +260,82 @@ def test_a_uniform_struct_may_be_a_flat_run_of_its_scalars(interpret):
         module.fill.dispatch(2, cells=cells, terms=np.arange(7.0), scale=0.5)
     with pytest.raises(sd.ArgumentError, match="wants integers"):
         module.fill.dispatch(2, cells=cells, terms=np.arange(6.0) + 0.5, scale=0.5)
+
+
+# Each defines `f`, which gives 6 for 3.
+DOUBLERS = {
+    "an extension of matrices of any layout": """
+        extension<T : __BuiltinFloatingPointType, int N, int L> matrix<T, N, N, L> {
+            T corners() { return this[0][0] + this[N - 1][N - 1]; } }
+        float f(float x) { column_major float3x3 m = x; return m.corners(); }""",
+    "a function of matrices of any layout": """
+        matrix<T, R, C, L> twice<T : __BuiltinArithmeticType, int R, int C, int L>(matrix<T, R, C, L> m) {
+            return m + m; }
+        float f(float x) { matrix<float, 1, 2, kRowMajorMatrixLayout> m = x; return twice(m)[0][1]; }""",
+    "an index marked as not uniform": """
+        float f(float x) { return float2(1, 2)[NonUniformResourceIndex(uint(x > 0))] * x; }""",
+    "structs cleared with any zero": """
+        struct S { float c[2]; int n; } typedef S Pair[2];
+        float f(float x) { return 2 * x + ((S)0.0f).c[1] + ((S)0u).n + ((S)(0)).n + ((Pair)0.0)[1].n; }""",
+    "a zero that a constructor takes": """
+        struct S { float k; __init(float x) { k = x + 2; } } float f(float x) { return ((S)0.0f).k * x; }""",
+    "the nearest of two namespaces in use": """
+        namespace maths { float k() { return 2; } namespace detail { float k() { return 5; } } }
+        float f(float x) { using namespace maths::detail; using namespace maths; return k() * x; }""",
+    "a list that skips a less visible field": """
+        public struct Gain { internal float scale = 2; public float value; }
+        float f(float x) { Gain a = {x}; return a.scale * Gain(x).value * a.value / x; }""",
+    "a list that gives every field": """
+        public struct Gain { internal float scale = 5; public float value; }
+        float f(float x) { Gain a = {2, x}; return a.scale * a.value; }""",
+    "a cast of a type that a constraint fixes": """
+        float2 spread<T>(T n) where T == int { return float2(float(n), n); }
+        float f(float x) { return dot(spread(int(x)), float2(1)); }""",
+    "a generic enum as a boolean": """
+        enum Level { Off, Low, High } bool on<E : __EnumType>(E e) { return e; }
+        float f(float x) { return on(Level.High) && !on(Level.Off) ? 2 * x : 0; }""",
+    "a prototype with only a derivative": """
+        DifferentialPair<float> slope(DifferentialPair<float> x) { return diffPair(x.p * x.p, 2 * x.p * x.d); }
+        [ForwardDerivative(slope)] float sq(float);
+        float f(float x) { return fwd_diff(sq)(diffPair(x, 1.0)).d; }""",
+}
+
+
+@pytest.mark.parametrize("source", DOUBLERS.values(), ids=DOUBLERS)
+def test_an_idiom_has_its_meaning(interpret, source):
+    assert interpret(source).f(3.0) == 6
+
+
+PROTOTYPE = """
+    DifferentialPair<float> slope(DifferentialPair<float> x) { return x; }
+    [Differentiable] [ForwardDerivative(slope)] float g(float);
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (PROTOTYPE + "float f(float x) { return g(x); }", "has no body"),
+        (PROTOTYPE + "float f(float x) { var p = diffPair(x); bwd_diff(g)(p, 1.0); return p.d; }", "has no body"),
+        ("T g<T>(T x) { return g(x); } float f(float x) { return g(x); }", "is recursive"),
+        ("struct S { float a, b; } float f(float x) { return ((S)1.0f).b; }", "has 2 field"),
+        (
+            "namespace a { int k() { return 1; } } namespace b { int k() { return 2; } }"
+            "float f(float x) { using namespace a; using namespace b; return k(); }",
+            "ambiguous",
+        ),
+        ("float f(float x) { vector<float, 1000000> v = x; return v[0]; }", "too large"),
+        ("float f(float x) { matrix<float, 1000, 1000> m = x; return m[0][0]; }", "too large"),
+        (
+            "float g<int N>(float x) { return matrix<float, N, N>(x)[0][0]; } float f(float x) { return g<9999>(x); }",
+            "too large",
+        ),
+        (
+            "struct W<int N> { vector<float, N * N> v; } float f(float x) { W<9999> w; w.v = x; return w.v[0]; }",
+            "too large",
+        ),
+    ],
+)
+def test_what_lies_just_past_an_idiom_is_refused(interpret, source, message):
+    with pytest.raises(sd.CompileError, match=message):
+        interpret(source).f(3.0)
