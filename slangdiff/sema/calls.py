@@ -21,6 +21,7 @@ from slangdiff.sema import (
     lookup,
     names,
     numeric,
+    packs,
     tree,
 )
 from slangdiff.sema.meanings import LIST, Found, Overloads
@@ -133,7 +134,7 @@ def choose(scope: Scope, overloads: Overloads, arguments: list[tree.Expr], span:
     unjudged: Fault | Lacking | None = None
     for found in overloads.candidates:
         try:
-            choices.append(_fit(scope, found, overloads, arguments))
+            choices.append(_fit(scope, _unpacked(found, overloads, arguments), overloads, arguments))
             if found.symbol.is_prelude and found.symbol.owner is None and not choices[-1].cost:
                 break  # only more of the prelude follows, and none of it can be better
         except Misfit as misfit:
@@ -149,6 +150,12 @@ def inferable(function: Function) -> tuple[Parameter, ...]:
     """The generic parameters that a call works out: the function's own, or those of its subscript."""
     owner = function.owner
     return owner.own_generics if owner and owner is not function.holder else function.own_generics
+
+
+def _unpacked(found: Found, overloads: Overloads, arguments: list[tree.Expr]) -> Found:
+    if not is_variadic(found.function) or "backward" in overloads.modes:
+        return found
+    return packs.fitted(found, len(arguments))
 
 
 def _fit(scope: Scope, found: Found, overloads: Overloads, arguments: list[tree.Expr]) -> Choice:
@@ -195,7 +202,7 @@ def require_supported(overloads: Overloads, span: Span) -> None:
             (
                 formal.type
                 for formal in headers.signature(each.function).parameters
-                if isinstance(formal.type, UnsupportedType)
+                if isinstance(formal.type, UnsupportedType) and not is_variadic(each.function)
             ),
             None,
         )

@@ -139,6 +139,13 @@ def link(function: Function) -> None:
                 _link(function, attribute)
 
 
+def is_linked(function: Function) -> bool:
+    """Whether an attribute gives it a custom derivative, or may, even one that could not be resolved."""
+    inverse = [f"{role}Of" for role in _ROLES]
+    attributes = filter(None, (each.syntax.modifiers.get(*inverse) for each in function.scope.world.symbols))
+    return function.has(*_ROLES) or any(function.name in x.span.text for each in attributes for x in each.arguments)
+
+
 def _link(function: Function, attribute: ast.Attribute) -> None:
     role, modes = _ROLES[attribute.name.removesuffix("Of")]
     is_primal, span = not attribute.name.endswith("Of"), attribute.span

@@ -29,7 +29,7 @@ def callable_functions(world: World) -> list[Function]:
         return owner is None and function.name.isidentifier() and not function.is_constructor
 
     functions = [each for each in world.symbols if isinstance(each, Function) and each.syntax.body]
-    return [each for each in functions if is_nameable(each) and not each.is_requirement]
+    return [each for each in functions if is_nameable(each) and not each.is_requirement and not each.has("__unpacked")]
 
 
 @contextmanager

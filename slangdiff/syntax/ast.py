@@ -160,6 +160,20 @@ class Unsupported(Expr):
 
 
 @dataclass(eq=False, repr=False)
+class Each(Unsupported):
+    """`each pack`. Like `expand`, it is unsupported wherever it has not been written out."""
+
+    operand: Expr
+
+
+@dataclass(eq=False, repr=False)
+class Expand(Unsupported):
+    """`expand operand`."""
+
+    operand: Expr
+
+
+@dataclass(eq=False, repr=False)
 class Attribute(Node):
     """`[name(arguments)]`, or a modifier such as `static`."""
 

@@ -7,6 +7,7 @@ The first is settled by trying, and looking at what follows. For the second the 
 from __future__ import annotations
 
 import re
+from itertools import count, takewhile
 
 from slangdiff.diagnostics import Span, error
 from slangdiff.syntax import ast, literals
@@ -25,6 +26,7 @@ _UNSUPPORTED_PREFIXES = {
     "try": "error handling",
     "new": "a class",
 }
+_PACK_WORDS: dict[str, type[ast.Each | ast.Expand]] = {"each": ast.Each, "expand": ast.Expand}
 _AFTER_GENERIC = frozenset(("(", ")", "[", "]", "{", "}", ".", "::", ",", ";", ":", "?", "==", "!=", "&&", "||", ""))
 _LAYOUT_WORDS = frozenset(("row_major", "column_major", "unorm", "snorm", "const", "no_diff", "dyn", "some"))
 _PACK_QUERIES = ("__packBranch", "__first", "__last", "__trimFirst", "__trimLast")
@@ -103,13 +105,20 @@ class ExpressionParser(Cursor):
         if token.text not in _PREFIXES and not feature:
             return self.postfix(self.primary())
         self.advance()
-        operand = self._nested_unary()
+        operand = self.assignment() if token.text == "expand" and not self._open_angles else self._nested_unary()
         span = self.since(token.span)
+        if feature and token.text in _PACK_WORDS:
+            return _PACK_WORDS[token.text](span, feature, operand)
         return ast.Unsupported(span, feature) if feature else ast.Prefix(span, token.text, operand)
 
     def _prefix_word_applies(self) -> bool:
         is_bracketed = self.peek().text == "(" and self.peek().spaced and self.token.text not in self.variable_names
-        return self.at_name(1) or is_bracketed or self.peek(2).text == "each"
+        return self.at_name(1) or is_bracketed or (self.at("expand") and self._each_follows())
+
+    def _each_follows(self) -> bool:
+        """Whether the rest of the statement has an `each pack`."""
+        offsets = takewhile(lambda k: self.peek(k).text not in (";", ""), count(1))
+        return any(self.peek(k).text == "each" and self.at_name(k + 1) for k in offsets)
 
     def _nested_unary(self) -> ast.Expr:
         self.descend()
@@ -295,11 +304,11 @@ class ExpressionParser(Cursor):
 
     def _type_head(self) -> ast.Expr:
         start = self.token.span
-        if self.at("expand", "each") and self.at_name(1):
-            self.advance()
+        if self.at(*_PACK_WORDS) and self.at_name(1):
+            node = _PACK_WORDS[self.advance().text]
             self.descend()
-            self.type()
-            return ast.Unsupported(self.since(start), "a variadic generic")
+            operand = self.type()
+            return node(self.since(start), "a variadic generic", operand)
         if self.accept("functype"):
             self.skip()
             self.expect("->")

@@ -9,4 +9,5 @@ INSTANTIATIONS = 20_000
 TYPE_SIZE = 500  # names in one type, written out in full
 FIELDS = 50_000  # in one struct, counting those of the structs inside it
 SCALARS = 1 << 16  # in one type, outside its arrays
+PACK_LENGTH = 64
 ERRORS = 100
