@@ -87,7 +87,7 @@ class Speller:
             fits = count.isdecimal() and int(count) < operand.bits
         spelling = self.target.spelling(name, operand, result, fits)
         if varies:
-            kind = "bool" if operand is BOOL else "narrow" if operand.bits < 32 else ""
+            kind = "narrow" if operand.is_integer and operand.bits < 32 else operand.spelling
             spelling = VARYING.get(f"{name}:{kind}") or VARYING.get(name) or spelling
         suffixes = {"s": self.suffix(operand, varies), "r": self.suffix(result, varies)}
         return spell(spelling, args, type=self.type(result, varies), n=self.target.lanes, **suffixes)

@@ -139,6 +139,8 @@ VARYING = {
     "not:bool": C_LIKE["not"],
     **{f"{name}:narrow": C_LIKE[name] for name in ("and", "or", "xor", "select")},
     "cast": call("convert_{type}"),
+    "rem:double": support("fmod_by_lane"),
+    "pow:double": support("pow_by_lane"),
 }
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from slangdiff.runtime import selection
+
 COUNT = 37  # two full vectors of lanes and a part of one
 
 
@@ -67,3 +69,20 @@ def test_a_shared_gradient_is_accurate_and_repeats_over_ten_million_elements(in_
     x = np.random.default_rng(2).random(10**7, np.float32)
     first, second = (f.vjp((2.0, x), 1.0, wrt="k")["k"] for _ in range(2))
     assert first == second == approx(x.sum(dtype=np.float64), rel=1e-6)
+
+
+@pytest.mark.parametrize("width", [4, 8, 16])
+def test_one_lane_of_doubles_does_not_spoil_another(opencl, in_lanes, monkeypatch, width):
+    monkeypatch.setattr(selection.select(opencl), "layouts", lambda *_, **__: [("lanes", width)])
+    exact = {"fmod(a, b)": np.fmod, "pow(a, b)": np.power, "atan2(a, b)": np.arctan2}
+    for name in ("exp", "exp2", "log", "log2", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
+        exact[f"{name}(a)"] = lambda a, _, name=name: getattr(np, name)(a)
+    for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
+        exact[f"a{name}(a)"] = lambda a, _, name=name: getattr(np, f"arc{name}")(a)
+    f = in_lanes(f"double[{len(exact)}] f(double a, double b) {{ return {{ {', '.join(exact)} }}; }}").f
+    values = [0.0, 1.0, -1.0, 0.25, -0.001, 2.5, -7.25, 100.0, 3e9, 1.5e300, 1e-300, 5e-324, np.inf, np.nan]
+    a, b = np.random.default_rng(3).choice(values, (2, 2000))
+
+    with np.errstate(all="ignore"):
+        for got, (call, function) in zip(f(a, b).T, exact.items(), strict=True):
+            np.testing.assert_allclose(got, function(a, b), rtol=4e-15, atol=1e-307, err_msg=call)

@@ -65,17 +65,17 @@ def apply_all(builder, type, flag, *operands):
     ]
 
 
-def run_on(device, schedule, function, columns):
+def run_on(device, schedule, width, function, columns):
     inputs = [Parameter(f"x{k}", x.type) for k, x in enumerate(function.params)]
     outputs = [Parameter(f"y{k}", x.type, "out") for k, x in enumerate(function.results)]
     export = Export("every_op", function, (*inputs, *outputs), Parameter(RESULT, VOID, "out"))
-    kernel = build_kernel(Pipeline(optimize=False), export, Request("primal", schedule=schedule, group_size=8))
+    kernel = build_kernel(Pipeline(optimize=False), export, Request("primal", schedule=schedule, group_size=width))
     count = len(columns[0])
     arrays = {(x.name,): np.array(column, x.type.code) for x, column in zip(inputs, columns, strict=True)}
     arrays |= {(x.name,): np.empty(count, x.type.code) for x in outputs}
     numbers = {"count": count, "rounds": 1}
     device.launcher(kernel)(
-        [arrays[x.path] if x.is_array else numbers[x.role] for x in kernel.arguments], -(-count // 8)
+        [arrays[x.path] if x.is_array else numbers[x.role] for x in kernel.arguments], -(-count // width)
     )
     return [arrays[(x.name,)] for x in outputs]
 
@@ -89,9 +89,13 @@ GLSL_BOUNDS = {
 }
 
 
-@pytest.mark.parametrize("where", ["items", "lanes", "glsl"])
-@pytest.mark.parametrize("type", list(Scalar), ids=str)
-def test_folding_gives_what_the_device_computes(request, where, type):
+# Every type runs on 8 lanes. The driver has separate maths functions for each width.
+PLACES = [(type, where, 8) for type in Scalar for where in ("items", "lanes", "glsl")]
+PLACES += [(type, "lanes", width) for type in (F32, F64) for width in (4, 16)]
+
+
+@pytest.mark.parametrize(("type", "where", "width"), PLACES, ids=str)
+def test_folding_gives_what_the_device_computes(request, type, where, width):
     if where == "glsl":
         device, schedule, bounds = request.getfixturevalue("opengl"), "items", GLSL_BOUNDS
     else:
@@ -102,7 +106,7 @@ def test_folding_gives_what_the_device_computes(request, where, type):
     builder = Builder([Var(BOOL), Var(type), Var(type), Var(type)])
     function = Function("every_op", builder.finish(apply_all(builder, type, *builder.block.params)))
 
-    computed = run_on(device, schedule, function, list(zip(*rows, strict=True)))
+    computed = run_on(device, schedule, width, function, list(zip(*rows, strict=True)))
 
     folder = FoldingBuilder(exact=False)
     folded = [apply_all(folder, type, const(BOOL, flag), *(const(type, x) for x in row)) for flag, *row in rows]
