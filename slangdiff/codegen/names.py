@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from slangdiff.codegen.targets import Target
 
 _LONGEST = 200  # GLSL allows 1,024 characters, and a name may be joined to others
+_MACRO_LIKE = re.compile(r"[A-Z][A-Z0-9_]{2,}")
 
 
 def identifier(name: str) -> str:
@@ -24,6 +25,7 @@ class Namer:
         self.taken: dict[str, None] = {}
         self.shunned: set[str] = set()  # never given out here, though an inner namer may
         self.serials: dict[str, int] = {}
+        self.macro_like: set[str] = outer.macro_like if outer else set()  # of all the names given out in the file
 
     def is_free(self, name: str) -> bool:
         if name in self.taken or name in self.target.reserved:
@@ -39,6 +41,8 @@ class Namer:
             self.serials[stem] = self.serials.get(stem, 1 if stem else 0) + 1
             name = f"{stem}_{self.serials[stem]}" if stem else f"t{self.serials[stem]}"
         self.taken[name] = None
+        if _MACRO_LIKE.fullmatch(name):
+            self.macro_like.add(name)
         return name
 
     @contextmanager

@@ -105,6 +105,7 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
             target=target,
             bindings=module.bindings,
             uses_doubles=re.search(r"\bdouble\d*\b|\bsd_\w+_d\d*\(", words) is not None,
+            macro_like=sorted(module.namer.macro_like),
             structs=module.structs,
             tables=module.tables,
             support=list(support.values()),

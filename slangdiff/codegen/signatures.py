@@ -98,6 +98,7 @@ class Types:
         assert isinstance(type, StructType)
         if type not in self.members:
             namer = Namer(replace(self.module.target, reserved=self.module.target.keywords))
+            namer.macro_like = self.module.namer.macro_like
             self.members[type] = [(namer.claim(name), member) for name, member in type.members if fields(member)]
         return self.members[type]
 

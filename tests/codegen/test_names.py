@@ -5,6 +5,8 @@ import os
 import pytest
 
 import slangdiff as sd
+from slangdiff.cli import main
+from slangdiff.runtime import selection
 
 RESERVED = ("restrict", "M_PI", "NAN", "input", "gl_Position", "a__b", "vec3", "fabs", "get_global_id", "größe")
 RESERVED += ("long" * 300 + "a", "long" * 300 + "b")
@@ -31,3 +33,19 @@ def test_reserved_words_and_an_awkward_file_name(request, tmp_path, target):
 
     product = 2 ** len(RESERVED)
     assert gradients == {"local": {"kernel": -product}} | dict.fromkeys(RESERVED, 3 * product / 2)
+
+
+MACROS = ("MAX_WORK_DIM", "INTTYPE", "IMG_RO_AQ", "SPIR_ADDRESS_SPACE_LOCAL", "ALIGN4", "kernel_exec")  # PoCL's
+
+
+def test_a_parameter_may_have_the_name_of_a_drivers_macro(on_opencl):
+    f = on_opencl(f"float f({', '.join(f'float {x}' for x in MACROS)}) {{ return {' * '.join(MACROS)}; }}").f
+    assert f(*[2] * len(MACROS)) == 2 ** len(MACROS)
+
+
+def test_translated_code_keeps_such_names_for_structs_members_and_functions(opencl, tmp_path):
+    source, code = tmp_path / "macros.slang", tmp_path / "macros.cl"
+    source.write_text("struct INTTYPE { float IMG_RO_AQ; }; float ALIGN4(INTTYPE s) { return s.IMG_RO_AQ; }")
+    assert main(["translate", str(source), "-f", "ALIGN4", "--functions-only", "-o", str(code)]) == 0
+    user = "kernel void user(global float *x) { INTTYPE s; s.IMG_RO_AQ = *x; *x = ALIGN4(s); }"
+    assert selection.select(opencl).build(code.read_text() + user, "user").num_args == 1
