@@ -19,6 +19,7 @@ import numpy as np
 
 from slangdiff.codegen.abi import Argument, Kernel
 from slangdiff.codegen.glsl.blocks import COUNT, FIRST_GROUP, WORD, Blocks
+from slangdiff.codegen.glsl.nesting import branch_depth
 from slangdiff.codegen.glsl.target import GLSL, without
 from slangdiff.codegen.render import emit_kernel, render
 from slangdiff.codegen.targets import Driver
@@ -38,6 +39,7 @@ _GROUPS_ON_GPU, _GROUPS_PER_CORE = 1024, 4
 _LLVMPIPE_SCALARS, _GPU_SCALARS = 1536, 16384  # of local arrays, for each thread
 _LLVMPIPE_UNROLLED = 512
 _LLVMPIPE_LOOP_DEPTH = 20  # its time to build doubles with each level, and is half a minute here
+_LLVMPIPE_BRANCH_DEPTH = 74  # it ignores conditions past 80, and support functions have a few of their own
 _MOST_CAPPED_ROUNDS = 32
 _SPILL_BYTES = 32 << 20
 _SHARED_BYTES = 32 << 10  # that every driver allows
@@ -95,6 +97,11 @@ class OpenGLDevice(Device):
             raise DeviceError(
                 f"`{kernel.name}` has loops {depth} deep, counting those that replay a loop in reverse, but "
                 f"{self.name} takes too long to build more than {_LLVMPIPE_LOOP_DEPTH}: use the target `opencl`"
+            )
+        if self.is_llvmpipe and (depth := branch_depth(kernel.function)) > _LLVMPIPE_BRANCH_DEPTH:
+            raise DeviceError(
+                f"`{kernel.name}` has branches {depth} deep, counting each `else if` and each pass of a short loop, "
+                f"but {self.name} gives wrong results past {_LLVMPIPE_BRANCH_DEPTH}: use the target `opencl`"
             )
         return _Program(self, kernel).launch
 

@@ -122,6 +122,35 @@ def test_loops_too_deep_to_build_are_refused(on_glsl, llvmpipe):
         f.vjp((1, 1), 1)
 
 
+def nested(depth, inner=""):
+    """Adds `k` to `y` for each whole number from 1 to `depth` that `x` reaches."""
+    return "".join(f"if (x >= {i + 1}) {{ y += k;" for i in range(depth)) + inner + "}" * depth
+
+
+def test_deep_branches_are_right(on_glsl):
+    f = on_glsl(f"float f(float x, float k) {{ float y = 0; {nested(64)} return y; }}").f
+    assert_array_equal(f(np.arange(100), 1), np.minimum(np.arange(100), 64))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        nested(90),
+        nested(45, "y += g(x - 45, k);"),
+        nested(60, "for (int i = 0; i < 30; i++) { y += k; if (y > x) break; }"),
+        nested(60, "float a[30]; for (int i = 0; i < 30; i++) a[i] = k * i; for (int i = 0; i < x; i++) y += a[i];"),
+    ],
+    ids=["alone", "through a call", "around a loop with an exit", "around a loop over an array"],
+)
+def test_branches_deeper_than_the_driver_follows_are_refused(on_glsl, llvmpipe, body):
+    module = on_glsl(f"""
+        [noinline] float g(float x, float k) {{ float y = 0; {nested(45)} return y; }}
+        float f(float x, float k) {{ float y = 0; {body} return y; }}
+    """)
+    with pytest.raises(sd.DeviceError, match=r"branches \d+ deep"):
+        module.f(100, 1)
+
+
 def test_elements_that_together_would_reach_the_cap_get_a_thread_each(on_glsl, llvmpipe, opengl, monkeypatch):
     monkeypatch.setattr(opengl, "groups", 1)
     gradients = on_glsl(SPIN).spin.vjp((np.zeros(512), 1.0, 20000), 1, wrt="k")
