@@ -6,17 +6,15 @@ used from any of the user's, and leaves alone whatever context they are drawing 
 
 from __future__ import annotations
 
-import queue
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from slangdiff.errors import DeviceError
 from slangdiff.ir.types import round_up
 from slangdiff.runtime import hosting
 from slangdiff.runtime.memory import Array
+from slangdiff.runtime.waiting import DriverThread
 
 T = TypeVar("T")
 Part = tuple[int, Array]  # an offset in a buffer, and the bytes that lie there
@@ -33,36 +31,29 @@ class Context:
             import moderngl
         except ImportError:
             raise DeviceError("the target `glsl` needs moderngl: `pip install moderngl`") from None
-        self._work: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
-        threading.Thread(target=self._serve, name="slangdiff-opengl", daemon=True).start()
+        self._thread = DriverThread("slangdiff-opengl")
         settings: dict[str, Any] = {"backend": "egl", "device_index": index} if sys.platform == "linux" else {}
         try:
             self._gl: Any = self.call(lambda: moderngl.create_context(430, standalone=True, **settings))
         except Exception as error:  # glcontext raises nothing more specific
-            self._work.put(None)
+            self._thread.stop()
             raise LookupError(str(error)) from None
         self._error = moderngl.Error
         self._buffers: dict[int, Any] = {}
         self.info: dict[str, Any] = self.call(lambda: self._gl.info)
         self.extensions: set[str] = self.call(lambda: self._gl.extensions)
 
-    def _serve(self) -> None:
-        while item := self._work.get():
-            work, future = item
-            try:
-                future.set_result(work())
-            except BaseException as error:
-                future.set_exception(error)
-            del item, work, future  # they hold the caller's arrays
-
     def call(self, work: Callable[[], T]) -> T:
         hosting.claim_drivers()
-        future: Future[T] = Future()
-        self._work.put((work, future))
-        return future.result()
+        self._thread.require_idle()
+        try:
+            return self._thread.call(work)
+        except KeyboardInterrupt:
+            self._thread.abandon(lambda: None)  # it comes after `work`
+            raise
 
     def release_later(self, resource: Any) -> None:
-        self._work.put((resource.release, Future()))
+        self._thread.submit(resource.release)
 
     def build(self, source: str, name: str) -> Any:
         try:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import sqlite3
 import threading
+import time
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,13 +19,15 @@ from slangdiff.codegen.abi import Argument, Kernel
 from slangdiff.errors import DeviceError
 from slangdiff.ir.nodes import all_nodes
 from slangdiff.ir.types import F64
-from slangdiff.runtime import hosting
+from slangdiff.runtime import hosting, pocl_wheel
 from slangdiff.runtime.device import Device, Launcher, Layout, Preference, written_arguments
+from slangdiff.runtime.waiting import DriverThread
 
 _LANE_WIDTHS = (16, 8, 4)
 _WORK_GROUP_SIZES = (64, 16, 4, 1)
 _GROUPS_PER_UNIT = 32
 _STACK_SHARE = 0.75  # the rest is left to spilled registers and to the driver
+_POLL_SECONDS = 1e-4  # a tiny kernel ends sooner than another thread could report it
 _READ_IN_PLACE = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
 _WRITTEN_IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
 _KINDS = {cl.device_type.GPU: "GPU", cl.device_type.ACCELERATOR: "accelerator", cl.device_type.CPU: "CPU"}
@@ -31,6 +36,16 @@ _NO_DEVICE = (
     "(`pip install pocl-binary-distribution` on x86-64 Linux, otherwise `apt install pocl-opencl-icd`, "
     "`brew install pocl` or `conda install -c conda-forge pocl`)"
 )
+_POCL = "Portable Computing Language"
+_NO_POCL_DEVICE = (
+    "the OpenCL driver PoCL offers no device, as happens when it cannot make its cache folder: "
+    "set XDG_CACHE_HOME, and POCL_CACHE_DIR if you use it, to a folder that can be written"
+)
+_BAD_CACHE = (
+    "the OpenCL caches cannot be used ({}): delete the folders `pytools` and `pocl` in ~/.cache or $XDG_CACHE_HOME, "
+    "or set XDG_CACHE_HOME to a folder that can be written"
+)
+_UNKNOWN_PROCESSOR = "the driver of {} is too old to know this processor: update it, or choose another device"
 
 
 def available() -> list[cl.Device]:
@@ -42,7 +57,7 @@ def available() -> list[cl.Device]:
         raise DeviceError(_NO_DEVICE) from None
     devices = [device for platform in platforms for device in _usable_devices(platform)]
     if not devices:
-        raise DeviceError(_NO_DEVICE)
+        raise DeviceError(_NO_POCL_DEVICE if any(platform.name == _POCL for platform in platforms) else _NO_DEVICE)
     # Among equals the loader's order stands, which has the system's drivers before the one from a wheel.
     return sorted(devices, key=_rank)
 
@@ -83,6 +98,12 @@ def open_device(where: cl.Device | cl.Context | cl.CommandQueue) -> OpenCLDevice
         raise DeviceError(f"the OpenCL device cannot be opened: {error}") from None
 
 
+@functools.cache
+def _waiter(device: cl.Device) -> DriverThread:
+    """One for all the queues of `device`, as an abandoned kernel holds up each of them."""
+    return DriverThread("slangdiff-opencl")
+
+
 class OpenCLDevice(Device):
     renders = True
 
@@ -97,8 +118,11 @@ class OpenCLDevice(Device):
         self.register_lanes = max(int(device.native_vector_width_float), _LANE_WIDTHS[-1])
         self._is_cpu = self.sums_in_copies = kind(device) == "CPU"
         # Other CPU drivers may work on a copy of memory that is not aligned to their liking.
-        self._writes_in_place = self._is_cpu and device.platform.name == "Portable Computing Language"
+        self._writes_in_place = self._is_cpu and device.platform.name == _POCL
         self._lock = threading.Lock()
+        self._is_slow: dict[int, bool] = {}  # of each kernel, when it last ran
+        self.waiter = _waiter(device)
+        pocl_wheel.correct_processor(device)
         if self._is_cpu:
             self.stack_bytes = int(hosting.thread_stack_bytes() * _STACK_SHARE)
         if self._writes_in_place:
@@ -125,29 +149,56 @@ class OpenCLDevice(Device):
         return render_kernel(kernel)
 
     def launcher(self, kernel: Kernel) -> Launcher:
-        built = self.build(kernel.source or self.render(kernel), kernel.name)
-        built.set_scalar_arg_dtypes([None if argument.is_array else np.int32 for argument in kernel.arguments])
+        scalars = [None if argument.is_array else np.int32 for argument in kernel.arguments]
+        built = self.build(kernel.source or self.render(kernel), kernel.name, scalars)
         local_size = kernel.group_size if kernel.schedule == "items" else 1
         written = written_arguments(kernel)
         arrays = [(k, replace(x, written=x in written)) for k, x in enumerate(kernel.arguments) if x.is_array]
         return functools.partial(self._launch, built, local_size, arrays)
 
-    def build(self, source: str, name: str) -> cl.Kernel:
+    def build(self, source: str, name: str, scalars: Sequence[type | None] = ()) -> cl.Kernel:
+        """`scalars` has the type of each argument that is a number, and `None` for the rest."""
         hosting.claim_drivers()
         try:
             with self._lock, warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)
-                return cl.Kernel(cl.Program(self.context, source).build(["-w"], [self._device]), name)
+                # It opens PyOpenCL's cache, whose damage is an exception. Damage to PoCL's, read next, is an abort.
+                importlib.import_module("pyopencl.invoker")
+                built = cl.Kernel(cl.Program(self.context, source).build(["-w"], [self._device]), name)
+                if scalars:
+                    built.set_scalar_arg_dtypes(scalars)
+                return built
+        except (OSError, sqlite3.Error) as error:
+            raise DeviceError(_BAD_CACHE.format(error)) from None
         except cl.Error as error:
+            if "unknown target CPU" in str(error):
+                raise DeviceError(_UNKNOWN_PROCESSOR.format(self.name)) from None
             raise DeviceError(
                 f"{self.name} cannot build `{name}`. The fault is slangdiff's or the driver's.\n{error}"
             ) from None
 
     def run(self, built: cl.Kernel, items: int, local_size: int, values: Sequence[Any]) -> None:
         hosting.claim_drivers()
-        with self._lock:  # a kernel object holds its arguments until it is enqueued
-            done = built(self.queue, (items,), (local_size,), *values)
-        done.wait()
+        self.waiter.require_idle()
+        try:
+            with self._lock:  # a kernel object holds its arguments until it is enqueued
+                done = built(self.queue, (items,), (local_size,), *values)
+            self._wait(done, built.int_ptr)
+        except cl.Error:
+            raise
+        except BaseException:  # from a signal's handler, perhaps before there was an event
+            self.waiter.abandon(self.queue.finish, values)
+            raise
+
+    def _wait(self, done: cl.Event, kernel: int) -> None:
+        if threading.current_thread() is threading.main_thread():  # no other is interrupted
+            self.queue.flush()
+            deadline = time.perf_counter() + _POLL_SECONDS
+            while done.command_execution_status > cl.command_execution_status.COMPLETE:
+                if self._is_slow.get(kernel) or time.perf_counter() > deadline:
+                    self.waiter.call(done.wait)
+            self._is_slow[kernel] = time.perf_counter() > deadline
+        done.wait()  # raises if the kernel failed
 
     def _launch(
         self, built: cl.Kernel, local_size: int, arrays: list[tuple[int, Argument]], values: Sequence[Any], groups: int

@@ -116,9 +116,12 @@ def fit_kernel(build: Callable[[Request], Kernel], request: Request, device: Dev
             continue
         if device.stack_bytes is None or needed * kernel.group_size <= device.stack_bytes:
             return kernel
+    threads = kernel.group_size if kernel.block else 1
+    in_group = f", or {needed * threads:,} for its group of {threads:,}" if threads > 1 else ""
     raise DeviceError(
-        f"`{kernel.name}` needs {needed:,} bytes of arrays for each thread, but {device.name} has room for "
-        f"{device.stack_bytes:,}: make the arrays smaller, keep them in a buffer, or raise `ulimit -s`"
+        f"`{kernel.name}` needs {needed:,} bytes of arrays for each thread{in_group}, but {device.name} has room for "
+        f"{device.stack_bytes:,}: make the arrays{' or the group' * (threads > 1)} smaller, keep the arrays in a "
+        "buffer, or raise `ulimit -s`"
     )
 
 

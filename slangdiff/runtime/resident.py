@@ -83,6 +83,7 @@ class ResidentMemory(Memory):
             raise ArgumentError("the PyOpenCL arrays of one call must share a context, but these are in several")
         queues = [array.queue for array in arrays if array.queue is not None]
         self.device = open_device(queues[0] if queues and context.num_devices > 1 else context)
+        self.device.waiter.require_idle()
         self._queue = queues[0] if queues else self.device.queue
         for queue in set(queues):
             queue.finish()

@@ -1,9 +1,11 @@
 """Choosing an OpenCL device, arrays that live on one, and the ways in which a driver can take its host down."""
 
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
@@ -182,3 +184,38 @@ def test_an_integer_that_does_not_fit_is_refused_on_a_device_too(queue):
     assert same(numbers[::2]).get().tolist() == [-5, 7]
     with pytest.raises(sd.ArgumentError, match=f"but got {2**40}"):
         same(numbers[1:])
+
+
+def test_the_refusal_of_a_group_that_overruns_the_stack_gives_its_size(opencl, monkeypatch):
+    monkeypatch.setattr(hosting, "thread_stack_bytes", lambda: 8 << 20)
+    if not opencl.type & cl.device_type.CPU:
+        pytest.skip("only a CPU keeps arrays on a stack")
+    source = f"""{LARGE} RWStructuredBuffer<float> b;
+        [numthreads(128, 1, 1)] void run(uint i : SV_GroupIndex) {{
+            b[i] = last(b[i], i);
+            GroupMemoryBarrierWithGroupSync();
+        }}"""
+    run = sd.loads(source, defines={"SIZE": 20_000}, device=cl.Context([opencl])).run
+    with pytest.raises(sd.DeviceError, match=r"80,000 bytes .* 10,240,000 for its group of 128, .* 6,291,456"):
+        run.dispatch(128, b=np.zeros(128, np.float32))
+
+
+def with_cache_home(folder):
+    """Calls `product` with the caches in `folder`. The result, or else the error."""
+    script = "os.environ.pop('POCL_CACHE_DIR', None)\nprint(product(2, 3))"
+    finished = python(script, XDG_CACHE_HOME=str(folder), PYOPENCL_NO_CACHE="0")
+    return (finished.stdout + finished.stderr).splitlines()[-1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems keep caches elsewhere")
+def test_a_cache_home_that_cannot_be_made_is_named(opencl, tmp_path):
+    (tmp_path / "file").touch()
+    assert re.search("DeviceError: .* set XDG_CACHE_HOME", with_cache_home(tmp_path / "file" / "cache"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems keep caches elsewhere")
+def test_a_damaged_cache_home_is_an_error_that_says_what_to_delete(opencl, tmp_path):
+    assert with_cache_home(tmp_path) == "6.0"
+    for path in filter(Path.is_file, tmp_path.rglob("*")):
+        os.truncate(path, path.stat().st_size // 2)
+    assert re.search("DeviceError: .* delete the folders `pytools` and `pocl`", with_cache_home(tmp_path))
