@@ -6,7 +6,7 @@ SEEDS ?= 0:
 FUZZ_SECONDS ?= 600
 BIN := $(VENV)/bin
 
-.PHONY: demo test fuzz lint bench clean
+.PHONY: demo test test-wheel fuzz lint bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/fit_material.py
@@ -15,6 +15,13 @@ demo: $(VENV)/.base
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+# With the system's OpenCL drivers hidden, what remains is the one that the install brings.
+test-wheel: export OCL_ICD_VENDORS := $(abspath $(VENV))/no-drivers
+test-wheel: $(VENV)/.dev
+	@mkdir -p "$$OCL_ICD_VENDORS"
+	$(MAKE) demo
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m opencl
 
 fuzz: $(VENV)/.dev
 	$(BIN)/python -m fuzz $(MODES) --seeds $(SEEDS) --seconds $(FUZZ_SECONDS)

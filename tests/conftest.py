@@ -4,6 +4,8 @@
 `opencl` is the default OpenCL device, and `on_opencl(source, **options)` loads source text to run there.
 `opengl` and `on_glsl` are the same for the target `glsl`.
 `anywhere(source, **options)` repeats a test on the interpreter, on OpenCL in both schedules, and on OpenGL.
+
+Tests that run on OpenCL get the marker `opencl`, by their fixtures or their parameters.
 """
 
 import functools
@@ -14,6 +16,14 @@ import pytest
 import slangdiff as sd
 
 os.environ["SLANGDIFF_CACHE"] = "off"  # here and in every process that a test starts: the user's cache is not ours
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        if {"opencl", "items", "lanes"} & {x for x in (*item.fixturenames, *parameters) if isinstance(x, str)}:
+            item.add_marker(pytest.mark.opencl)
 
 
 @pytest.fixture(scope="session")

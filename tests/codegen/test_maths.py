@@ -9,6 +9,10 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
+from slangdiff.runtime import opencl
+
+pytestmark = pytest.mark.opencl
+
 ROOT = Path(__file__).parents[2]
 WIDTHS = (1, 4, 8, 16)
 BOUNDS = {
@@ -75,8 +79,7 @@ def with_definitions(text, defined):
 
 @functools.cache
 def queue():
-    devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
-    return cl.CommandQueue(cl.Context([max(devices, key=lambda device: device.type == cl.device_type.CPU)]))
+    return opencl.open_device(max(opencl.available(), key=lambda device: device.type == cl.device_type.CPU)).queue
 
 
 @functools.cache

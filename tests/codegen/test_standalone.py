@@ -266,10 +266,10 @@ def test_an_entry_point_updates_a_buffer_in_the_layout_that_is_described(run, re
     assert cells.tolist() == [(44, -295, 6.0, 1 + 1e-10, -3 << 33)] * COUNT
 
 
-def run_example(name, *arguments):
+def run_example(name, *arguments, setup=""):
     """In a process that cannot import slangdiff."""
     script = f"import runpy, sys; sys.modules['slangdiff'] = None; runpy.run_path({name!r}, run_name='__main__')"
-    command = [sys.executable, "-c", script, *map(str, arguments)]
+    command = [sys.executable, "-c", setup + script, *map(str, arguments)]
     return subprocess.check_output(command, cwd=ROOT / "examples", text=True)
 
 
@@ -285,7 +285,9 @@ def test_the_pyopencl_example_prints_the_slopes_of_the_pendulum(opencl, tmp_path
     main(
         ["translate", str(ROOT / "shaders" / "pendulum.slang"), "--mode", "bwd", "-o", files[0], "--reflect", files[1]]
     )
-    slopes = [float(line.split("=")[1]) for line in run_example("plain_opencl.py", *files).splitlines()]
+    setup = "import slangdiff.runtime.selection as s; s.select(0); "  # the wheel alone may not know this processor
+    printed = run_example("plain_opencl.py", *files, setup=setup)
+    slopes = [float(line.split("=")[1]) for line in printed.splitlines()]
     assert_allclose(slopes, [(final_angle(k + 1e-6) - final_angle(k - 1e-6)) / 2e-6 for k in (2, 4, 6, 8)], atol=2e-5)
 
 
