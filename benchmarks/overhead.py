@@ -14,7 +14,7 @@ from benchmarks.inputs import inputs
 from benchmarks.peers import shader
 from benchmarks.scaling import tiled
 from benchmarks.timing import Settings
-from slangdiff.runtime.opencl import available
+from slangdiff.backends.opencl.device import available
 
 NAME = "brdf"
 ELEMENTS = 16

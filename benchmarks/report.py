@@ -12,7 +12,7 @@ from benchmarks.chart import bar_chart
 from benchmarks.findings import Findings, bullets, goal_table
 from benchmarks.peers import ROOT, cores, slang_cpp
 from benchmarks.timing import Settings
-from slangdiff.runtime import opencl
+from slangdiff.backends.opencl import device as opencl
 
 PAGE = ROOT / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fuzz.bounds import EPSILON, error_of, near
 from fuzz.oracle import Arrays, Inconclusive, Oracle, compare
 from fuzz.programs import GRID
-from slangdiff.codegen.abi import Key
+from slangdiff.abi.kernels import Key
 
 Array: TypeAlias = NDArray[Any]
 

@@ -14,11 +14,11 @@ from fuzz.batches import Array, Batch
 from fuzz.interpreted import lowered_limits
 from fuzz.oracle import Oracle, Unavailable
 from fuzz.programs import GRID, Program, bundled
-from slangdiff.codegen.abi import Key, Role
-from slangdiff.ir.signature import RESULT, VOID, Path
+from slangdiff.abi.kernels import Key, Role
+from slangdiff.abi.signature import RESULT, VOID, Path
+from slangdiff.backends.opencl.device import OpenCLDevice
 from slangdiff.runtime.device import Device
 from slangdiff.runtime.memory import is_resident
-from slangdiff.runtime.opencl import OpenCLDevice
 from slangdiff.runtime.selection import select
 from slangdiff.runtime.values import nest
 

@@ -25,7 +25,7 @@ from fuzz.oracle import (
     show,
 )
 from fuzz.programs import Program
-from slangdiff.checking.tracing import Recorder, Replayer
+from slangdiff.gradient_check.tracing import Recorder, Replayer
 from slangdiff.ir.interpreter import Interpreter, TooLong
 
 # Limits that only large programs meet. Lowered, they send small programs down the same paths.

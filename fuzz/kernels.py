@@ -24,7 +24,7 @@ from fuzz.model import FLOAT, UINT, Leaf
 from fuzz.oracle import Fault, Oracle
 from fuzz.programs import BUFFER_LENGTH, GRID, Program
 from slangdiff import slangtorch
-from slangdiff.codegen.abi import Key, Role
+from slangdiff.abi.kernels import Key, Role
 from slangdiff.ir.types import ceiling
 
 _MOST_THREADS = 8  # in a group

@@ -8,7 +8,7 @@ from random import Random
 from typing import Literal, NamedTuple
 
 from fuzz.forms import NARROW_INTEGERS, ODD_NAMES, WIDE_INTEGERS
-from slangdiff.ir.signature import RESULT
+from slangdiff.abi.signature import RESULT
 
 Kind = Literal["scalar", "vector", "matrix", "array", "struct", "interface", "grid"]
 Direction = Literal["in", "out", "inout"]

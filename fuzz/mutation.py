@@ -15,13 +15,13 @@ from fuzz.code import fixed, optional
 from fuzz.model import Function
 from fuzz.oracle import Fault
 from fuzz.programs import Program
-from slangdiff.codegen.abi import Request
-from slangdiff.codegen.tasks import plan_task
+from slangdiff.abi.kernels import Request
 from slangdiff.compilation import Compilation
 from slangdiff.errors import CompileError
+from slangdiff.front.sema.program import check_text
 from slangdiff.ir.verifier import verify
+from slangdiff.kernel.tasks import plan_task
 from slangdiff.levels import Level
-from slangdiff.sema.program import check_text
 
 _ROOT = Path(__file__).parent.parent
 _TOKEN = re.compile(r"\s*(?:\w[\w.]*(?<=\d)\w*|\w+|[-+*/<>=!&|:]{2}|\S)")

@@ -12,20 +12,20 @@ from typing import Any
 
 from fuzz.bounds import MARGIN, Bounded, error_of, near
 from fuzz.programs import BUFFER_LENGTH, Program
-from slangdiff.codegen.abi import Key, Request, Role
-from slangdiff.codegen.abi import Task as TaskName
-from slangdiff.codegen.globals import BindGlobals
-from slangdiff.codegen.kernels import build_kernel
-from slangdiff.codegen.lanes import mask_control_flow
-from slangdiff.codegen.legalise import legalise
-from slangdiff.codegen.tasks import Task, plan_task
+from slangdiff.abi.kernels import Key, Request, Role
+from slangdiff.abi.kernels import Task as TaskName
+from slangdiff.abi.signature import Export, Path, Port
 from slangdiff.compilation import Compilation
+from slangdiff.front.sema.program import check_text
 from slangdiff.ir.interpreter import Interpreter, Memory, TooLong
-from slangdiff.ir.signature import Export, Path, Port
 from slangdiff.ir.types import BOOL, F32
 from slangdiff.ir.verifier import verify
+from slangdiff.kernel.builder import build_kernel
+from slangdiff.kernel.globals import BindGlobals
+from slangdiff.kernel.lanes import mask_control_flow
+from slangdiff.kernel.legalise import legalise
+from slangdiff.kernel.tasks import Task, plan_task
 from slangdiff.pipeline import Pipeline
-from slangdiff.sema.program import check_text
 
 Arrays = dict[Key, list[Any]]  # each flat, row by row
 

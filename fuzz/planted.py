@@ -51,17 +51,17 @@ PLANTS = [
     ),
     Plant(
         "rules: a custom derivative that does not compile is left out",
-        _replacing("lower.rules.ir.Rules", lambda *parts, **_: Rules(*parts[:6], frozenset(["fwd", "bwd"]))),
+        _replacing("front.lower.rules.ir.Rules", lambda *parts, **_: Rules(*parts[:6], frozenset(["fwd", "bwd"]))),
         mode="effects",
     ),
     Plant(
         "lanes: those past the end of the batch add to shared gradients",
-        _replacing("codegen.schedules.Lanes.if_exists", lambda _, value: value),
+        _replacing("kernel.schedules.Lanes.if_exists", lambda _, value: value),
         mode="opencl",
     ),
     Plant(
         "barriers: threads that have left still do the work between them",
-        _replacing("codegen.barriers._Converger.guard", lambda self, nodes: list(map(self.visit, nodes))),
+        _replacing("kernel.barriers._Converger.guard", lambda self, nodes: list(map(self.visit, nodes))),
         mode="opencl-kernels",
         first_seed=8,
     ),

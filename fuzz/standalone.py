@@ -18,10 +18,10 @@ from fuzz.interpreted import lowered_limits
 from fuzz.oracle import Fault, Oracle, Unavailable
 from fuzz.programs import Program, bundled
 from slangdiff import cli
-from slangdiff.codegen.abi import Key, Role
-from slangdiff.ir.signature import RESULT
-from slangdiff.runtime.interpreter import InterpreterDevice
-from slangdiff.runtime.opencl import OpenCLDevice
+from slangdiff.abi.kernels import Key, Role
+from slangdiff.abi.signature import RESULT
+from slangdiff.backends.interpreter.device import InterpreterDevice
+from slangdiff.backends.opencl.device import OpenCLDevice
 
 # What the `d` half of a pair holds, by the function's mode and the argument's role.
 _DERIVATIVES: dict[tuple[str, str], Role] = {

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 from slangdiff.errors import ArgumentError, CompileError, DeviceError, Error
 
 if TYPE_CHECKING:
-    from slangdiff.checking.check import gradcheck
+    from slangdiff.gradient_check.check import gradcheck
     from slangdiff.runtime.module import load, loads
 
 __all__ = ["ArgumentError", "CompileError", "DeviceError", "Error", "gradcheck", "load", "loads"]
 
 # These need NumPy, which the commands that only compile should not wait for.
-_HOMES = {"gradcheck": "checking.check", "load": "runtime.module", "loads": "runtime.module"}
+_HOMES = {"gradcheck": "gradient_check.check", "load": "runtime.module", "loads": "runtime.module"}
 
 
 def __getattr__(name: str) -> Any:

@@ -14,12 +14,12 @@ from slangdiff.errors import ArgumentError, Error
 from slangdiff.recursion import deep_recursion
 
 if TYPE_CHECKING:
-    from slangdiff.codegen.abi import Kernel, Request
-    from slangdiff.ir.signature import Export
-    from slangdiff.lower import Lowering
+    from slangdiff.abi.kernels import Kernel, Request
+    from slangdiff.abi.signature import Export
+    from slangdiff.front.lower import Lowering
+    from slangdiff.front.sema.model.symbols import FunctionRef
+    from slangdiff.front.sema.program import Program
     from slangdiff.pipeline import Pipeline
-    from slangdiff.sema.program import Program
-    from slangdiff.sema.symbols import FunctionRef
 
 TARGETS = ("opencl", "glsl")
 
@@ -61,7 +61,7 @@ class Compilation:
 
     @cached_property
     def lowering(self) -> Lowering:
-        from slangdiff.lower import Lowering
+        from slangdiff.front.lower import Lowering
 
         return Lowering(self.program)
 
@@ -94,7 +94,7 @@ class Compilation:
 
     def differentiable(self) -> list[FunctionRef]:
         """The functions of the main file that have a derivative, and need no generic arguments."""
-        from slangdiff.sema.symbols import FunctionRef
+        from slangdiff.front.sema.model.symbols import FunctionRef
 
         with self.working():
             refs = [FunctionRef(function) for function in self.program.functions if not function.generics]
@@ -102,7 +102,7 @@ class Compilation:
 
     def nothing_differentiable(self) -> Error:
         """Why `differentiable` is empty."""
-        from slangdiff.sema.symbols import FunctionRef
+        from slangdiff.front.sema.model.symbols import FunctionRef
 
         program, file = self.program, self.program.sources[0].name
         with self.working():
@@ -133,7 +133,7 @@ class Compilation:
         return ascii([files, options, self.selectors.get(ref), export.name, str(ref.function.span), export.parameters])
 
     def kernel(self, export: Export, request: Request) -> Kernel:
-        from slangdiff.codegen.kernels import build_kernel
+        from slangdiff.kernel.builder import build_kernel
 
         key = (export, request)
         with self.working():

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from slangdiff.errors import ArgumentError
-from slangdiff.runtime.frameworks.operations import Site
+from slangdiff.frameworks.operations import Site
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.values import describe
 
 try:
-    from slangdiff.runtime.frameworks import primitive
+    from slangdiff.frameworks import primitive
 except ModuleNotFoundError as error:
     if error.name != "jax":
         raise

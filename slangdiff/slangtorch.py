@@ -14,16 +14,16 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from slangdiff.codegen.abi import Task
+from slangdiff.abi.kernels import Task
+from slangdiff.abi.signature import ArrayType, DataType, Path, StructType, TensorType
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.ir.signature import ArrayType, DataType, Path, StructType, TensorType
+from slangdiff.front.sema.model import types
 from slangdiff.levels import Level
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import Library, UnknownName, load
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.values import innermost, listing, title
-from slangdiff.sema import types
 
 __all__ = ["loadModule"]
 

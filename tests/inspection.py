@@ -1,13 +1,13 @@
 """The IR of a shader or of its derivative, for tests of what is computed and saved."""
 
-from slangdiff.codegen.abi import Request
-from slangdiff.codegen.tasks import plan_task
+from slangdiff.abi.kernels import Request
+from slangdiff.front.lower import Lowering
+from slangdiff.front.sema.program import check_text
 from slangdiff.ir.interpreter import Interpreter, Memory
 from slangdiff.ir.nodes import Alloc, Apply, Slot, all_nodes
 from slangdiff.ir.verifier import verify
-from slangdiff.lower import Lowering
+from slangdiff.kernel.tasks import plan_task
 from slangdiff.pipeline import Pipeline
-from slangdiff.sema.program import check_text
 
 
 def export_of(source, name="f"):

@@ -18,7 +18,7 @@ MAY_IMPORT = {
     "opt": ("ir",),
     "autodiff": ("ir", "opt"),
     "pipeline": ("ir", "opt", "autodiff"),
-    "codegen": ("ir", "opt", "pipeline"),
+    "emit": ("ir", "opt", "pipeline"),
 }
 
 

@@ -6,8 +6,9 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
+from slangdiff.backends.glsl import device as opengl
+from slangdiff.backends.opencl import device as opencl
 from slangdiff.errors import DeviceError
-from slangdiff.runtime import opencl, opengl
 
 
 def _opencl() -> Iterator[str]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 
 from slangdiff.compilation import Compilation
 from slangdiff.errors import Error
-from slangdiff.sema.program import check_file
+from slangdiff.front.sema.program import check_file
 
 
 def read_shader(path: str, options: Namespace) -> Compilation:

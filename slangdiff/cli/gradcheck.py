@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from argparse import Namespace
 
-from slangdiff.checking.check import check_functions
 from slangdiff.cli.values import open_library, read_values
+from slangdiff.gradient_check.check import check_functions
 from slangdiff.runtime.binding import Binder
 
 

@@ -12,16 +12,16 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from slangdiff.abi.signature import RESULT, Path, spoken
 from slangdiff.cli.files import write_all
 from slangdiff.cli.values import files_read, open_library, read_value, read_values
 from slangdiff.cli.written import OwnTensor, own_tensors, put, writable_buffers
 from slangdiff.errors import Error
-from slangdiff.ir.signature import RESULT, Path, spoken
+from slangdiff.front.sema.model.symbols import FunctionRef
 from slangdiff.runtime.binding import Binder, look_up
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import Library
 from slangdiff.runtime.values import listing, members
-from slangdiff.sema.symbols import FunctionRef
 
 ByPath = dict[Path, Any]
 

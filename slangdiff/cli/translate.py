@@ -10,18 +10,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar, get_args
 
+from slangdiff.abi.signature import Export
+from slangdiff.backends.opencl.target import OPENCL
 from slangdiff.cli.files import read_shader, write_all
 from slangdiff.cli.options import MODES, STAGES
-from slangdiff.codegen.opencl import OPENCL
-from slangdiff.codegen.render import overriding_files
-from slangdiff.codegen.standalone import Translation, Unit, translate
-from slangdiff.codegen.targets import Target
 from slangdiff.compilation import Compilation
 from slangdiff.diagnostics import near_miss
+from slangdiff.emit.render import overriding_files
+from slangdiff.emit.standalone import Translation, Unit, translate
+from slangdiff.emit.targets import Target
 from slangdiff.errors import CompileError, Error, UnsupportedError
+from slangdiff.front.sema.model.symbols import FunctionRef
 from slangdiff.ir.nodes import Mode
-from slangdiff.ir.signature import Export
-from slangdiff.sema.symbols import FunctionRef
 
 T = TypeVar("T")
 
@@ -155,7 +155,7 @@ def _translate(compilation: Compilation, wishes: list[_Wish], options: Namespace
 def _target(options: Namespace) -> Target:
     if options.target == "opencl":
         return OPENCL
-    from slangdiff.codegen.glsl.target import PROFILES
+    from slangdiff.backends.glsl.target import PROFILES
 
     return PROFILES[options.profile or "opengl"]
 

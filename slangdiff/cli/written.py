@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from slangdiff.abi.signature import Path
 from slangdiff.errors import ArgumentError
-from slangdiff.ir.signature import Path
 from slangdiff.runtime.binding import Arguments, Binder, look_up
 from slangdiff.runtime.buffers import stage
 from slangdiff.runtime.memory import HOST, Array

@@ -230,7 +230,7 @@ class Trap(Node):
 
 @dataclass(eq=False)
 class Intrinsic(Node):
-    """A step of a kernel that the target provides: `codegen/schedules.py` lists them. It is never differentiated."""
+    """A step of a kernel that the target provides: `kernel/schedules.py` lists them. It is never differentiated."""
 
     name: str
     writes: bool = False  # whether it writes the slots among its arguments, or only reads them

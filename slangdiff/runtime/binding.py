@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.codegen.abi import Key, Role
+from slangdiff.abi.kernels import Key, Role
+from slangdiff.abi.signature import VOID, BufferType, DataType, Export, Field, Global, Path, StructType, fields, within
 from slangdiff.errors import ArgumentError, CompileError, Error
-from slangdiff.ir.signature import VOID, BufferType, DataType, Export, Field, Global, Path, StructType, fields, within
 from slangdiff.runtime.buffers import Buffer
 from slangdiff.runtime.memory import Array, is_resident, on_host
 from slangdiff.runtime.tensors import TensorBinder, unpair

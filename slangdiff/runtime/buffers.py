@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from slangdiff.abi.signature import ArrayType, BufferType, DataType, Field, Path, StructType, alignment, fields, size_of
 from slangdiff.errors import ArgumentError
-from slangdiff.ir.signature import ArrayType, BufferType, DataType, Field, Path, StructType, alignment, fields, size_of
 from slangdiff.ir.types import BOOL, I32
 from slangdiff.runtime.memory import HOST, Array, Memory, is_resident
 from slangdiff.runtime.values import (

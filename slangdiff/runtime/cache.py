@@ -17,10 +17,10 @@ import zlib
 from dataclasses import replace
 from pathlib import Path
 
-from slangdiff.codegen.abi import Kernel, Request
+from slangdiff.abi.kernels import Kernel, Request
+from slangdiff.abi.signature import Export
 from slangdiff.compilation import Compilation
 from slangdiff.ir.nodes import Block, Function, Trap
-from slangdiff.ir.signature import Export
 from slangdiff.runtime.device import Device, written_arguments
 
 _MOST_BYTES = 32 << 20

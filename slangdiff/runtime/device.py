@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from slangdiff.codegen.abi import Argument, Kernel, Schedule
+from slangdiff.abi.kernels import Argument, Kernel, Schedule
 from slangdiff.ir import effects
 
 Preference = Literal["auto", "items", "lanes"]

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slangdiff.codegen.abi import Task
+from slangdiff.abi.kernels import Task
+from slangdiff.abi.signature import RESULT, Export, Path
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.ir.signature import RESULT, Export, Path
+from slangdiff.frameworks import has_torch_tensors
 from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
 from slangdiff.runtime.binding import Arguments, look_up
-from slangdiff.runtime.frameworks import has_torch_tensors
 from slangdiff.runtime.jacobians import jacobian_blocks
 from slangdiff.runtime.runner import Results, Runner, Settings
 from slangdiff.runtime.shortcuts import Shortcuts
 from slangdiff.runtime.values import describe, nest
 
 if TYPE_CHECKING:
-    from slangdiff.sema.symbols import FunctionRef
+    from slangdiff.front.sema.model.symbols import FunctionRef
 
 Names = str | Iterable[str] | None
 Gradients = dict[str, Any]
@@ -57,7 +57,7 @@ class Function:
         runner = self._runner
         values = runner.binder.by_name(args, named)
         if has_torch_tensors(values.values()):
-            from slangdiff.runtime.frameworks import autograd
+            from slangdiff.frameworks import autograd
 
             return autograd.call(runner, values)
         values = self._shortcuts.as_arrays(values)
@@ -134,7 +134,7 @@ class Function:
         runner = self._dispatcher
         values = runner.binder.by_name((), named)
         if has_torch_tensors(values.values()):
-            from slangdiff.runtime.frameworks import autograd
+            from slangdiff.frameworks import autograd
 
             autograd.outside_autograd(runner.binder, values, lambda arrays: self.dispatch(threads, **arrays))
         else:

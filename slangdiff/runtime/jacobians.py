@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
+from slangdiff.abi.signature import Field, Path
 from slangdiff.errors import ArgumentError
-from slangdiff.ir.signature import Field, Path
 from slangdiff.levels import Level
 from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments

@@ -23,7 +23,7 @@ def on_host(array: Array) -> Array:
     """A PyOpenCL array's numbers in a NumPy array. Anything else is left as it is."""
     if not is_resident(array):
         return array
-    from slangdiff.runtime.resident import ResidentMemory
+    from slangdiff.backends.opencl.resident import ResidentMemory
 
     result = np.empty(array.shape, array.dtype)
     ResidentMemory([array]).assign(result, array)

@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any, get_args
 from slangdiff.compilation import Compilation, require_target
 from slangdiff.diagnostics import Diagnostic, near_miss
 from slangdiff.errors import ArgumentError
+from slangdiff.front.sema.program import check_file, check_text
 from slangdiff.runtime.device import Preference
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.runner import Settings
 from slangdiff.runtime.selection import check_choice
 from slangdiff.runtime.values import describe, listing
-from slangdiff.sema.program import check_file, check_text
 
 if TYPE_CHECKING:
-    from slangdiff.sema.symbols import FunctionRef
+    from slangdiff.front.sema.model.symbols import FunctionRef
 
 FilePath = str | os.PathLike[str]
 

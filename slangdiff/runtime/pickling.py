@@ -10,10 +10,10 @@ from typing import Any
 
 from slangdiff.compilation import Compilation
 from slangdiff.errors import Error
+from slangdiff.front.sema.program import check_text
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import Library, Module, warn
 from slangdiff.runtime.runner import Settings
-from slangdiff.sema.program import check_text
 
 
 @dataclass(frozen=True)

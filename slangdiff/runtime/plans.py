@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from slangdiff.codegen.abi import Argument, Kernel, Key, Request, Task
+from slangdiff.abi.kernels import Argument, Kernel, Key, Request, Task
+from slangdiff.abi.signature import Path
 from slangdiff.errors import ArgumentError, DeviceError
-from slangdiff.ir.signature import Path
 from slangdiff.ir.types import F32, I32, ceiling, round_up
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.device import Device, Layout, written_arguments

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.codegen.abi import Kernel, Key, Request, Task
+from slangdiff.abi.kernels import Kernel, Key, Request, Task
+from slangdiff.abi.signature import Export, Path, within
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, DeviceError, Error
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Trap
-from slangdiff.ir.signature import Export, Path, within
 from slangdiff.runtime import cache, plans, selection
 from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
@@ -68,7 +68,7 @@ class Runner:
         resident = [array for array in given if array.__class__ is not np.ndarray and is_resident(array)]
         if not resident:
             return self.settings.device, HOST
-        from slangdiff.runtime.resident import ResidentMemory
+        from slangdiff.backends.opencl.resident import ResidentMemory
 
         memory = ResidentMemory(resident)
         return memory.device, memory

@@ -25,25 +25,25 @@ def check_choice(choice: object, target: str = "opencl") -> None:
             "`device` must be an index, part of a name, or a pyopencl Device, Context or CommandQueue, "
             f"but got {type(choice).__name__}"
         )
-    from slangdiff.runtime import hosting
+    from slangdiff.backends import driver_guards
 
-    hosting.claim_drivers()  # whoever made the object has started them
+    driver_guards.claim_drivers()  # whoever made the object has started them
 
 
 def select(choice: Any, target: str = "opencl") -> Device:
     if choice is None:
         choice = os.environ.get("SLANGDIFF_DEVICE") or 0
     if isinstance(choice, str) and choice == "interpreter":
-        from slangdiff.runtime.interpreter import InterpreterDevice
+        from slangdiff.backends.interpreter.device import InterpreterDevice
 
         return InterpreterDevice()
     if target == "glsl":
-        from slangdiff.runtime import opengl
+        from slangdiff.backends.glsl import device as opengl
 
         found = opengl.available()
         return found[_index(str(choice), [device.name for device in found])]
 
-    from slangdiff.runtime import opencl
+    from slangdiff.backends.opencl import device as opencl
 
     if not isinstance(choice, str | Integral):
         return opencl.open_device(choice)

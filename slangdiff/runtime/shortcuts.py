@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.codegen.abi import Key, Task
-from slangdiff.ir.signature import RESULT, Path
+from slangdiff.abi.kernels import Key, Task
+from slangdiff.abi.signature import RESULT, Path
 from slangdiff.ir.types import BOOL
 from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.device import Launcher

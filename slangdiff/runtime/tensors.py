@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slangdiff.codegen.abi import Key, Role, Task
-from slangdiff.codegen.tensors import tangent_path
+from slangdiff.abi.kernels import Key, Role, Task
+from slangdiff.abi.signature import MOST_AXES, BufferType, Export, Field, Path, Tensor, fields
 from slangdiff.errors import ArgumentError
 from slangdiff.ir import effects
-from slangdiff.ir.signature import MOST_AXES, BufferType, Export, Field, Path, Tensor, fields
 from slangdiff.ir.types import Scalar, dense_strides
+from slangdiff.kernel.tensors import tangent_path
 from slangdiff.runtime.buffers import Buffer, is_indexable, stage
 from slangdiff.runtime.memory import Array, Memory, Shape, overlaps_itself
 from slangdiff.runtime.values import STORED, members, nest, title
@@ -42,7 +42,7 @@ def _has_axes(value: Any) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def layout(shape: Shape) -> Array:
-    """See `slangdiff.ir.signature.LAYOUT`."""
+    """See `slangdiff.abi.signature.LAYOUT`."""
     sizes = shape + (1,) * (MOST_AXES - len(shape))
     return np.array([*sizes, *dense_strides(sizes), len(shape)], np.uint32)
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from slangdiff.abi.signature import RESULT, ArrayType, BufferType, DataType, Field, Path, StructType, fields
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError
-from slangdiff.ir.signature import RESULT, ArrayType, BufferType, DataType, Field, Path, StructType, fields
 from slangdiff.ir.types import BOOL, I32, Scalar
 from slangdiff.runtime.memory import Array, DType, Memory, Shape, is_resident, on_host, overlaps_itself
 
@@ -68,7 +68,7 @@ def members(value: Any) -> Mapping[str, Any] | None:
     if names is None:
         return None
     if is_resident(value):
-        from slangdiff.runtime import resident
+        from slangdiff.backends.opencl import resident
 
         return {name: resident.member(value, name) for name in names}
     return {name: value[name] for name in names}

@@ -6,10 +6,10 @@ from inspection import export_of
 from pytest import approx
 
 import slangdiff as sd
-from slangdiff.codegen.standalone import Unit, translate
-from slangdiff.lower import Lowering
+from slangdiff.emit.standalone import Unit, translate
+from slangdiff.front.lower import Lowering
+from slangdiff.front.sema.program import check_text
 from slangdiff.pipeline import Pipeline
-from slangdiff.sema.program import check_text
 
 STATE = """
     RWStructuredBuffer<float> state;

@@ -8,13 +8,13 @@ import pytest
 from inspection import evaluate
 from pytest import approx
 
-from slangdiff.codegen.abi import Request
-from slangdiff.codegen.kernels import build_kernel
+from slangdiff.abi.kernels import Request
+from slangdiff.abi.signature import RESULT, VOID, Export, Parameter
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Const, Derivative, Function, Var, const, declare
 from slangdiff.ir.ops import OPS
-from slangdiff.ir.signature import RESULT, VOID, Export, Parameter
 from slangdiff.ir.types import BOOL, F32, F64, I32, Scalar
+from slangdiff.kernel.builder import build_kernel
 from slangdiff.opt.folding import FoldingBuilder
 from slangdiff.pipeline import Pipeline
 from slangdiff.runtime import selection

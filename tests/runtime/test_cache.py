@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import slangdiff as sd
+from slangdiff.backends.opencl.device import OpenCLDevice
 from slangdiff.compilation import Compilation
 from slangdiff.runtime import cache
-from slangdiff.runtime.opencl import OpenCLDevice
 
 SCALE = "float scale(float x) { return x * 2.0; }"
 SCRIPT = f"import sys, slangdiff as sd\nassert sd.loads({SCALE!r}, schedule='items').scale(3.0) == 6\n"

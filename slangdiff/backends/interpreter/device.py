@@ -1,0 +1,111 @@
+"""The IR interpreter as a device, which is slow but needs no driver.
+
+A group has one thread, unless its threads wait for each other.
+"""
+
+from __future__ import annotations
+
+import math
+import queue
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from slangdiff.abi.kernels import Argument, Kernel
+from slangdiff.ir.interpreter import Interpreter, Memory
+from slangdiff.ir.nodes import DYNAMIC, Intrinsic, Slot, Space
+from slangdiff.ir.types import ceiling
+from slangdiff.recursion import deep_recursion
+from slangdiff.runtime.device import Device, Launcher, Layout, Preference
+
+_Shared = dict[Slot, Memory]
+
+
+class InterpreterDevice(Device):
+    name = "interpreter"
+    groups = 16
+    sums_in_copies = True
+
+    def layouts(self, preference: Preference, tiny: bool) -> list[Layout]:
+        return [("items", 1)]
+
+    def launcher(self, kernel: Kernel) -> Launcher:
+        return lambda values, _: _simulate(kernel, list(values))
+
+
+class _Thread(Interpreter):
+    def __init__(self, kernel: Kernel, given: dict[Argument, Any], group: int, lane: int, shared: _Shared) -> None:
+        super().__init__()
+        self.lane = lane
+        self.shared = shared
+        self.barriers = queue.SimpleQueue[bool]()  # it reports whether it waits at one, rather than having finished
+        self.turn = threading.Semaphore(0)
+        self.kernel = kernel
+        self.given = given
+        self.group = group
+
+    def memory_of(self, slot: Slot) -> Memory:
+        if slot.space is Space.SHARED:
+            return self.shared.setdefault(slot, super().memory_of(slot))
+        place = self.kernel.placements.get(slot)
+        if place is None or slot in self.memory:
+            return super().memory_of(slot)
+        view = memoryview(self.given[place.argument])
+        code: Any = slot.type.code
+        cells: Any = view.cast("B")[: view.nbytes - view.nbytes % slot.type.size].cast(code) if view.nbytes else []
+        shape = tuple(self.given[place.length] if place.length and n == DYNAMIC else n for n in slot.shape)
+        start = self.group * math.prod(place.argument.shape) * place.per_group
+        return self.memory.setdefault(slot, Memory(cells, shape, place.strides, start + place.offset))
+
+    def intrinsic(self, node: Intrinsic, args: list[Any]) -> Sequence[Any]:
+        return {"group": [self.group], "lane": [self.lane], "sum": args}[node.name]
+
+    def barrier(self) -> None:
+        if self.kernel.group_size > 1:
+            self.barriers.put(True)
+            self.turn.acquire()
+
+    def run(self, args: Sequence[Any]) -> None:
+        self.call(self.kernel.function, args)
+        if self.traps and self.kernel.status:
+            self.memory_of(self.kernel.status).cells[0] = self.kernel.traps.index(self.traps[0]) + 1
+
+    def run_in_turns(self, args: Sequence[Any], failures: list[Exception]) -> None:
+        self.turn.acquire()
+        try:
+            self.run(args)
+        except Exception as failure:
+            failures.append(failure)
+        self.barriers.put(False)
+
+    def step(self) -> bool:
+        """Let it run up to its next barrier. Returns whether there was one."""
+        self.turn.release()
+        return self.barriers.get()
+
+
+def _run_together(threads: list[_Thread], args: Sequence[Any]) -> None:
+    """One at a time, from barrier to barrier. Each has a Python thread only so that it can be suspended."""
+    failures: list[Exception] = []
+    for thread in threads:
+        threading.Thread(target=thread.run_in_turns, args=(args, failures), daemon=True).start()
+    while threads:
+        threads = [thread for thread in threads if thread.step()]
+    if failures:
+        raise failures[0]
+
+
+def _simulate(kernel: Kernel, values: Sequence[Any]) -> None:
+    """`values` has a dense array or an int for each argument."""
+    assert kernel.schedule == "items" and (kernel.group_size == 1 or kernel.block)
+    given = dict(zip(kernel.arguments, values, strict=True))
+    numbers = {argument.role: value for argument, value in given.items() if not argument.is_array}
+    args = [value for argument, value in given.items() if not argument.is_array]
+    with deep_recursion():
+        for group in range(ceiling(numbers["count"], numbers.get("rounds", 1) * kernel.group_size)):
+            shared: _Shared = {}
+            threads = [_Thread(kernel, given, group, lane, shared) for lane in range(kernel.group_size)]
+            if len(threads) > 1:
+                _run_together(threads, args)
+            else:
+                threads[0].run(args)

@@ -1,0 +1,1 @@
+"""OpenCL C, and the devices that run it."""

@@ -1,0 +1,236 @@
+"""OpenCL devices. On a CPU, kernels work on NumPy's own memory; elsewhere arrays are copied there and back."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import sqlite3
+import threading
+import time
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from slangdiff.abi.kernels import Argument, Kernel
+from slangdiff.backends import driver_guards
+from slangdiff.backends.opencl import pocl_wheel
+from slangdiff.backends.waiting import DriverThread
+from slangdiff.errors import DeviceError
+from slangdiff.ir.nodes import all_nodes
+from slangdiff.ir.types import F64
+from slangdiff.runtime.device import Device, Launcher, Layout, Preference, written_arguments
+
+_LANE_WIDTHS = (16, 8, 4)
+_WORK_GROUP_SIZES = (64, 16, 4, 1)
+_GROUPS_PER_UNIT = 32
+_STACK_SHARE = 0.75  # the rest is left to spilled registers and to the driver
+_POLL_SECONDS = 1e-4  # a tiny kernel ends sooner than another thread could report it
+_READ_IN_PLACE = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+_WRITTEN_IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+_KINDS = {cl.device_type.GPU: "GPU", cl.device_type.ACCELERATOR: "accelerator", cl.device_type.CPU: "CPU"}
+_NO_DEVICE = (
+    "no OpenCL device was found: install your GPU vendor's OpenCL driver, or PoCL for the CPU "
+    "(`pip install pocl-binary-distribution` on x86-64 Linux, otherwise `apt install pocl-opencl-icd`, "
+    "`brew install pocl` or `conda install -c conda-forge pocl`)"
+)
+_POCL = "Portable Computing Language"
+_NO_POCL_DEVICE = (
+    "the OpenCL driver PoCL offers no device, as happens when it cannot make its cache folder: "
+    "set XDG_CACHE_HOME, and POCL_CACHE_DIR if you use it, to a folder that can be written"
+)
+_BAD_CACHE = (
+    "the OpenCL caches cannot be used ({}): delete the folders `pytools` and `pocl` in ~/.cache or $XDG_CACHE_HOME, "
+    "or set XDG_CACHE_HOME to a folder that can be written"
+)
+_UNKNOWN_PROCESSOR = "the driver of {} is too old to know this processor: update it, or choose another device"
+
+
+def available() -> list[cl.Device]:
+    """Every device, the best first. There is at least one."""
+    driver_guards.claim_drivers()
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        raise DeviceError(_NO_DEVICE) from None
+    devices = [device for platform in platforms for device in _usable_devices(platform)]
+    if not devices:
+        raise DeviceError(_NO_POCL_DEVICE if any(platform.name == _POCL for platform in platforms) else _NO_DEVICE)
+    # Among equals the loader's order stands, which has the system's drivers before the one from a wheel.
+    return sorted(devices, key=_rank)
+
+
+def _usable_devices(platform: cl.Platform) -> list[cl.Device]:
+    try:
+        return [device for device in platform.get_devices() if device.available and device.compiler_available]
+    except cl.Error:  # a driver whose hardware is absent
+        return []
+
+
+def kind(device: cl.Device) -> str:
+    return next((name for bit, name in _KINDS.items() if device.type & bit), "other")
+
+
+def _rank(device: cl.Device) -> tuple[int, bool]:
+    """GPUs come first, and of those the ones with memory of their own."""
+    return [*_KINDS.values(), "other"].index(kind(device)), bool(device.host_unified_memory)
+
+
+def has_doubles(device: cl.Device) -> bool:
+    return "cl_khr_fp64" in device.extensions.split()
+
+
+def describe(device: cl.Device) -> str:
+    return f"{device.name.strip()} ({kind(device)}, {device.platform.name.strip()} {device.driver_version.strip()})"
+
+
+@functools.lru_cache(maxsize=16)
+def open_device(where: cl.Device | cl.Context | cl.CommandQueue) -> OpenCLDevice:
+    driver_guards.claim_drivers()
+    if isinstance(where, cl.CommandQueue):
+        return OpenCLDevice(where)
+    try:
+        context = where if isinstance(where, cl.Context) else cl.Context([where])
+        return OpenCLDevice(cl.CommandQueue(context, min(context.devices, key=_rank)))
+    except cl.Error as error:
+        raise DeviceError(f"the OpenCL device cannot be opened: {error}") from None
+
+
+@functools.cache
+def _waiter(device: cl.Device) -> DriverThread:
+    """One for all the queues of `device`, as an abandoned kernel holds up each of them."""
+    return DriverThread("slangdiff-opencl")
+
+
+class OpenCLDevice(Device):
+    renders = True
+
+    def __init__(self, queue: cl.CommandQueue) -> None:
+        self.queue = queue
+        self.context = queue.context
+        device = self._device = queue.device
+        self.name = describe(device)
+        self.groups = _GROUPS_PER_UNIT * device.max_compute_units
+        self.most_threads, self.most_shared_bytes = device.max_work_group_size, device.local_mem_size
+        self.has_doubles = has_doubles(device)
+        self.register_lanes = max(int(device.native_vector_width_float), _LANE_WIDTHS[-1])
+        self._is_cpu = self.sums_in_copies = kind(device) == "CPU"
+        # Other CPU drivers may work on a copy of memory that is not aligned to their liking.
+        self._writes_in_place = self._is_cpu and device.platform.name == _POCL
+        self._lock = threading.Lock()
+        self._is_slow: dict[int, bool] = {}  # of each kernel, when it last ran
+        self.waiter = _waiter(device)
+        pocl_wheel.correct_processor(device)
+        if self._is_cpu:
+            self.stack_bytes = int(driver_guards.thread_stack_bytes() * _STACK_SHARE)
+        if self._writes_in_place:
+            driver_guards.require_linker(device.platform.version)
+
+    def layouts(self, preference: Preference, tiny: bool) -> list[Layout]:
+        items: list[Layout] = [("items", n) for n in _WORK_GROUP_SIZES if n <= self._device.max_work_group_size]
+        if preference == "items" or (preference == "auto" and not self._is_cpu):
+            return items
+        if preference == "auto" and tiny:
+            return items[-1:]
+        lanes: list[Layout] = [("lanes", n) for n in _LANE_WIDTHS if n <= self._lanes()]
+        return lanes + items[-1:]
+
+    def _lanes(self) -> int:
+        """Two registers' worth: one alone leaves the processor waiting on each step of a chain."""
+        return 2 * self.register_lanes
+
+    def render(self, kernel: Kernel) -> str:
+        from slangdiff.emit.render import render_kernel
+
+        if not self.has_doubles and _uses_doubles(kernel):
+            raise DeviceError(f"`{kernel.name}` uses `double`, which {self.name} lacks: choose another device")
+        return render_kernel(kernel)
+
+    def launcher(self, kernel: Kernel) -> Launcher:
+        scalars = [None if argument.is_array else np.int32 for argument in kernel.arguments]
+        built = self.build(kernel.source or self.render(kernel), kernel.name, scalars)
+        local_size = kernel.group_size if kernel.schedule == "items" else 1
+        written = written_arguments(kernel)
+        arrays = [(k, replace(x, written=x in written)) for k, x in enumerate(kernel.arguments) if x.is_array]
+        return functools.partial(self._launch, built, local_size, arrays)
+
+    def build(self, source: str, name: str, scalars: Sequence[type | None] = ()) -> cl.Kernel:
+        """`scalars` has the type of each argument that is a number, and `None` for the rest."""
+        driver_guards.claim_drivers()
+        try:
+            with self._lock, warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)
+                # It opens PyOpenCL's cache, whose damage is an exception. Damage to PoCL's, read next, is an abort.
+                importlib.import_module("pyopencl.invoker")
+                built = cl.Kernel(cl.Program(self.context, source).build(["-w"], [self._device]), name)
+                if scalars:
+                    built.set_scalar_arg_dtypes(scalars)
+                return built
+        except (OSError, sqlite3.Error) as error:
+            raise DeviceError(_BAD_CACHE.format(error)) from None
+        except cl.Error as error:
+            if "unknown target CPU" in str(error):
+                raise DeviceError(_UNKNOWN_PROCESSOR.format(self.name)) from None
+            raise DeviceError(
+                f"{self.name} cannot build `{name}`. The fault is slangdiff's or the driver's.\n{error}"
+            ) from None
+
+    def run(self, built: cl.Kernel, items: int, local_size: int, values: Sequence[Any]) -> None:
+        driver_guards.claim_drivers()
+        self.waiter.require_idle()
+        try:
+            with self._lock:  # a kernel object holds its arguments until it is enqueued
+                done = built(self.queue, (items,), (local_size,), *values)
+            self._wait(done, built.int_ptr)
+        except cl.Error:
+            raise
+        except BaseException:  # from a signal's handler, perhaps before there was an event
+            self.waiter.abandon(self.queue.finish, values)
+            raise
+
+    def _wait(self, done: cl.Event, kernel: int) -> None:
+        if threading.current_thread() is threading.main_thread():  # no other is interrupted
+            self.queue.flush()
+            deadline = time.perf_counter() + _POLL_SECONDS
+            while done.command_execution_status > cl.command_execution_status.COMPLETE:
+                if self._is_slow.get(kernel) or time.perf_counter() > deadline:
+                    self.waiter.call(done.wait)
+            self._is_slow[kernel] = time.perf_counter() > deadline
+        done.wait()  # raises if the kernel failed
+
+    def _launch(
+        self, built: cl.Kernel, local_size: int, arrays: list[tuple[int, Argument]], values: Sequence[Any], groups: int
+    ) -> None:
+        driver_guards.claim_drivers()
+        bound = list(values)
+        try:
+            for k, argument in arrays:
+                bound[k] = self._buffer(values[k], argument)
+            self.run(built, groups * local_size, local_size, bound)
+            if not self._writes_in_place:
+                for k, argument in arrays:
+                    if argument.written and isinstance(values[k], np.ndarray) and values[k].size:
+                        cl.enqueue_copy(self.queue, values[k], bound[k])
+        except cl.Error as error:
+            raise DeviceError(f"{self.name} failed to run `{built.function_name}`: {error}") from None
+
+    def _buffer(self, array: Any, argument: Argument) -> Any:
+        if self._is_cpu and isinstance(array, np.ndarray) and array.size:
+            return cl.Buffer(self.context, _WRITTEN_IN_PLACE if argument.written else _READ_IN_PLACE, 0, array)
+        flags = cl.mem_flags
+        if array.size == 0:  # OpenCL has no empty buffers
+            return cl.Buffer(self.context, flags.READ_WRITE, 256)
+        if not isinstance(array, np.ndarray):
+            return array.base_data
+        access = flags.READ_WRITE if argument.written else flags.READ_ONLY
+        if argument.written and not argument.shared and argument.role not in ("buffer", "status"):
+            return cl.Buffer(self.context, access, array.nbytes)
+        return cl.Buffer(self.context, access | flags.COPY_HOST_PTR, hostbuf=array)
+
+
+def _uses_doubles(kernel: Kernel) -> bool:
+    nodes = all_nodes(kernel.function)
+    return any(value.type is F64 for node in nodes for value in (*node.args, *node.results))

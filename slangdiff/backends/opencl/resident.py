@@ -1,0 +1,162 @@
+"""PyOpenCL arrays, which stay on their device. One kernel converts, broadcasts, copies and sums them there."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+
+from slangdiff.backends import driver_guards
+from slangdiff.backends.opencl.device import OpenCLDevice, open_device
+from slangdiff.errors import ArgumentError, DeviceError
+from slangdiff.ir.types import round_up
+from slangdiff.runtime.memory import Array, DType, Memory, Shape, footprint, is_resident, summed_axes
+
+_C_TYPES = {"b1": "uchar", "f4": "float", "f8": "double"}
+_C_TYPES |= {f"i{size}": name for size, name in ((1, "char"), (2, "short"), (4, "int"), (8, "long"))}
+_C_TYPES |= {f"u{size}": f"u{_C_TYPES[f'i{size}']}" for size in (1, 2, 4, 8)}
+
+# `plan` holds two byte offsets, four counts, then a length and two byte strides for each axis, the kept ones first.
+# A field of a packed structured array may lie at any address, hence the packed structs.
+_TRANSFER = """
+#ifdef cl_khr_fp64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+#endif
+typedef struct __attribute__((packed)) { SOURCE value; } source_t;
+typedef struct __attribute__((packed)) { TARGET value; } target_t;
+
+long place(long index, global const long *axes, long count, int side) {
+    long offset = 0;
+    for (long k = count - 1; k >= 0; k--) {
+        offset += index % axes[3 * k] * axes[3 * k + side];
+        index /= axes[3 * k];
+    }
+    return offset;
+}
+
+kernel void transfer(global const char *source, global char *target, global const long *plan) {
+    long index = get_global_id(0), kept = plan[2], summed = plan[3], terms = plan[4];
+    global const long *axes = plan + 6;
+    if (index >= plan[5]) return;
+    source += plan[0] + place(index, axes, kept, 1);
+    SUM sum = ((global const source_t *)source)->value;
+    for (long term = 1; term < terms; term++)
+        sum += ((global const source_t *)(source + place(term, axes + 3 * kept, summed, 1)))->value;
+    ((global target_t *)(target + plan[1] + place(index, axes, kept, 2)))->value = (TARGET)sum;
+}
+"""
+
+
+def member(array: Array, name: str) -> Array:
+    """A view of one field of a structured array."""
+    dtype, offset = array.dtype.fields[name][:2]
+    inner = np.empty(dtype.shape, dtype.base).strides
+    return _view(array, array.shape + dtype.shape, array.strides + inner, dtype.base, array.offset + offset)
+
+
+def _view(array: Array, shape: Shape, strides: Shape, dtype: DType, offset: int) -> Array:
+    home = array.queue or array.context
+    return cl.array.Array(home, shape, dtype, strides=strides, data=array.base_data, offset=offset, events=array.events)
+
+
+@functools.lru_cache(maxsize=64)
+def _transfer_kernel(device: OpenCLDevice, source: DType, target: DType) -> cl.Kernel:
+    if any(dtype.str[1:] not in _C_TYPES for dtype in (source, target)):
+        raise ArgumentError(f"a device array cannot be converted from {source} to {target}")
+    types = {"SOURCE": _C_TYPES[source.str[1:]], "TARGET": _C_TYPES[target.str[1:]]}
+    types["SUM"] = "double" if source.kind == "f" and device.has_doubles else types["SOURCE"]
+    return device.build("".join(f"#define {name} {type}\n" for name, type in types.items()) + _TRANSFER, "transfer")
+
+
+class ResidentMemory(Memory):
+    """For a call with PyOpenCL arrays. What it makes is on their device; NumPy arguments pass through as they are."""
+
+    def __init__(self, arrays: Sequence[Array]) -> None:
+        driver_guards.claim_drivers()
+        context = arrays[0].context
+        if any(array.context != context for array in arrays):
+            raise ArgumentError("the PyOpenCL arrays of one call must share a context, but these are in several")
+        queues = [array.queue for array in arrays if array.queue is not None]
+        self.device = open_device(queues[0] if queues and context.num_devices > 1 else context)
+        self.device.waiter.require_idle()
+        self._queue = queues[0] if queues else self.device.queue
+        for queue in set(queues):
+            queue.finish()
+        for array in arrays:
+            array.finish()
+
+    def empty(self, shape: Shape, dtype: DType) -> Array:
+        try:
+            return cl.array.Array(self._queue, shape, dtype)
+        except cl.Error as error:
+            raise DeviceError(f"{self.device.name} has no room for an array of shape {shape}: {error}") from None
+
+    def zeros(self, shape: Shape, dtype: DType) -> Array:
+        array = self.empty(shape, dtype)
+        if array.size:
+            cl.enqueue_fill_buffer(self.device.queue, array.base_data, np.zeros(1, np.uint8), 0, array.nbytes).wait()
+        return array
+
+    def is_dense(self, array: Array, dtype: DType) -> bool:
+        if isinstance(array, np.ndarray):
+            return super().is_dense(array, dtype)
+        return bool(array.dtype == dtype and array.flags.c_contiguous and not array.offset)
+
+    def can_hold(self, array: Array, dtype: DType) -> bool:
+        return not isinstance(array, np.ndarray) and self.is_dense(array, dtype)
+
+    def copy(self, array: Array, shape: Shape, dtype: DType) -> Array:
+        if isinstance(array, np.ndarray):
+            return super().copy(array, shape, dtype)
+        result = self.empty(shape, dtype)
+        self.assign(result, array)
+        return result
+
+    def total(self, array: Array, shape: Shape) -> Array:
+        result = self.zeros(shape, array.dtype)
+        self._transfer(result, array, array.shape, summed_axes(array.shape, shape))
+        return result
+
+    def assign(self, target: Array, source: Array) -> None:
+        if isinstance(target, np.ndarray):
+            target[...] = self.dense(source, source.shape, source.dtype).get(self._queue)
+        elif target.dtype.names:
+            for name in target.dtype.names:
+                self.assign(member(target, name), member(source, name))
+        else:
+            self._transfer(target, source, target.shape, ())
+
+    def overlap(self, first: Array, second: Array) -> bool:
+        if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
+            return not (is_resident(first) or is_resident(second)) and super().overlap(first, second)
+        is_one_buffer = bool(first.size and second.size and first.base_data == second.base_data)
+        return is_one_buffer and super().overlap(footprint(first), footprint(second))
+
+    def result(self, array: Array) -> Any:
+        return array
+
+    def _transfer(self, target: Array, source: Array, shape: Shape, summed: tuple[int, ...]) -> None:
+        """Both arrays are broadcast to `shape`, and the source is added up along the axes `summed`."""
+        if 0 in shape:
+            return
+        axes = list(zip(shape, _strides(source, shape), _strides(target, shape), strict=True))
+        kept = [axis for k, axis in enumerate(axes) if k not in summed]
+        terms = math.prod(shape[k] for k in summed)
+        plan = [source.offset, target.offset, len(kept), len(summed), terms, target.size]
+        plan += [number for axis in (*kept, *(axes[k] for k in summed)) for number in axis]
+        flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+        table = cl.Buffer(self.device.context, flags, hostbuf=np.array(plan, np.int64))
+        _, local_size = self.device.layouts("items", tiny=False)[0]
+        items = round_up(target.size, local_size)
+        built = _transfer_kernel(self.device, source.dtype, target.dtype)
+        self.device.run(built, items, local_size, (source.base_data, target.base_data, table))
+
+
+def _strides(array: Array, shape: Shape) -> list[int]:
+    own = [0 if length == 1 else stride for length, stride in zip(array.shape, array.strides, strict=True)]
+    return [0] * (len(shape) - len(own)) + own

@@ -1,0 +1,148 @@
+"""OpenCL C as a target: its spellings, the words that it reserves, and what changes in the lanes schedule."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from typing import get_args
+
+from slangdiff.emit.targets import (
+    C_LIKE,
+    CONDITIONAL,
+    OR,
+    PRODUCT,
+    SHIFT,
+    UNARY,
+    Spelling,
+    Target,
+    call,
+    infix,
+    support,
+)
+from slangdiff.ir.nodes import AtomicOperation
+from slangdiff.ir.types import BOOL, F32, F64, I32, U32, Scalar
+
+_KEYWORDS = """
+    auto bool break case char const continue default do double else enum extern false float for goto half if inline int
+    long main register restrict return short signed sizeof static struct switch true typedef union unsigned void
+    volatile while kernel local global constant private generic uniform pipe read_only write_only read_write complex
+    imaginary quad uchar ushort uint ulong size_t ptrdiff_t intptr_t uintptr_t event_t sampler_t queue_t typeof asm
+    vec_step NULL NAN INFINITY MAXFLOAT HUGE_VAL HUGE_VALF linux unix
+"""
+_FUNCTIONS = """
+    abs abs_diff acos acosh acospi add_sat all any asin asinh asinpi atan atan2 atan2pi atanh atanpi barrier bitselect
+    cbrt ceil clamp clz copysign cos cosh cospi cross ctz degrees distance dot erf erfc exp exp10 exp2 expm1 fabs
+    fast_distance fast_length fast_normalize fdim floor fma fmax fmin fmod fract frexp hadd hypot ilogb isequal
+    isfinite isgreater isgreaterequal isinf isless islessequal islessgreater isnan isnormal isnotequal isordered
+    isunordered ldexp length lgamma lgamma_r log log10 log1p log2 logb mad mad24 mad_hi mad_sat max maxmag mem_fence
+    min minmag mix modf mul24 mul_hi nan nextafter normalize popcount pow pown powr prefetch printf radians
+    read_mem_fence remainder remquo rhadd rint rootn rotate round rsqrt select shuffle shuffle2 sign signbit sin sincos
+    sinh sinpi smoothstep sqrt step sub_sat tan tanh tanpi tgamma trunc upsample write_mem_fence memcpy memset memmove
+    scratch
+"""
+_PATTERN = r"""
+    (bool|u?char|u?short|u?int|u?long|float|double|half|quad)\d+(x\d+)?
+  | (sd|as|convert|native|half|atomic|atom|async|cl|CL|CLK|FLT|DBL|HALF|FP|M|POCL|LLVM|CLANG|work_group|sub_group)_\w+
+  | get_(global|local|group|num|work|image|enqueued|sub|max|fence|default|kernel)\w*
+  | (vload|vstore|image[123]d|read_image|write_image)\w*
+  | (S?CHAR|UCHAR|U?SHRT|U?INT|U?LONG)_(MIN|MAX|BIT)
+"""
+
+_SCALARS = {
+    **{type: type.spelling for type in (BOOL, I32, U32, F32, F64)},
+    Scalar.I8: "char",
+    Scalar.U8: "uchar",
+    Scalar.I16: "short",
+    Scalar.U16: "ushort",
+    Scalar.I64: "long",
+    Scalar.U64: "ulong",
+}
+
+OPENCL = Target(
+    name="opencl",
+    extension="cl",
+    title="OpenCL C",
+    bindings="pointers",
+    scalars=_SCALARS,
+    vectors=_SCALARS | {BOOL: "int"},
+    matrices={},
+    literals={I32: "", U32: "u", Scalar.I64: "L", Scalar.U64: "UL", F32: "f", F64: ""},
+    spellings={
+        **C_LIKE,
+        # Signed overflow is undefined in C, and narrow operands are promoted to `int`.
+        **{f"{name}:{kind}": support(name) for name in ("add", "sub", "mul", "neg") for kind in ("signed", "narrow")},
+        **{f"{name}:plain": C_LIKE[name] for name in ("add", "sub", "mul", "neg")},
+        **{f"{name}:narrow": support(name) for name in ("div", "rem", "shl", "shr")},
+        "not:narrow": support("bit_not"),
+        **{
+            f"{name}:narrow": Spelling(f"({{type}})({{0}} {sign} {{1}})", UNARY, (UNARY, UNARY))
+            for name, sign in (("and", "&"), ("or", "|"), ("xor", "^"))
+        },
+        "select:narrow": Spelling("({type})({0} ? {1} : {2})", UNARY, (OR, OR, CONDITIONAL)),
+        "shl": infix("<<", SHIFT, UNARY),
+        "shl:signed": support("shl"),
+        "shr": infix(">>", SHIFT, UNARY),
+        "abs:integer": support("magnitude"),
+        "abs": call("fabs"),
+        "min:real": call("fmin"),
+        "max:real": call("fmax"),
+        "rem": call("fmod"),
+        "round": call("rint"),
+        **{name: call(name) for name in ("rsqrt", "atan2", "popcount", "clz")},
+        "cast": Spelling("({type}){0}", UNARY, (UNARY,)),
+        "bitcast": call("as_{type}"),
+        "group": Spelling("(int)get_group_id(0)", UNARY),
+        "lane": Spelling("(int)get_local_id(0)", UNARY),
+        "sum": Spelling("sd_sum_{s}({0}, scratch)"),
+        "atomic_add": Spelling("sd_atomic_add_{s}(&{0}, {1})"),
+        **{
+            f"{space}_{operation}": Spelling(f"sd_{space}_{operation}_{{s}}(&{{all}})")
+            for space in ("buffer", "shared")
+            for operation in get_args(AtomicOperation)
+        },
+        "barrier": Spelling("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"),
+    },
+    keywords=frozenset(_KEYWORDS.split()),
+    reserved=frozenset((_KEYWORDS + _FUNCTIONS).split()),
+    reserved_pattern=re.compile(_PATTERN, re.VERBOSE),
+    infinity="INFINITY",
+    nan="NAN",
+    construct="({type})({values})",
+    directions={"in": "const ", "out": "", "inout": ""},
+    reference="{type}* {name}",
+    array_parameter="{type} {name}[{length}]",
+    referent="*{name}",
+    member="{name}->{member}",
+    address="&{name}",
+)
+
+_INLINE = "fma floor ceil trunc sqrt abs min max exp exp2 log log2 pow sin cos tan asin acos atan atan2 sinh cosh tanh"
+
+# The lanes schedule spells these differently, for uniform values too: a replay must give the same bits either way.
+_LANES = {
+    **{f"{name}:float": support(name) for name in _INLINE.split()},
+    "round:float": support("rint"),
+    "rsqrt:float": Spelling("1.0f / sd_sqrt_{s}({0})", PRODUCT),
+    "min:integer": support("lesser"),
+    "max:integer": support("greater"),
+    "sum": support("total"),
+    "most": support("most"),
+    "any": Spelling("sd_any_f{n}({0})"),
+    "lane": Spelling("sd_lane_i{n}()"),
+}
+
+# And these only for varying values. A varying bool is a mask of ints, each -1 or 0.
+VARYING = {
+    "and:bool": C_LIKE["and"],
+    "or:bool": C_LIKE["or"],
+    "xor:bool": C_LIKE["xor"],
+    "not:bool": C_LIKE["not"],
+    **{f"{name}:narrow": C_LIKE[name] for name in ("and", "or", "xor", "select")},
+    "cast": call("convert_{type}"),
+    "rem:double": support("fmod_by_lane"),
+    "pow:double": support("pow_by_lane"),
+}
+
+
+def with_lanes(target: Target, lanes: int) -> Target:
+    return replace(target, lanes=lanes, spellings={**target.spellings, **_LANES}, libraries=("maths", "support"))

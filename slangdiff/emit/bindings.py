@@ -1,0 +1,109 @@
+"""How generated code reaches a kernel's arguments: through pointers here, and storage blocks in `glsl/blocks.py`."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from slangdiff.abi.kernels import Argument, Kernel, Key, Placement
+from slangdiff.abi.signature import RESULT
+from slangdiff.emit.expressions import Expr, linear
+from slangdiff.emit.storage import Root, Storage, dense
+from slangdiff.ir.nodes import Function, Slot
+from slangdiff.ir.types import BOOL, I32, U32, Scalar
+
+if TYPE_CHECKING:
+    from slangdiff.emit.module import ModuleEmitter
+
+_NAMES = {
+    "tangent": "d_{}",
+    "cotangent": "d_{}_out",
+    "output": "{}_out",
+    "output_tangent": "d_{}_out",
+    "gradient": "d_{}",
+    "length": "{}_length",
+}
+
+
+def hint_of(argument: Argument) -> str:
+    stem = "_".join(argument.path) or argument.role
+    return _NAMES.get(argument.role, "{}").format(stem).replace(f"{RESULT}_out", "result")
+
+
+def stored(scalar: Scalar) -> Scalar:
+    return U32 if scalar is BOOL else scalar
+
+
+class Bindings(ABC):
+    def __init__(self, module: ModuleEmitter) -> None:
+        self.module = module
+
+    @abstractmethod
+    def root(self, argument: Argument) -> Root: ...
+
+    @abstractmethod
+    def placed(self, slot: Slot, place: Placement) -> Storage: ...
+
+    @abstractmethod
+    def shared(self, slot: Slot) -> Storage:
+        """A slot of `groupshared` memory."""
+
+    def plan(self, kernels: Sequence[Kernel]) -> None:  # noqa: B027
+        """Sees every kernel of the file before any code is emitted."""
+
+    def prepared(self, kernel: Kernel) -> Function:
+        """The kernel's function, with its arrays where this target wants them."""
+        return kernel.function
+
+    def own_names(self, kernel: Kernel) -> Sequence[str]:
+        """What is declared outside the kernel's body, for that kernel alone."""
+        return ()
+
+    def describe(self, argument: Argument) -> dict[str, Any]:
+        """What a host must know of an argument, besides its position."""
+        return {}
+
+    def describe_kernel(self, kernel: Kernel) -> dict[str, Any]:
+        return {}
+
+    def index(self, place: Placement, indices: Sequence[Expr], start: Sequence[tuple[Expr, int]] = ()) -> Expr:
+        group = [(self.module.speller.op("group", [], I32, I32), math.prod(place.argument.shape))] * place.per_group
+        return linear([*start, *group, *zip(indices, place.strides, strict=True)], place.offset)
+
+
+class Pointers(Bindings):
+    """Each argument is a parameter of the kernel, and of the functions that use it."""
+
+    def __init__(self, module: ModuleEmitter) -> None:
+        super().__init__(module)
+        self.roots: dict[tuple[Key, Scalar, bool], Root] = {}
+
+    def pointer(self, argument: Argument, scalar: Scalar) -> str:
+        return f"global {'' if argument.written else 'const '}{self.module.target.scalars[stored(scalar)]}*"
+
+    def root(self, argument: Argument) -> Root:
+        key = ((argument.role, argument.path), argument.scalar, argument.written)
+        if key not in self.roots:
+            type = self.pointer(argument, argument.scalar) if argument.is_array else self.module.target.scalars[I32]
+            # Users may pass one array as two buffers.
+            type += " restrict" if argument.is_array and argument.role != "buffer" else ""
+            self.roots[key] = Root(hint_of(argument), lambda name: f"{type} {name}")
+        return self.roots[key]
+
+    def shared(self, slot: Slot) -> Storage:
+        type = self.module.target.scalars[slot.type]
+        return replace(dense(slot, Root(slot.name, lambda name: f"volatile local {type}* {name}")), is_atomic=True)
+
+    def placed(self, slot: Slot, place: Placement) -> Storage:
+        argument = place.argument
+
+        def element(name: str, indices: Sequence[Expr]) -> str:
+            if stored(slot.type) is not stored(argument.scalar):
+                name = f"(({self.pointer(argument, slot.type)}){name})"
+            return f"{name}[{self.index(place, indices)}]"
+
+        length = self.root(place.length) if place.length else None
+        return Storage(self.root(argument), element, length, argument.atomic, True, strides=place.strides)

@@ -1,0 +1,135 @@
+"""Gathers what one generated file holds: tables, structs, functions and kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from slangdiff.abi.kernels import Kernel
+from slangdiff.backends.glsl.blocks import Blocks
+from slangdiff.backends.opencl.target import with_lanes
+from slangdiff.emit.bindings import Bindings, Pointers
+from slangdiff.emit.expressions import Expr, Speller
+from slangdiff.emit.functions import FunctionEmitter
+from slangdiff.emit.names import Namer
+from slangdiff.emit.refusals import check_kernel
+from slangdiff.emit.statements import DeclareArray, Definition
+from slangdiff.emit.storage import Root, Storage, dense
+from slangdiff.emit.targets import Target
+from slangdiff.ir import effects
+from slangdiff.ir.nodes import Function, Intrinsic, Slot, Space
+from slangdiff.kernel.globals import BindGlobals
+from slangdiff.kernel.lanes import mask_control_flow
+from slangdiff.kernel.legalise import legalise
+
+_BINDINGS: dict[str, Callable[[ModuleEmitter], Bindings]] = {"pointers": Pointers, "blocks": Blocks}
+
+
+@dataclass(frozen=True)
+class Table:
+    type: str
+    name: str
+    values: list[str]
+
+
+@dataclass(frozen=True)
+class Struct:
+    name: str
+    members: list[str]
+
+
+class ModuleEmitter:
+    def __init__(self, target: Target, has_kernels: bool = True) -> None:
+        self.language = target
+        self.has_kernels = has_kernels
+        self.namer = Namer(target)
+        self.tables: list[Table] = []
+        self.structs: list[Struct] = []
+        self.definitions: list[Definition] = []
+        self.storage: dict[Slot, Storage] = {}  # of the slots that are not local
+        self.names: dict[tuple[Function, tuple[bool, ...], int], str] = {}
+        self.specialised: dict[tuple[Function, tuple[Slot | int, ...]], Function] = {}
+        self.use_lanes(1)
+        self.bindings = _BINDINGS[target.bindings](self)
+
+    def use_lanes(self, lanes: int) -> None:
+        """For the functions emitted from now on."""
+        self.target = with_lanes(self.language, lanes) if lanes > 1 else self.language
+        self.speller = Speller(self.target)
+
+    def internal(self, function: Function, pattern: tuple[bool, ...]) -> str:
+        """The name of `function`, emitted for parameters that vary as `pattern` says."""
+        key = (function, pattern, self.target.lanes)
+        if key not in self.names:
+            # The suffix keeps it clear of the variables that its callers have named already.
+            self.names[key] = self.namer.claim(f"{function.name}_impl")
+            varying = [x for x, varies in zip(function.params, pattern, strict=True) if varies]
+            varies = any(pattern) or (self.target.lanes > 1 and effects.of_function(function).races)
+            self.definitions.append(FunctionEmitter(self, function, varying).internal(self.names[key], varies))
+        return self.names[key]
+
+    def lowered(self, function: Function, kernel: Kernel | None = None) -> Function:
+        """`function` in the form that the emitter takes."""
+        return BindGlobals(self.specialised).function(legalise(function, kernel))
+
+    def add_kernel(
+        self, kernel: Kernel, name: str, emitter: Callable[[ModuleEmitter, Function], FunctionEmitter] | None = None
+    ) -> list[str]:
+        """Returns the names of its arguments."""
+        has_lanes = kernel.schedule == "lanes"
+        self.use_lanes(kernel.group_size if has_lanes else 1)
+        function = self.lowered(self.bindings.prepared(kernel), kernel)
+        function = mask_control_flow(function, kernel.placements) if has_lanes else function
+        body = (emitter or FunctionEmitter)(self, function)
+        body.namer.shunned.update(self.bindings.own_names(kernel))
+        roots = [self.bindings.root(argument) for argument in kernel.arguments]
+        parameters = body.take_roots(roots)
+        numbers = [root for root, argument in zip(roots, kernel.arguments, strict=True) if not argument.is_array]
+        body.exprs.update({x: Expr(body.name_of(root)) for x, root in zip(function.params, numbers, strict=True)})
+        shared = [x for x in effects.ordered(effects.of_function(function).slots) if x.space is Space.SHARED]
+        homes = [self.storage_of(slot).root for slot in shared]
+        body.take_roots(homes)
+        body.block(function.body)
+        definition = Definition(name, "void", parameters, body.out, is_kernel=True)
+        definition.shared = [
+            DeclareArray(self.speller.type(slot.type), body.name_of(home), max(slot.size, 1), None)
+            for slot, home in zip(shared, homes, strict=True)
+        ]
+        if not has_lanes:
+            definition.group_size = kernel.group_size
+            definition.needs_scratch = any(isinstance(x, Intrinsic) and x.name == "sum" for x in function.body.walk())
+        self.definitions.append(definition)
+        self.use_lanes(1)
+        return [body.name_of(root) for root in roots]
+
+    def plan(self, kernels: Sequence[Kernel]) -> None:
+        """Comes first, with every kernel of the file, even if only their functions are to be emitted."""
+        for kernel in kernels:
+            check_kernel(kernel, self.target)
+        self.bindings.plan(kernels)
+        for kernel in kernels:
+            needed = {
+                slot: place for slot, place in kernel.placements.items() if self.has_kernels or place.argument.shared
+            }
+            self.storage.update({slot: self.bindings.placed(slot, place) for slot, place in needed.items()})
+
+    def storage_of(self, slot: Slot) -> Storage:
+        if slot not in self.storage and slot.space is Space.SHARED:
+            self.storage[slot] = self.bindings.shared(slot)
+        elif slot not in self.storage:
+            assert slot.space is Space.CONSTANT
+            name = self.namer.claim(f"{slot.name}_table")
+            values = [self.speller.literal(slot.type, x).text for x in slot.data or [0]]
+            self.tables.append(Table(self.speller.type(slot.type), name, values))
+            self.storage[slot] = dense(slot, Root(name, None))
+        return self.storage[slot]
+
+    def roots_of(self, function: Function) -> list[Root]:
+        """What a function must be passed besides its parameters, to reach the globals that it uses."""
+        slots = [
+            self.storage_of(x)
+            for x in effects.ordered(effects.of_function(function).slots)
+            if x.space is not Space.LOCAL
+        ]
+        roots = {root for storage in slots for root in (storage.root, storage.length) if root and root.declare}
+        return sorted(roots, key=lambda root: root.hint)

@@ -1,0 +1,151 @@
+"""Lays a module out through the templates, adding the support functions that it turns out to use."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import jinja2
+
+from slangdiff.abi.kernels import Kernel
+from slangdiff.backends.opencl.target import OPENCL
+from slangdiff.emit.module import ModuleEmitter
+from slangdiff.emit.statements import Definition
+from slangdiff.emit.targets import SUFFIXES, Target
+from slangdiff.errors import ArgumentError
+from slangdiff.ir.types import Scalar
+
+_PACKAGE = Path(__file__).parent.parent
+_FOLDERS = [_PACKAGE / "templates", _PACKAGE.parent / "templates"]  # in a wheel, and in a checkout
+_SCALARS = {suffix: scalar for scalar, suffix in SUFFIXES.items()}
+_SUPPORT = re.compile(rf"\bsd_(\w+)_({'|'.join(_SCALARS)})(\d*)(?=\()")
+_COMMENT = re.compile(r"//.*")
+
+
+@dataclass(frozen=True)
+class SupportType:
+    """What a support macro is told of the type that it is to define its function for."""
+
+    target: Target
+    scalar: Scalar
+    lanes: int
+
+    def __str__(self) -> str:
+        return self.like(self.target.scalars[self.scalar])
+
+    def like(self, scalar: str) -> str:
+        """Another scalar type with as many lanes."""
+        return f"{scalar}{self.lanes if self.lanes > 1 else ''}"
+
+    @property
+    def suffix(self) -> str:
+        return self.like(SUFFIXES[self.scalar])
+
+
+@dataclass(frozen=True)
+class Rendered:
+    definition: Definition
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def emit_kernel(kernel: Kernel, target: Target) -> ModuleEmitter:
+    module = ModuleEmitter(target)
+    module.namer.claim(kernel.name)
+    module.plan([kernel])
+    module.add_kernel(kernel, kernel.name)
+    return module
+
+
+def render_kernel(kernel: Kernel, target: Target = OPENCL) -> str:
+    return render(emit_kernel(kernel, target), kernel.group_size if kernel.schedule == "lanes" else 1)
+
+
+def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str | PathLike[str] | None = None) -> str:
+    """A file in `templates` takes the place of ours at the same relative path."""
+    if templates is not None and not Path(templates).is_dir():
+        raise ArgumentError(f"the templates folder {templates} does not exist")
+    module.use_lanes(lanes)
+    target, environment = module.target, _environment(templates)
+
+    def template(name: str, among: jinja2.Environment = environment) -> jinja2.Template:
+        return among.get_template(f"{target.name}/{name}.{target.extension}.j2")
+
+    def define(name: str, suffix: str, width: int) -> str:
+        for among, library in itertools.product((environment, _own_environment()), target.libraries):
+            macro = getattr(template(library, among).module, name, None)  # a user's copy lacks those added since
+            if macro and (library != "maths" or suffix == "f"):
+                return str(macro(width if library == "maths" else SupportType(target, _SCALARS[suffix], width))).strip()
+        raise jinja2.TemplateError(f"no macro defines the support function `{name}`")
+
+    support: dict[tuple[str, str, str], str] = {}
+    seen: set[tuple[str, str, str]] = set()
+
+    def require(text: str) -> None:
+        for name, suffix, width in _SUPPORT.findall(_COMMENT.sub("", text)):
+            if (name, suffix, width) not in seen:
+                seen.add((name, suffix, width))
+                require(definition := define(name, suffix, int(width or 1)))
+                support[name, suffix, width] = definition
+
+    try:
+        layout = template("function")
+        functions = [Rendered(x, layout.render(function=x, target=target).strip()) for x in module.definitions]
+        require(code := "\n".join(map(str, functions)))
+        members = [member for struct in module.structs for member in struct.members]
+        words = _COMMENT.sub("", "\n".join([code, *members, *(table.type for table in module.tables)]))
+        return template("module").render(
+            heading=heading,
+            target=target,
+            bindings=module.bindings,
+            uses_doubles=re.search(r"\bdouble\d*\b|\bsd_\w+_d\d*\(", words) is not None,
+            macro_like=sorted(module.namer.macro_like),
+            structs=module.structs,
+            tables=module.tables,
+            support=list(support.values()),
+            functions=functions,
+        )
+    except jinja2.TemplateError as error:
+        if templates is None:
+            raise
+        place = f"{error.filename}:{error.lineno}: " if isinstance(error, jinja2.TemplateSyntaxError) else ""
+        raise ArgumentError(f"a template in {templates} is at fault: {place}{error.message}") from None
+
+
+def overriding_files(folder: str) -> list[str]:
+    names = _own_environment().list_templates()
+    places = (Path(folder, place) for name in names for place in (name, Path(name).name))
+    return [str(place) for place in places if place.is_file()]
+
+
+def _environment(templates: str | PathLike[str] | None) -> jinja2.Environment:
+    return _own_environment() if templates is None else _new_environment([Path(templates)])
+
+
+@functools.cache
+def _own_environment() -> jinja2.Environment:
+    return _new_environment([])
+
+
+def _new_environment(overrides: list[Path]) -> jinja2.Environment:
+    try:
+        cache = jinja2.FileSystemBytecodeCache(pattern="slangdiff-%s.cache")  # compiling takes longer than rendering
+    except (OSError, RuntimeError):
+        cache = None
+    given = jinja2.FileSystemLoader(overrides)
+    flat = jinja2.PrefixLoader({"opencl": given, "glsl": given})  # a copy of one target's folder serves too
+    return jinja2.Environment(
+        loader=jinja2.ChoiceLoader([given, flat, jinja2.FileSystemLoader(next(filter(Path.is_dir, _FOLDERS)))]),
+        bytecode_cache=cache,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+        auto_reload=False,
+    )

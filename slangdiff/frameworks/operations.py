@@ -1,0 +1,176 @@
+"""A function, or one of its derivatives, as a framework wants it: a flat list of arrays in, and another out.
+
+An operation under `vmap` has more leading axes on every operand, each of the mapped length or of length 1. Where it
+can, it adds them to the kernel's batch, and otherwise it launches once for each index.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from slangdiff.abi.kernels import Key, Role
+from slangdiff.abi.signature import Path, within
+from slangdiff.errors import ArgumentError, Error
+from slangdiff.ir.types import BOOL
+from slangdiff.levels import Level
+from slangdiff.runtime.binding import Arguments, Binder, look_up
+from slangdiff.runtime.memory import Array, DType, Shape
+from slangdiff.runtime.runner import Runner
+from slangdiff.runtime.tensors import unpair
+from slangdiff.runtime.values import STORED, members, nest, title
+
+Task = Literal["primal", "fwd", "bwd", "hvp"]
+
+_GIVES: dict[Task, Role] = {"primal": "output", "fwd": "output_tangent", "bwd": "gradient", "hvp": "gradient"}
+
+
+def leaves(binder: Binder, values: Mapping[str, Any]) -> Iterator[tuple[Path, Any]]:
+    """All that is in `values` and is not a dict, or a list of dicts."""
+    for tensor in binder.tensors:
+        given = look_up(values, tensor.path)
+        if unpair(given)[0] is not given:
+            raise ArgumentError(f"{title(tensor.path)} wants one array, since the framework keeps its derivatives")
+    return _leaves(values, ())
+
+
+def _leaves(values: Mapping[str, Any], prefix: Path) -> Iterator[tuple[Path, Any]]:
+    for name, value in values.items():
+        inner = members(value) if isinstance(value, Mapping | list | tuple) else None
+        if inner:
+            yield from _leaves(inner, (*prefix, name))
+        elif value is not None:
+            yield (*prefix, name), value
+
+
+def is_writable(binder: Binder, path: Path) -> bool:
+    """Whether it is part of something that the function may change in place."""
+    wholes = [buffer for buffer, type in binder.buffers.items() if type.writable]
+    wholes += [tensor.path for tensor in binder.tensors if tensor.is_written]
+    return any(within(path, whole) for whole in wholes)
+
+
+@dataclass(eq=False)
+class Site:
+    """What the operations that stem from one call have in common."""
+
+    runner: Runner
+    constants: Mapping[Path, Any] = field(default_factory=dict)  # the arguments that the framework does not see
+    # If the call was given writable buffers: what they held before it, and which of them it wrote.
+    before: Arguments = field(default_factory=Arguments)
+
+
+@dataclass(frozen=True)
+class Operation:
+    site: Site
+    task: Task
+    operands: tuple[Key, ...]  # inputs, tangents and cotangents
+    results: tuple[Path, ...]  # outputs or their tangents, or the inputs whose gradients are wanted
+    depth: int = 0  # how many leading axes are mapped
+
+    def __repr__(self) -> str:
+        return f"{self.site.runner.export.name}.{self.task}"
+
+    @classmethod
+    def primal(cls, site: Site, inputs: Sequence[Path]) -> Operation:
+        outputs = tuple(port.field.path for port in site.runner.binder.outputs)
+        return cls(site, "primal", tuple(("input", path) for path in inputs), outputs)
+
+    def mapped(self) -> Operation:
+        return replace(self, depth=self.depth + 1)
+
+    def describe(self, arrays: Sequence[Any]) -> list[tuple[Shape, DType]]:
+        """The shapes and types of the results, from those of `arrays`. This compiles, so any fault is raised here."""
+        runner, blanks = self.site.runner, [_blank(array.shape, array.dtype) for array in arrays]
+        bound = self._bind_slice(blanks)
+        plan = runner.plan(self.task, bound, self._wrt)
+        if written := [path for path in bound.buffers if plan.buffers.get(path)]:
+            raise Error(
+                f"`{runner.export.name}` or its derivative writes to {title(written[0])}, which cannot be done under "
+                "`vmap` or in JAX: return the values, or call it with NumPy arrays"
+            )
+        if self.depth and (fused := self._fuse(blanks)):
+            runner.plan(self.task, self._bind(fused), self._wrt)
+        shapes = [
+            bound.arrays["input", path].shape if self._wrt else plan.batch + runner.binder.fields[path].shape
+            for path in self.results
+        ]
+        outer = self._outer(arrays)
+        return [(outer + shape, self._dtype(path)) for path, shape in zip(self.results, shapes, strict=True)]
+
+    def run(self, arrays: Sequence[Array]) -> list[Array]:
+        if not self.depth:
+            return self._launch(arrays)
+        described, outer = self.describe(arrays), self._outer(arrays)
+        if fused := self._fuse(arrays):
+            return [array.reshape(shape) for array, (shape, _) in zip(self._launch(fused), described, strict=True)]
+        results = [np.empty(shape, dtype) for shape, dtype in described]
+        spread = [np.broadcast_to(array, outer + array.shape[self.depth :]) for array in arrays]
+        for index in np.ndindex(outer):
+            for result, part in zip(results, self._launch([array[*index, ...] for array in spread]), strict=True):
+                result[index] = part
+        return results
+
+    @property
+    def _wrt(self) -> frozenset[Path]:
+        return frozenset(self.results if _GIVES[self.task] == "gradient" else ())
+
+    def _outer(self, arrays: Sequence[Array]) -> Shape:
+        return np.broadcast_shapes(*(array.shape[: self.depth] for array in arrays))
+
+    def _dtype(self, path: Path) -> DType:
+        scalar = self.site.runner.binder.fields[path].scalar
+        return np.dtype(bool) if scalar is BOOL else STORED[scalar]
+
+    def _bind(self, arrays: Sequence[Array]) -> Arguments:
+        site, given = self.site, dict(zip(self.operands, arrays, strict=True))
+        inputs = {path: array for (role, path), array in given.items() if role == "input"}
+        bound = site.runner.binder.bind(nest({**site.constants, **inputs}.items()))
+        bound.arrays |= {key: array for key, array in given.items() if key[0] != "input"}
+        if self.task != "primal":
+            bound.arrays |= site.before.arrays
+            bound.snapshots, bound.overwritten = site.before.snapshots, site.before.overwritten
+        return bound
+
+    def _bind_slice(self, arrays: Sequence[Array]) -> Arguments:
+        """Binds blanks with the shapes that `arrays` have at one index of the mapped axes."""
+        return self._bind([_blank(array.shape[self.depth :], array.dtype) for array in arrays])
+
+    def _launch(self, arrays: Sequence[Array]) -> list[Array]:
+        runner, bound = self.site.runner, self._bind(arrays)
+        may_write = any(is_writable(runner.binder, path) for path in bound.buffers)
+        if may_write and self.task == "primal" and runner.export.level > Level.NONE:
+            before = self.site.before = runner.snapshot(bound)
+            before.arrays = {key: array for key, array in before.arrays.items() if key not in self.operands}
+        written = runner.run(self.task, bound, self._wrt).arrays
+        return [written[_GIVES[self.task], path].astype(self._dtype(path), copy=False) for path in self.results]
+
+    def _fuse(self, arrays: Sequence[Array]) -> list[Array] | None:
+        """`arrays` with the mapped axes as the first of the batch, unless that is impossible or wasteful."""
+        runner, depth, wrt, outer = self.site.runner, self.depth, self._wrt, self._outer(arrays)
+        batched = {port.field.path: port.field for port in runner.export.ports}
+        batch = runner.plan(self.task, self._bind_slice(arrays), wrt).batch
+        fused = []
+        for (role, path), array in zip(self.operands, arrays, strict=True):
+            inner = array.shape[depth:]
+            if role == "input" and path in wrt:  # each index has its own gradient, where a shared one would be a sum
+                array = np.broadcast_to(array, outer + inner)
+            elif math.prod(array.shape[:depth]) == 1:
+                fused.append(array.reshape(inner))
+                continue
+            if path not in batched:
+                return None
+            lead = inner[: len(inner) - len(batched[path].shape)]
+            if batched[path].axes and math.prod(lead) != math.prod(batch):  # a large argument, copied for each element
+                return None
+            fused.append(array.reshape(array.shape[:depth] + (1,) * (len(batch) - len(lead)) + inner))
+        return fused
+
+
+def _blank(shape: Shape, dtype: DType) -> Array:
+    """Zeros that take no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)

@@ -1,0 +1,1 @@
+"""From source to IR. No later stage sees a tree."""

@@ -1,0 +1,172 @@
+"""Values as bytes, for `reinterpret`, `createDynamicObject` and interface values in buffers. Bytes carry no derivative.
+
+The layout is the natural one, of `sema.extents`.
+An interface value is four words, of which the third is the id of its type, and then the bytes of what it holds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TypeAlias
+
+from slangdiff.front.lower import aggregates
+from slangdiff.front.lower.context import Context
+from slangdiff.front.lower.layout import HEADER, HEADER_WORDS, ID_WORD, PAYLOAD, WORD, components, grid, size
+from slangdiff.front.lower.leaves import (
+    NOTHING,
+    TAG,
+    Leaves,
+    Path,
+    View,
+    data,
+    held,
+    holding,
+    part,
+    scalar,
+    under,
+    variant_step,
+)
+from slangdiff.front.sema.model.types import UINT, ArrayType, StructType, Type, is_dynamic
+from slangdiff.ir.nodes import Const, Value, const
+from slangdiff.ir.types import BOOL, I32, U32, Scalar
+
+UNSIGNED = {8: Scalar.U8, 16: Scalar.U16, 32: Scalar.U32, 64: Scalar.U64}
+
+Piece: TypeAlias = tuple[int, Value]  # a scalar, and the offset at which it starts
+Bytes: TypeAlias = dict[int, Piece]  # for each byte, the scalar that it belongs to; the rest are zero
+
+
+def reinterpret(cx: Context, value: Leaves, source: Type, target: Type) -> Leaves:
+    return _read(cx, _bytes(_pieces(cx, value, source, 0)), target, 0)
+
+
+def dynamic_object(cx: Context, tag: Value, value: Leaves, source: Type, target: Type) -> Leaves:
+    return _read_variants(cx, tag, _bytes(_pieces(cx, value, source, 0)), target, 0)
+
+
+def _element(cx: Context, value: Leaves, k: int) -> Leaves:
+    return {path: cx.fetch(x.at([const(I32, k)])) if isinstance(x, View) else x for path, x in value.items()}
+
+
+def _components(type_: Type, by_column: bool) -> tuple[Path, ...]:
+    """In the order of their bytes."""
+    paths, (_, columns) = components(type_), grid(type_)
+    return tuple(path for k in range(columns) for path in paths[k::columns]) if by_column else paths
+
+
+def _pieces(cx: Context, value: Leaves, type_: Type, offset: int, by_column: bool = False) -> Iterator[Piece]:
+    if isinstance(type_, ArrayType):
+        stride = cx.layout.extent(type_.element, cx.span).stride
+        for k in range(size(type_.count)):
+            yield from _pieces(cx, _element(cx, value, k), type_.element, offset + k * stride, by_column)
+    elif isinstance(type_, StructType):
+        for member in cx.layout.placed(type_, cx.layout.extent(type_, cx.span)):
+            yield from _pieces(cx, part(value, member.step), member.type, offset + member.offset, member.by_column)
+    elif is_dynamic(type_):
+        yield offset + ID_WORD * WORD, scalar(value, TAG)
+        yield from ((offset + (HEADER_WORDS + k) * WORD, x) for k, x in enumerate(_payload(cx, value, type_)))
+    else:
+        width = cx.layout.scalar(type_, cx.span).size
+        yield from ((offset + k * width, scalar(value, *path)) for k, path in enumerate(_components(type_, by_column)))
+
+
+def _payload(cx: Context, value: Leaves, type_: Type) -> list[Value]:
+    """The words of whatever a dynamic value holds."""
+    words: list[Value] = [const(U32, 0)] * cx.layout.payload_words(type_, cx.span)
+    for variant in held(value):
+        if variant is not NOTHING:
+            found = _bytes(_pieces(cx, part(value, variant_step(variant)), variant.type, 0))
+            holds = cx.builder.apply("eq", scalar(value, TAG), variant.id)
+            words = [
+                cx.builder.apply("select", holds, _scalar(cx, found, U32, k * WORD), x) for k, x in enumerate(words)
+            ]
+    return words
+
+
+def _bytes(pieces: Iterator[Piece]) -> Bytes:
+    return {offset + k: (offset, x) for offset, x in pieces for k in range(x.type.size)}
+
+
+def _read(cx: Context, found: Bytes, type_: Type, offset: int, by_column: bool = False) -> Leaves:
+    extent = cx.layout.extent(type_, cx.span)
+    if isinstance(type_, ArrayType):
+        stride = cx.layout.extent(type_.element, cx.span).stride
+        starts = [offset + k * stride for k in range(size(type_.count))]
+        return aggregates.array(cx, type_, [_read(cx, found, type_.element, start, by_column) for start in starts])
+    if isinstance(type_, StructType):
+        members = cx.layout.placed(type_, extent)
+        parts = [under(_read(cx, found, x.type, offset + x.offset, x.by_column), x.step) for x in members]
+        return {path: leaf for each in parts for path, leaf in each.items()}
+    if is_dynamic(type_):
+        tag = _scalar(cx, found, I32, offset + ID_WORD * WORD)
+        return _read_variants(cx, tag, found, type_, offset + HEADER_WORDS * WORD)
+    element, order = cx.layout.scalar(type_, cx.span), _components(type_, by_column)
+    return {path: _scalar(cx, found, element, offset + order.index(path) * element.size) for path in components(type_)}
+
+
+def _read_variants(cx: Context, tag: Value, found: Bytes, type_: Type, offset: int) -> Leaves:
+    tag = cx.builder.cast(tag, I32)
+    value: Leaves = {(TAG,): tag, **holding(NOTHING)}
+    for variant in cx.program.variants(type_):
+        if not isinstance(tag, Const) or tag.value == variant.id:
+            value |= {**holding(variant), **under(_read(cx, found, variant.type, offset), variant_step(variant))}
+    return value
+
+
+def _scalar(cx: Context, found: Bytes, type_: Scalar, offset: int) -> Value:
+    """A scalar, from those that overlap it."""
+    builder, unsigned = cx.builder, UNSIGNED[type_.bits]
+    pieces = dict(found[byte] for byte in range(offset, offset + type_.size) if byte in found)
+    if offset in pieces and pieces[offset].type is type_:
+        return cx.element(cx.detach(pieces[offset]), ())
+    bits: Value = const(unsigned, 0)
+    for start, piece in pieces.items():
+        shift = 8 * (start - offset)
+        piece = _as_type(cx, piece, UNSIGNED[piece.type.bits])
+        piece = builder.cast(builder.apply("shr", piece, -shift) if shift < 0 else piece, unsigned)
+        piece = builder.apply("shl", piece, shift) if shift > 0 else piece
+        bits = piece if bits is const(unsigned, 0) else builder.apply("or", bits, piece)
+    return _as_type(cx, bits, type_)
+
+
+def _as_type(cx: Context, x: Value, type_: Scalar) -> Value:
+    if BOOL in (x.type, type_) or x.type is type_:
+        return cx.builder.cast(x, type_)
+    return cx.builder.apply("bitcast", x, type=type_)
+
+
+def to_buffer(cx: Context, value: Leaves, type_: Type) -> Leaves:
+    """The leaves of `Layout.stored`."""
+
+    def store(value: Leaves, type_: Type) -> Leaves:
+        header: list[Value] = [const(U32, 0)] * HEADER_WORDS
+        header[ID_WORD] = cx.builder.cast(scalar(value, TAG), U32)
+        return under(_words(cx, header), HEADER) | under(_words(cx, _payload(cx, value, type_)), PAYLOAD)
+
+    return _each_dynamic(cx, value, type_, store)
+
+
+def _words(cx: Context, words: list[Value]) -> Leaves:
+    return aggregates.array(cx, ArrayType(UINT, len(words)), [{(): word} for word in words]) if words else {}
+
+
+def from_buffer(cx: Context, stored: Leaves, type_: Type) -> Leaves:
+    def load(stored: Leaves, type_: Type) -> Leaves:
+        leaves, count = data(stored), cx.layout.payload_words(type_, cx.span)
+        words = ((k * WORD, cx.element(leaves[PAYLOAD,], [const(I32, k)])) for k in range(count))
+        return _read_variants(cx, cx.element(leaves[HEADER,], [const(I32, ID_WORD)]), _bytes(words), type_, 0)
+
+    return _each_dynamic(cx, stored, type_, load)
+
+
+def _each_dynamic(cx: Context, value: Leaves, type_: Type, convert: Callable[[Leaves, Type], Leaves]) -> Leaves:
+    if not any(TAG in path for path in cx.layout.empty(type_, cx.span)):
+        return value
+    if isinstance(type_, ArrayType):
+        elements = [_each_dynamic(cx, _element(cx, value, k), type_.element, convert) for k in range(size(type_.count))]
+        return aggregates.array(cx, type_, elements)
+    if isinstance(type_, StructType):
+        members = cx.layout.members(type_)
+        parts = [under(_each_dynamic(cx, part(value, step), inner, convert), step) for step, inner in members]
+        return {path: leaf for each in parts for path, leaf in each.items()}
+    return convert(value, type_)

@@ -1,0 +1,326 @@
+"""Expressions: one small function for each kind of node, from the typed tree to leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from slangdiff.abi.signature import size_of
+from slangdiff.front.lower import aggregates, bytewise, derivatives, places, tensors, threads
+from slangdiff.front.lower.context import Context
+from slangdiff.front.lower.frame import Action, Arm, Cell
+from slangdiff.front.lower.layout import components
+from slangdiff.front.lower.leaves import (
+    NOTHING,
+    TAG,
+    Leaves,
+    View,
+    field_step,
+    held,
+    part,
+    scalar,
+    scalars,
+    variant_step,
+    views,
+)
+from slangdiff.front.lower.places import Place
+from slangdiff.front.sema.model import tree, types
+from slangdiff.front.sema.model.symbols import Variable, Variant
+from slangdiff.front.sema.model.types import BufferType
+from slangdiff.ir.nodes import FALSE, TRUE, Barrier, Const, Space, Value, const
+from slangdiff.ir.ops import OPS
+from slangdiff.ir.types import U32
+
+_CHEAP_NODES = 16  # in an operand that is evaluated even where it is not needed
+_PLACES = (tree.Local, tree.GlobalUse, tree.Member, tree.Index, tree.Swizzle)
+_CHEAP = (*_PLACES, tree.Literal, tree.GenericValue, tree.Convert, tree.Construct, tree.Logical, tree.Zero, tree.Op)
+_NUMERIC = (types.ScalarType, types.EnumType, types.VectorType, types.MatrixType)
+
+
+def evaluate(cx: Context, node: tree.Expr) -> Leaves:
+    builder = cx.builder
+    outer, builder.span = builder.span, node.span
+    value = _RULES[tree.Call if isinstance(node, tree.Call) else type(node)](cx, node)
+    builder.span = outer
+    return value
+
+
+def test(cx: Context, node: tree.Expr) -> Value:
+    return scalar(evaluate(cx, node))
+
+
+def locate(cx: Context, node: tree.Expr) -> Place:
+    """The place that `node` names. Any other expression is evaluated, and is a place to read from."""
+    type_ = cx.type(node.type)
+    match node:
+        case tree.Local():
+            return places.whole(cx.cells[node.variable], type_)
+        case tree.GlobalUse():
+            return Place(cx.lowering.globals.use(cx, cx.program.variable(node.ref, cx.bindings)), type_)
+        case tree.Member():
+            cx.layout.empty(type_, node.span)  # a field of a type that we lack is refused here
+            return locate(cx, node.base).member(field_step(node.field), type_, node.field.has("no_diff"))
+        case tree.Index():
+            return places.index(cx, locate(cx, node.base), test(cx, node.index), type_)
+        case tree.Swizzle():
+            return locate(cx, node.base).swizzle(node.components, type_)
+        case _:
+            return Place(evaluate(cx, node), type_)
+
+
+def step(cx: Context, node: tree.Declare | tree.Evaluate, cell: Cell | None = None) -> None:
+    """A statement that cannot jump. A declaration may be given the cell that it fills."""
+    value = evaluate(cx, node.value)
+    if isinstance(node, tree.Declare):
+        _declare(cx, node.variable, value, cell)
+
+
+def _declare(cx: Context, variable: Variable, value: Leaves, cell: Cell | None = None) -> None:
+    if variable is cx.returned:
+        cell = Cell(variable.name, None, 0, variable.no_diff, cx.result.slots)
+        blank = [path for path, x in value.items() if isinstance(x, View) and not x.indices and cx.is_new(x.slot)]
+        value = value | {path: View(cell.slots[path]) for path in blank if path in cell.slots}  # zero already
+    cx.cells[variable] = cell = cell or cx.cell(variable.name, variable.no_diff)
+    is_constant = cx.summary is not None and variable not in cx.summary.writes
+    places.initialise(cx, cell, cx.type(variable.type), value, is_constant)
+
+
+def _operand(cx: Context, nodes: Sequence[tree.Expr], k: int) -> Leaves:
+    """The value of one operand, with a copy of each array that those after it could change."""
+    value = evaluate(cx, nodes[k])
+    if k + 1 == len(nodes) or all(cx.is_fixed(view) or view.slot in cx.loose for view in views(value)):
+        return value
+    mentions = cx.flow.summary(nodes[k]).mentions
+    is_changed = any(variable in mentions for later in nodes[k + 1 :] for variable in cx.flow.summary(later).writes)
+    return {
+        path: cx.snapshot(x)
+        if isinstance(x, View) and not cx.is_fixed(x) and (is_changed or x.slot.space is not Space.LOCAL)
+        else x
+        for path, x in value.items()
+    }
+
+
+def _operands(cx: Context, nodes: Sequence[tree.Expr]) -> list[Leaves]:
+    return [_operand(cx, nodes, k) for k in range(len(nodes))]
+
+
+def _number(cx: Context, node: tree.Expr, number: bool | int | float) -> Leaves:
+    return {(): const(cx.layout.scalar(cx.type(node.type), node.span), number)}
+
+
+def _generic_value(cx: Context, node: tree.GenericValue) -> Leaves:
+    return _number(cx, node, cx.program.value(node.value, cx.bindings))
+
+
+def _type_test(cx: Context, node: tree.TypeTest) -> Leaves:
+    return _number(cx, node, cx.program.holds(node, cx.bindings))
+
+
+def _local(cx: Context, node: tree.Local) -> Leaves:
+    return cx.get(cx.cells[node.variable])
+
+
+def _op(cx: Context, node: tree.Op) -> Leaves:
+    operands = _operands(cx, node.operands)
+    if node.name == "detach":
+        return cx.detached(operands[0])
+    type_ = cx.type(node.type)
+    op, result = OPS[node.name], cx.layout.scalar(type_, node.span)
+    columns = zip(components(type_), *map(scalars, operands), strict=True)
+    if op.name == "bitcast" and scalars(operands[0])[0].type is result:
+        return cx.detached(operands[0])
+    return {path: cx.builder.operate(op, tuple(args), result) for path, *args in columns}
+
+
+def _convert(cx: Context, node: tree.Convert) -> Leaves:
+    return aggregates.convert(cx, evaluate(cx, node.value), cx.type(node.value.type), cx.type(node.type))
+
+
+def _atomic(cx: Context, node: tree.Intrinsic, operation: str) -> Leaves:
+    place, end = locate(cx, node.operands[0]), 1 + threads.operand_count(operation)
+    held = threads.atomic(cx, operation, place, _operands(cx, node.operands[1:end]))
+    paths = list(components(place.type) if place.options else cx.layout.empty(place.type, node.span))
+    old: Leaves = dict(zip(paths, held, strict=True))
+    for original in node.operands[end:]:
+        places.write(cx, locate(cx, original), aggregates.convert(cx, old, place.type, cx.type(original.type)))
+    return {} if node.type is types.VOID else dict(zip(components(cx.type(node.type)), held, strict=True))
+
+
+def _intrinsic(cx: Context, node: tree.Intrinsic) -> Leaves:
+    if node.name.startswith("atomic_"):
+        return _atomic(cx, node, node.name.removeprefix("atomic_"))
+    if node.name in threads.POSITIONS:
+        return cx.lowering.globals.position(cx, node.name)
+    if node.name == "barrier":
+        cx.builder.emit(Barrier((), (), node.span))
+        return {}
+    operands, type_ = _operands(cx, node.operands), cx.type(node.type)
+    if node.name in tensors.INTRINSICS:
+        return tensors.INTRINSICS[node.name](cx, operands, [*(cx.type(x.type) for x in node.operands), type_])
+    source = cx.type(node.operands[-1].type)
+    match node.name:
+        case "buffer_length":
+            slots = [view.slot for view in views(places.buffer_of(cx, operands[0]).leaves)]
+            if not slots:
+                raise cx.unsupported("the length of a buffer of empty elements")
+            return {(): cx.builder.cast(cx.builder.length(slots[0]), cx.layout.scalar(type_, node.span))}
+        case "buffer_stride":
+            assert isinstance(source, BufferType)
+            return {(): const(U32, size_of(cx.layout.data_type(source.element, node.span, packed=True)))}
+        case "reinterpret":
+            return bytewise.reinterpret(cx, operands[0], source, type_)
+        case "dynamic_object":
+            return bytewise.dynamic_object(cx, scalar(operands[0]), operands[1], source, type_)
+        case _:
+            raise cx.unsupported(f"`{node.name}`")
+
+
+def _call(cx: Context, node: tree.Call) -> Leaves:
+    ref = cx.program.callee(node.callee, cx.bindings)
+    slots = cx.program.signature(ref, node.modes).parameters
+    arguments: list[Leaves] = []
+    targets: dict[int, Place] = {}
+    for k, slot in enumerate(slots):
+        if slot.direction != "in":
+            targets[k] = locate(cx, node.arguments[k])
+        arguments.append({} if k in targets else _operand(cx, node.arguments, k))
+    for k, place in targets.items():
+        arguments[k] = places.read(cx, place) if slots[k].direction == "inout" else places.peek(cx, place)
+    reusable = {view.slot for k, place in targets.items() if not place.no_diff for view in views(arguments[k])}
+    result, *outputs = derivatives.invoke(cx, ref, node.modes, arguments, reusable, no_diff=node.no_diff)
+    for k, place in targets.items():
+        places.write(cx, place, outputs[k])
+    return result
+
+
+def _assign(cx: Context, node: tree.Assign) -> Leaves:
+    place = locate(cx, node.target)
+    value = evaluate(cx, node.value)
+    places.write(cx, place, value)
+    return places.read(cx, place) if views(value) else value
+
+
+def _sequence(cx: Context, node: tree.Sequence) -> Leaves:
+    for inner in node.steps:
+        step(cx, inner)
+    return evaluate(cx, node.result)
+
+
+def is_cheap(node: tree.Expr) -> bool:
+    """Whether evaluating it costs less than a branch round it, and changes nothing."""
+    for count, inner in enumerate(tree.walk(node)):
+        if count == _CHEAP_NODES or not isinstance(inner, _CHEAP):
+            return False
+        if isinstance(inner, tree.Op) and (OPS[inner.name].costly or inner.name in ("div", "rem")):
+            return False
+        if isinstance(inner, tree.Index) and isinstance(inner.base.type, types.BufferType):
+            return False
+    return True
+
+
+def _logical(cx: Context, node: tree.Logical) -> Leaves:
+    name, neutral, decisive = ("and", TRUE, FALSE) if node.is_and else ("or", FALSE, TRUE)
+    cell = cx.cell()
+    cx.set(cell, {(): neutral})
+
+    def consult(operand: tree.Expr) -> None:
+        cx.set(cell, evaluate(cx, operand))
+
+    for operand in node.operands:
+        so_far = scalar(cx.get(cell))
+        if so_far is decisive:
+            break
+        if so_far is neutral:
+            consult(operand)
+        elif is_cheap(operand):
+            cx.set(cell, {(): cx.builder.apply(name, so_far, test(cx, operand))})
+        else:
+            arms: list[Action] = [partial(consult, operand), partial(cx.set, cell, {(): decisive})]
+            cx.branch(so_far, *(arms if node.is_and else reversed(arms)))
+    return cx.get(cell)
+
+
+def _conditional(cx: Context, node: tree.Conditional) -> Leaves:
+    type_ = cx.type(node.type)
+    (first, then), *others = node.arms
+    condition = test(cx, first)
+    is_simple = not others and isinstance(type_, _NUMERIC) and not isinstance(condition, Const)
+    if is_simple and is_cheap(then) and is_cheap(node.otherwise):
+        pairs = zip(components(type_), *(scalars(evaluate(cx, x)) for x in (then, node.otherwise)), strict=True)
+        return {path: cx.builder.apply("select", condition, x, y) for path, x, y in pairs}
+    place = places.whole(cx.cell(), type_)
+
+    def give(value: tree.Expr) -> None:
+        places.write(cx, place, evaluate(cx, value))
+
+    arms: list[Arm] = [(lambda: condition, partial(give, then))]
+    arms += [(partial(test, cx, later), partial(give, value)) for later, value in others]
+    cx.choose(arms, partial(give, node.otherwise))
+    return places.read(cx, place)
+
+
+def _open(cx: Context, node: tree.Open) -> Leaves:
+    source = locate(cx, node.value)
+    value = places.read(cx, source)
+    result = places.whole(cx.cell(), cx.type(node.type))
+    is_dynamic = types.is_dynamic(source.type)
+    is_shared = not cx.flow.summary(node.body).writes and all(x.slot.space is Space.LOCAL for x in views(value))
+
+    def run(variant: Variant) -> None:
+        if variant is NOTHING:
+            places.write(cx, result, cx.zero(result.type))
+            return
+        payload = part(value, variant_step(variant)) if is_dynamic else value
+        with cx.binding(node.parameter, variant.type):
+            if is_shared:
+                cx.cells[node.variable] = cx.cell()
+                cx.set(cx.cells[node.variable], payload)
+            else:
+                _declare(cx, node.variable, payload)
+            places.write(cx, result, evaluate(cx, node.body))
+        if node.writes_back:
+            places.write(cx, source, aggregates.pack(cx, cx.get(cx.cells[node.variable]), variant.type, source.type))
+
+    def holds(variant: Variant) -> Value:
+        return cx.builder.apply("eq", scalar(value, TAG), variant.id)
+
+    variants = (held(value) or [NOTHING]) if is_dynamic else [Variant(0, source.type)]
+    *tested, last = sorted(variants, key=lambda variant: variant is NOTHING)
+    cx.choose([(partial(holds, variant), partial(run, variant)) for variant in tested], partial(run, last))
+    return places.read(cx, result)
+
+
+def _assume(cx: Context, node: tree.Assume) -> Leaves:
+    value, type_ = evaluate(cx, node.value), cx.type(node.type)
+    return value if cx.type(node.value.type) == type_ else cx.zero(type_)
+
+
+def _unsupported(cx: Context, node: tree.Unsupported) -> Leaves:
+    raise cx.unsupported(node.feature)
+
+
+_RULES: dict[type[tree.Expr], Callable[[Context, Any], Leaves]] = {
+    **dict.fromkeys(_PLACES, lambda cx, node: places.read(cx, locate(cx, node))),
+    tree.Local: _local,
+    tree.Literal: lambda cx, node: _number(cx, node, node.value),
+    tree.GenericValue: _generic_value,
+    tree.TypeTest: _type_test,
+    tree.Zero: lambda cx, node: cx.zero(cx.type(node.type)),
+    tree.Construct: lambda cx, node: aggregates.construct(cx, cx.type(node.type), _operands(cx, node.parts)),
+    tree.Repeat: lambda cx, node: aggregates.repeat(cx, cx.type(node.type), evaluate(cx, node.element)),
+    tree.Pack: lambda cx, node: aggregates.pack(
+        cx, evaluate(cx, node.value), cx.type(node.value.type), cx.type(node.type)
+    ),
+    tree.Convert: _convert,
+    tree.Op: _op,
+    tree.Intrinsic: _intrinsic,
+    tree.Call: _call,
+    tree.Assign: _assign,
+    tree.Logical: _logical,
+    tree.Conditional: _conditional,
+    tree.Sequence: _sequence,
+    tree.Open: _open,
+    tree.Assume: _assume,
+    tree.Unsupported: _unsupported,
+}

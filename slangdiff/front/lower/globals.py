@@ -1,0 +1,221 @@
+"""Globals. Constants are worked out now; uniforms, buffers and statics are slots that functions name directly."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from slangdiff.abi import signature as outside
+from slangdiff.diagnostics import Span, refusal
+from slangdiff.errors import UnsupportedError
+from slangdiff.front.lower import constants, expressions, places, ports, tensors
+from slangdiff.front.lower.context import Context
+from slangdiff.front.lower.derivatives import formals_of
+from slangdiff.front.lower.functions import Draft, identifier
+from slangdiff.front.lower.layout import with_axes
+from slangdiff.front.lower.leaves import (
+    ARRAYED,
+    Buffer,
+    Leaves,
+    Shape,
+    View,
+    data,
+    facts,
+    kinds,
+    name_at,
+    shape_of,
+    under,
+    views,
+)
+from slangdiff.front.lower.ports import Routine
+from slangdiff.front.sema.model import tree
+from slangdiff.front.sema.model.symbols import Formal, FunctionRef, GlobalRef, Signature
+from slangdiff.front.sema.model.types import (
+    UINT,
+    ArrayType,
+    BufferType,
+    StructType,
+    Type,
+    VectorType,
+    is_by_column,
+    without_arrays,
+)
+from slangdiff.ir import nodes as ir
+from slangdiff.ir.nodes import DYNAMIC, Space
+
+if TYPE_CHECKING:
+    from slangdiff.front.lower.lowering import Lowering
+
+POSITION = VectorType(UINT, 3)
+
+
+@dataclass(eq=False)
+class Storage:
+    """A global, or the buffers in a parameter of an export."""
+
+    leaves: Leaves
+    exported: list[outside.Global] = field(default_factory=list)  # what the host must bind
+    initializer: Routine | None = None  # of a static
+    ref: GlobalRef | None = None
+    tensors: list[outside.Tensor] = field(default_factory=list)
+
+
+class Globals:
+    """Each global is laid out when it is first used."""
+
+    def __init__(self, lowering: Lowering) -> None:
+        self._lowering = lowering
+        self._program = lowering.program
+        self._layout = lowering.layout
+        self._known: dict[GlobalRef, Storage] = {}
+        self._parameters: dict[tuple[str, Type, bool], Storage] = {}
+        self._unfinished: set[GlobalRef] = set()
+        self.inputs: set[ir.Slot] = set()  # the slots of buffers that are only read
+        self.paired: set[ir.Slot] = set()  # those of tensors that have derivatives
+        self.lenient: set[ir.Slot] = set()  # those of tensors that may lose their derivative, and then offer none
+        self.positions: dict[str, Storage] = {}
+
+    def use(self, cx: Context, ref: GlobalRef) -> Leaves:
+        if ref not in self._known:
+            if ref in self._unfinished:
+                message = f"the initial value of `{ref.variable.name}` depends on itself"
+                raise refusal(message, cx.span, fix="give it a value that is known beforehand")
+            self._unfinished.add(ref)
+            try:
+                self._known[ref] = self._create(ref, cx.span)
+            finally:
+                self._unfinished.remove(ref)
+        storage = self._known[ref]
+        if storage.ref:
+            cx.uses.storage[storage] = None
+        return storage.leaves
+
+    def parameter(self, name: str, type_: Type, span: Span) -> Storage:
+        """The buffers in a parameter of an export, which are globals like any others."""
+        key = name, type_, isinstance(type_, BufferType) and is_by_column(type_.element)
+        if key not in self._parameters:
+            self._parameters[key] = self._buffers(name, type_, span)
+        return self._parameters[key]
+
+    def position(self, cx: Context, name: str) -> Leaves:
+        """Such as `cudaThreadIdx`: a static that an export sets from a parameter."""
+        if name not in self.positions:
+            self.positions[name] = Storage(_slots(name, self._layout.empty(POSITION, cx.span), Space.STATIC))
+        cx.uses.storage[self.positions[name]] = None
+        return places.read(cx, places.Place(self.positions[name].leaves, POSITION))
+
+    def _create(self, ref: GlobalRef, span: Span) -> Storage:
+        variable, type_ = ref.variable, self._program.global_type(ref)
+        if variable.storage == "groupshared":
+            return Storage(_slots(identifier(str(ref)), self._layout.full(type_, span), Space.SHARED), ref=ref)
+        if variable.storage == "uniform":
+            return self._uniform(ref, type_, span)
+        self._layout.empty(type_, span)
+        node = self._program.initializer(variable)
+        assert node is not None
+        if variable.storage == "const" and (value := self._literal(ref, node)) is not None:
+            return Storage(value)
+        routine = self._initializer(ref, type_, node)
+        shape, name = routine.ports[0].shape, identifier(str(ref))
+        if variable.storage == "const" and (value := constants.computed(routine, name)) is not None:
+            return Storage(value)
+        if variable.storage == "static":
+            shape = self._layout.full(type_, span) | shape
+        is_zero = isinstance(node, tree.Zero) and not facts(shape)
+        return Storage(_slots(name, shape, Space.STATIC), [], None if is_zero else routine, ref)
+
+    def _uniform(self, ref: GlobalRef, type_: Type, span: Span) -> Storage:
+        name = ref.variable.qualified_name
+        storage = self._buffers(name, type_, span)
+        leaves = _slots(identifier(name), self._layout.full(type_, span), Space.UNIFORM)
+        if slots := tuple(view.slot for view in views(leaves)):
+            default = self.default(ref, type_, self._program.initializer(ref.variable))
+            storage.exported.insert(0, outside.Global((name,), self._layout.data_type(type_, span), slots, default))
+        return Storage(leaves | storage.leaves, storage.exported, ref=ref, tensors=storage.tensors)
+
+    def default(
+        self, ref: GlobalRef | FunctionRef, type_: Type, node: tree.Expr | None
+    ) -> tuple[tuple[float, ...], ...]:
+        """The numbers in each leaf of a uniform's or a parameter's default. The host must give any but a constant."""
+        try:
+            value = constants.computed(self._initializer(ref, type_, node), "") if node else None
+        except UnsupportedError:
+            return ()
+        if (
+            node is None
+            or value is None
+            or kinds(shape_of(value)).keys() != kinds(self._layout.full(type_, node.span)).keys()
+        ):
+            return ()
+        return tuple(constants.numbers(leaf) for _, leaf in sorted(data(value).items()))
+
+    def _buffers(self, name: str, type_: Type, span: Span) -> Storage:
+        storage = Storage({})
+        for path, names, buffer in self._layout.buffers(type_, self._layout.full(type_, span), span):
+            if isinstance(buffer, ArrayType):
+                storage.leaves |= under(self._arrayed(buffer, span), *path)
+                continue
+            if isinstance(buffer, StructType):
+                leaves, tensor = tensors.given(
+                    self._layout, buffer, (name, *names), name_at(identifier(name), path), span
+                )
+                storage.leaves |= under(leaves, *path)
+                storage.exported += filter(None, (tensor.values, tensor.diff, tensor.layout))
+                storage.tensors.append(tensor)
+                self.paired.update(tensor.values.slots if tensor.diff else ())
+                if tensor.diff and not buffer.decl.has("__graded"):
+                    self.lenient.update(tensor.values.slots)
+                continue
+            assert isinstance(buffer, BufferType)
+            data_type = self._layout.data_type(buffer, span)
+            shape = with_axes(self._layout.stored(buffer.element, span), (DYNAMIC,))
+            leaves = _slots(name_at(identifier(name), path), shape, Space.BUFFER)
+            slots = tuple(view.slot for view in views(leaves))
+            storage.leaves[path] = Buffer(leaves)
+            storage.exported.append(outside.Global((name, *names), data_type, slots))
+            if not buffer.writable:
+                self.inputs.update(slots)
+        return storage
+
+    def _arrayed(self, type_: Type, span: Span) -> Leaves:
+        """Marks the buffers in an array, so that only a function that uses one is refused."""
+        type_ = without_arrays(type_)
+        leaves: Leaves = {}
+        for path, _, found in self._layout.buffers(type_, self._layout.full(type_, span), span):
+            if isinstance(found, StructType):
+                leaves |= {(*path, *inner): ARRAYED for inner, _ in tensors.inner_buffers(self._layout, found)}
+            else:
+                leaves |= under(self._arrayed(found, span), *path) if isinstance(found, ArrayType) else {path: ARRAYED}
+        return leaves
+
+    def _literal(self, ref: GlobalRef, node: tree.Expr) -> Leaves | None:
+        """The value of a constant that needs no code."""
+        cx = Context(self._lowering, node.span, ref.bindings)
+        value = expressions.evaluate(cx, node)
+        if cx.builder.block.nodes or cx.uses.storage:
+            return None
+        for path, leaf in value.items():
+            if isinstance(leaf, View) and not leaf.slot.name:
+                leaf.slot.name = name_at(identifier(str(ref)), path)
+        return value
+
+    def _initializer(self, ref: GlobalRef | FunctionRef, type_: Type, node: tree.Expr) -> Routine:
+        cx = Context(self._lowering, node.span, ref.bindings)
+        cx.differentiable = False
+        draft = Draft(cx, formals_of(Signature((), Formal("", type_))), [{}])
+        draft.give([expressions.evaluate(cx, node)])
+        routine = draft.finish(f"initial_{ref}", node.span)
+        routine.function.opaque = True
+        return routine
+
+
+def _slots(name: str, shape: Shape, space: Space) -> Leaves:
+    slots = {path: ir.Slot(x.type, name_at(name, path), x.axes, space) for path, x in sorted(kinds(shape).items())}
+    return {**{path: View(slot) for path, slot in slots.items()}, **facts(shape)}
+
+
+def initialise(cx: Context, storage: Storage) -> None:
+    """Give a static its first value."""
+    assert storage.initializer and storage.ref
+    value = ports.call(cx, storage.initializer, [{}], ())[0]
+    places.write(cx, places.Place(storage.leaves, cx.program.global_type(storage.ref)), value)

@@ -1,0 +1,276 @@
+"""Where the leaves of each concrete type are, and how the type looks from outside."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+from slangdiff.abi import signature as outside
+from slangdiff.diagnostics import Span, refusal
+from slangdiff.front.lower.leaves import (
+    NOTHING,
+    TAG,
+    Kind,
+    Path,
+    Shape,
+    Step,
+    field_step,
+    held,
+    holding,
+    part,
+    under,
+    variant_step,
+)
+from slangdiff.front.sema.extents import Extent, array_extent, struct_extent
+from slangdiff.front.sema.model import types
+from slangdiff.front.sema.model.symbols import Variant
+from slangdiff.front.sema.model.types import (
+    ArrayType,
+    BufferType,
+    EnumType,
+    MatrixType,
+    ScalarType,
+    StructType,
+    Type,
+    UnsupportedType,
+    VectorType,
+)
+from slangdiff.front.syntax import limits
+from slangdiff.ir.types import I32, U32, Scalar, ceiling
+
+if TYPE_CHECKING:
+    from slangdiff.front.sema.program import Program
+
+_SCALARS = {scalar.name.lower(): scalar for scalar in Scalar}
+
+# How a buffer stores an interface value.
+HEADER: Step = (0, "header")
+PAYLOAD: Step = (1, "payload")
+WORD, HEADER_WORDS, ID_WORD = 4, 4, 2
+
+
+@dataclass(frozen=True)
+class Member:
+    """A field, as bytes."""
+
+    step: Step
+    type: Type
+    offset: int
+    by_column: bool
+
+
+def size(value: types.Value) -> int:
+    assert isinstance(value, int)
+    return value
+
+
+def grid(type_: Type) -> tuple[int, int]:
+    """Rows and columns. A vector is one row."""
+    match type_:
+        case MatrixType():
+            return size(type_.rows), size(type_.columns)
+        case VectorType():
+            return 1, size(type_.count)
+        case _:
+            return 1, 1
+
+
+@cache
+def _paths(rows: int, columns: int, is_matrix: bool) -> tuple[Path, ...]:
+    if is_matrix:
+        gap = "_" * (max(rows, columns) > 10)
+        names = [f"{row}{gap}{column}" for row in range(rows) for column in range(columns)]
+    else:
+        names = list("xyzw"[:columns]) if columns <= 4 else list(map(str, range(columns)))
+    return tuple((step,) for step in enumerate(names))
+
+
+def components(type_: Type) -> tuple[Path, ...]:
+    """The paths of a scalar, a vector or a matrix."""
+    return _paths(*grid(type_), isinstance(type_, MatrixType)) if isinstance(type_, VectorType | MatrixType) else ((),)
+
+
+def with_axes(shape: Shape, axes: tuple[int, ...]) -> Shape:
+    """The shape of an array of these."""
+    return {path: Kind(x.type, axes + x.axes) if isinstance(x, Kind) else x for path, x in shape.items()}
+
+
+class Layout:
+    """A span says where to report a type that we lack. As a field, such a type has no leaves."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._empty: dict[Type, Shape] = {}
+        self._payloads: dict[Type, int] = {}
+        self._measuring: set[Type] = set()
+
+    def scalar(self, type_: Type, span: Span) -> Scalar:
+        """The IR's type for a scalar or an enum, or for the elements of a vector or a matrix."""
+        if isinstance(type_, VectorType | MatrixType):
+            type_ = type_.element
+        if isinstance(type_, EnumType):
+            type_ = type_.decl.tag
+        if not isinstance(type_, ScalarType) or type_.code not in _SCALARS:
+            raise self.program.unsupported(type_.name if isinstance(type_, UnsupportedType) else f"`{type_}`", span)
+        return _SCALARS[type_.code]
+
+    def members(self, struct: StructType) -> list[tuple[Step, Type]]:
+        return [(field_step(field), type_) for field, type_ in self.program.fields(struct)]
+
+    def empty(self, type_: Type, span: Span) -> Shape:
+        """The shape of its zero, in which a dynamic value holds nothing."""
+        if type_ not in self._empty:
+            self._empty[type_] = self._shape(type_, span, None)
+        return self._empty[type_]
+
+    def full(self, type_: Type, span: Span) -> Shape:
+        """The shape with room for any value. No variant is inside itself, or there would be no end."""
+        return self._shape(type_, span, ())
+
+    def stored(self, type_: Type, span: Span) -> Shape:
+        """The shape of an element of a buffer, in which an interface value is plain words."""
+        if isinstance(type_, ArrayType):
+            return with_axes(self.stored(type_.element, span), (size(type_.count),))
+        if isinstance(type_, StructType):
+            parts = [under(self.stored(member, span), step) for step, member in self.members(type_)]
+            return {path: kind for each in parts for path, kind in each.items()}
+        if types.is_dynamic(type_):
+            return {(step,): Kind(U32, (count,)) for step, count in self._words(type_, span)}
+        return self.empty(type_, span)
+
+    def _words(self, dynamic: Type, span: Span) -> list[tuple[Step, int]]:
+        counts = (HEADER, HEADER_WORDS), (PAYLOAD, self.payload_words(dynamic, span))
+        return [(step, count) for step, count in counts if count]
+
+    def payload_words(self, dynamic: Type, span: Span) -> int:
+        """What `[anyValueSize]` says, or else enough for every variant."""
+        if dynamic in self._measuring:
+            raise self.program.unsupported(f"the bytes of a `{dynamic}` that may hold another", span)
+        if dynamic not in self._payloads:
+            self._measuring.add(dynamic)
+            try:
+                sizes = {x.type: self.extent(x.type, span).size for x in self.program.variants(dynamic)}
+            finally:
+                self._measuring.remove(dynamic)
+            room = self.program.payload_size(dynamic)
+            room = max(sizes.values(), default=0) if room is None else room
+            for type_, needed in sizes.items():
+                if needed > room:
+                    message = f"`{type_}` takes {needed} bytes, but `{dynamic}` has room for {room}"
+                    raise refusal(message, span, fix=f"mark `{dynamic}` [anyValueSize({needed})]")
+            self._payloads[dynamic] = ceiling(room, WORD)
+        return self._payloads[dynamic]
+
+    def placed(self, struct: StructType, extent: Extent) -> list[Member]:
+        fields = zip(self.program.fields(struct), extent.offsets, strict=True)
+        return [Member(field_step(x), type_, offset, types.is_by_column(type_)) for (x, type_), offset in fields]
+
+    def extent(self, type_: Type, span: Span) -> Extent:
+        if isinstance(type_, ArrayType):
+            return array_extent(self.extent(type_.element, span), size(type_.count))
+        if isinstance(type_, StructType):
+            return struct_extent([self.extent(member, span) for _, member in self.program.fields(type_)])
+        if types.is_dynamic(type_):
+            return Extent((HEADER_WORDS + self.payload_words(type_, span)) * WORD, WORD)
+        if isinstance(type_, BufferType):
+            raise self.program.unsupported("a buffer as bytes", span)
+        width = self.scalar(type_, span).size
+        return Extent(width * len(components(type_)), width)
+
+    def _shape(self, type_: Type, span: Span, enclosing: tuple[Type, ...] | None) -> Shape:
+        shape: Shape = {}
+        if isinstance(type_, ArrayType):
+            shape = with_axes(self._shape(type_.element, span, enclosing), (size(type_.count),))
+        elif isinstance(type_, StructType):
+            for step, member in self.members(type_):
+                if not _is_lacking(member):
+                    shape |= under(self._shape(member, span, enclosing), step)
+                    self._limit(len(shape), type_, span)
+        elif types.is_dynamic(type_):
+            shape = {(TAG,): Kind(I32), **holding(NOTHING)}
+            for variant, inner in self._variants(type_, enclosing):
+                shape.update(holding(variant))
+                shape |= under(self._shape(variant.type, span, inner), variant_step(variant))
+                self._limit(len(shape), type_, span)
+        elif not isinstance(type_, BufferType | types.SpecialType):
+            self.require_small(type_, span)
+            shape = dict.fromkeys(components(type_), Kind(self.scalar(type_, span)))
+        return shape
+
+    def require_small(self, type_: Type, span: Span) -> None:
+        """Refuse a vector or a matrix that is past the limit, before its components are listed."""
+        self._limit(math.prod(grid(types.without_arrays(type_))), type_, span)
+
+    def _limit(self, leaves: int, type_: Type, span: Span) -> None:
+        if leaves > limits.SCALARS:
+            cause = f"it has more than {limits.SCALARS} separate scalars, and each becomes a variable"
+            raise refusal(f"`{type_}` is too large", span, cause, "keep repeated parts in arrays")
+
+    def _variants(self, type_: Type, enclosing: tuple[Type, ...] | None) -> Iterator[tuple[Variant, tuple[Type, ...]]]:
+        if enclosing is not None:
+            for variant in sorted(self.program.variants(type_), key=lambda variant: variant.id):
+                if variant.type not in enclosing:
+                    yield variant, (*enclosing, variant.type)
+
+    def data_type(
+        self, type_: Type, span: Span, packed: bool = False, enclosing: tuple[Type, ...] = ()
+    ) -> outside.DataType:
+        """The type whose leaves are those of `full`, or if it is `packed` in a buffer, those of `stored`."""
+        match type_:
+            case VectorType():
+                return outside.VectorType(self.scalar(type_, span), size(type_.count))
+            case MatrixType():
+                return outside.MatrixType(self.scalar(type_, span), *grid(type_), packed and types.is_by_column(type_))
+            case ArrayType():
+                return outside.ArrayType(self.data_type(type_.element, span, packed, enclosing), size(type_.count))
+            case BufferType() if not packed:
+                return outside.BufferType(self.data_type(type_.element, span, True), type_.writable)
+            case StructType() if is_tensor(type_) and not packed:
+                element, rank = type_.arguments[0], type_.arguments[-1]
+                stored = self.data_type(types.as_type(element), span, True)
+                name = f"{type_.decl.name}<{element}{f', {rank}' * isinstance(rank, int)}>"
+                return outside.TensorType(stored, True, name, rank if isinstance(rank, int) else None)
+            case StructType():
+                members = [(name, x) for (_, name), x in self.members(type_) if packed or not _is_lacking(x)]
+                converted = [(name, self.data_type(x, span, packed, enclosing)) for name, x in members]
+                return outside.StructType(str(type_), tuple(converted))
+            case types.SpecialType():
+                return outside.VOID
+            case BufferType():
+                raise self.program.unsupported("a buffer inside a buffer", span)
+            case _ if packed and types.is_dynamic(type_):
+                words = [(name, outside.ArrayType(U32, count)) for (_, name), count in self._words(type_, span)]
+                return outside.StructType(str(type_), tuple(words))
+            case _ if types.is_dynamic(type_):
+                variants = list(self._variants(type_, enclosing))
+                payloads = [(str(x.type), self.data_type(x.type, span, packed, inner)) for x, inner in variants]
+                return outside.StructType(str(type_), ((TAG[1], I32), *payloads), tuple(x.id for x, _ in variants))
+            case _:
+                return self.scalar(type_, span)
+
+    def buffers(self, type_: Type, shape: Shape, span: Span) -> Iterator[tuple[Path, outside.Path, Type]]:
+        """Each buffer, tensor or array of them in a value: its path, the names on the way to it, and its type."""
+        parts: list[tuple[Step, str, Type]] = []
+        holds_some = isinstance(type_, ArrayType) and any(self.buffers(type_.element, shape, span))
+        if isinstance(type_, BufferType) or is_tensor(type_) or holds_some:
+            yield (), (), type_
+        elif isinstance(type_, StructType):
+            parts = [(step, step[1], member) for step, member in self.members(type_)]
+        elif types.is_dynamic(type_):
+            parts = [(variant_step(x), str(x.type), x.type) for x in held(shape)]
+        for step, name, member in parts:
+            for path, names, buffer in self.buffers(member, part(shape, step), span):
+                yield (step, *path), (name, *names), buffer
+
+
+def is_tensor(type_: Type) -> bool:
+    return isinstance(type_, StructType) and type_.decl.is_prelude and type_.decl.has("__tensor")
+
+
+def _is_lacking(type_: Type) -> bool:
+    while isinstance(type_, ArrayType | VectorType | MatrixType | BufferType):
+        type_ = type_.element
+    return type_ is types.HALF or isinstance(type_, types.UnsupportedType)

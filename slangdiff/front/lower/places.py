@@ -1,0 +1,239 @@
+"""Reading and writing parts of values.
+
+An index into an array or a buffer goes to its slots. The components of a vector or a matrix are separate leaves, so an
+index into one becomes a list of options, of which a chain of selects picks one.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+from slangdiff.abi.signature import within
+from slangdiff.front.lower import bytewise
+from slangdiff.front.lower.context import Context
+from slangdiff.front.lower.frame import Cell
+from slangdiff.front.lower.layout import components, grid, size
+from slangdiff.front.lower.leaves import (
+    ARRAYED,
+    UNDECIDED,
+    Buffer,
+    Data,
+    Kind,
+    Leaves,
+    Path,
+    Step,
+    View,
+    axes_of,
+    data,
+    either,
+    facts,
+    name_at,
+    part,
+    scalars,
+    under,
+)
+from slangdiff.front.lower.pairs import without_shadows
+from slangdiff.front.sema.model.types import ArrayType, BufferType, MatrixType, Type
+from slangdiff.ir.builder import named
+from slangdiff.ir.nodes import FALSE, TRUE, Const, Space, Value, Var, const
+from slangdiff.ir.types import I32, Scalar
+
+Option = tuple[Value, tuple[Path, ...]]  # a condition, and the components that are meant if it holds
+
+
+@dataclass(frozen=True)
+class Place:
+    """A part of a variable, of a global, or of a value that has no home."""
+
+    root: Cell | Leaves
+    type: Type
+    path: Path = ()
+    indices: tuple[Value, ...] = ()
+    axes: tuple[int, ...] = ()  # those that `indices` go along
+    options: tuple[Option, ...] | None = None  # set once it is inside a vector or a matrix
+    no_diff: bool = False
+    in_buffer: bool = False
+
+    def member(self, step: Step, type_: Type, no_diff: bool = False) -> Place:
+        return replace(self, type=type_, path=(*self.path, step), no_diff=self.no_diff or no_diff)
+
+    def swizzle(self, picks: tuple[int, ...], type_: Type) -> Place:
+        options = tuple((condition, tuple(paths[k] for k in picks)) for condition, paths in self.all_options)
+        return replace(self, type=type_, options=options)
+
+    @property
+    def all_options(self) -> tuple[Option, ...]:
+        return ((TRUE, components(self.type)),) if self.options is None else self.options
+
+
+def whole(cell: Cell, type_: Type) -> Place:
+    return Place(cell, type_, no_diff=cell.no_diff)
+
+
+def index(cx: Context, base: Place, position: Value, type_: Type) -> Place:
+    position = as_index(cx, position)
+    if isinstance(base.type, BufferType):
+        return Place(buffer_of(cx, read(cx, base)).leaves, type_, indices=(position,), in_buffer=True)
+    if isinstance(base.type, ArrayType):
+        return replace(base, type=type_, indices=(*base.indices, position), axes=(*base.axes, size(base.type.count)))
+    rows, columns = grid(base.type)
+    count, width = (rows, columns) if isinstance(base.type, MatrixType) else (columns, 1)
+    tests = [(k, cx.builder.apply("eq", position, k)) for k in range(count)]
+    options = tuple(
+        (_both(cx, condition, test), paths[k * width : (k + 1) * width])
+        for condition, paths in base.all_options
+        for k, test in tests
+        if test is not FALSE
+    )
+    return replace(base, type=type_, options=options)
+
+
+def _both(cx: Context, first: Value, second: Value) -> Value:
+    return second if first is TRUE else first if second is TRUE else cx.builder.apply("and", first, second)
+
+
+def as_index(cx: Context, position: Value) -> Value:
+    builder = cx.builder
+    origin = position.origin if isinstance(position, Var) else None
+    if origin and origin.op.name == "cast" and origin.args[0].type is I32 and position.type.bits >= 32:
+        return origin.args[0]  # such as the counter of a loop over a `uint`
+    if position.type.bits == 64:
+        position = builder.apply("min", builder.cast(position, Scalar.U64), I32.highest)
+    return builder.cast(position, I32)
+
+
+def buffer_of(cx: Context, value: Leaves) -> Buffer:
+    buffer = value.get(())
+    if not isinstance(buffer, Buffer):
+        raise cx.unsupported("a buffer that is not bound to a global or a parameter")
+    if buffer is ARRAYED:
+        raise cx.unsupported("an array of buffers or tensors")
+    if buffer is UNDECIDED:
+        raise cx.unsupported("a buffer that is chosen at run time")
+    return buffer
+
+
+def peek(cx: Context, place: Place) -> Leaves:
+    """Its leaves, with nothing loaded. Inside a vector or a matrix, they are those of the whole."""
+    value = cx.get(place.root) if isinstance(place.root, Cell) else place.root
+    if place.path:
+        value = part(value, *place.path)
+    if place.indices:
+        value = {path: leaf.at(place.indices) if isinstance(leaf, View) else leaf for path, leaf in value.items()}
+    return value
+
+
+def read(cx: Context, place: Place) -> Leaves:
+    value = peek(cx, place)
+    if place.options is None:
+        value = {path: cx.fetch(leaf) if isinstance(leaf, View) else leaf for path, leaf in value.items()}
+        return bytewise.from_buffer(cx, value, place.type) if place.in_buffer else value
+    leaves = data(value)
+    found: Leaves = {}
+    for k, path in enumerate(components(place.type)):
+        result: Value = const(cx.layout.scalar(place.type, cx.span), 0)
+        for condition, paths in reversed(place.options):
+            result = _select(cx, condition, cx.element(leaves[paths[k]], ()), result)
+        found[path] = result
+    return found
+
+
+def _select(cx: Context, condition: Value, x: Value, y: Value) -> Value:
+    return x if condition is TRUE else cx.builder.apply("select", condition, x, y)
+
+
+def write(cx: Context, place: Place, value: Leaves) -> None:
+    if cx.differentiable and (place.no_diff or not isinstance(place.root, Cell)):
+        value = cx.detached(value)
+    if place.options is not None:
+        _write_components(cx, place, scalars(value))
+    elif isinstance(place.root, Cell):
+        _write_variable(cx, place.root, place, _apart(cx, value, peek(cx, place)))
+    else:
+        _write_global(cx, peek(cx, place), bytewise.to_buffer(cx, value, place.type) if place.in_buffer else value)
+
+
+def _write_components(cx: Context, place: Place, values: list[Value]) -> None:
+    old, changed = data(peek(cx, place)), Leaves()
+    for condition, paths in place.all_options:
+        for path, value in zip(paths, values, strict=True):
+            leaf = old[path]
+            if isinstance(leaf, View):
+                cx.branch(condition, partial(cx.copy, leaf, value))
+            else:
+                changed[path] = old[path] = _select(cx, condition, value, leaf)
+    if changed:
+        assert isinstance(place.root, Cell)
+        _set(cx, place.root, cx.get(place.root), under(changed, *place.path))
+
+
+def _apart(cx: Context, value: Leaves, targets: Leaves) -> Leaves:
+    """`value`, safe from being overwritten leaf by leaf while it is copied to `targets`."""
+    owners = {leaf.slot: path for path, leaf in targets.items() if isinstance(leaf, View)}
+    if not owners:
+        return value
+    return {
+        path: cx.snapshot(leaf) if isinstance(leaf, View) and owners.get(leaf.slot, path) != path else leaf
+        for path, leaf in value.items()
+    }
+
+
+def _write_variable(cx: Context, cell: Cell, place: Place, value: Leaves) -> None:
+    old, new = cx.get(cell), under(value, *place.path)
+    for path, leaf in new.items():
+        if not isinstance(leaf, Value | View):
+            new[path] = either(old.get(path), leaf) if place.indices else leaf
+        elif axes := place.axes + axes_of(leaf):
+            new[path] = view = View(cx.slot(cell, path, Kind(leaf.type, axes)))
+            cx.copy(view.at(place.indices), leaf)
+    dropped = set()
+    for path, leaf in old.items():
+        if path in new or not within(path, place.path):
+            continue
+        if isinstance(leaf, View):
+            cx.clear(leaf.at(place.indices))
+        elif not place.indices:
+            dropped.add(path)
+    _set(cx, cell, {path: leaf for path, leaf in old.items() if path not in dropped} if dropped else old, new)
+
+
+def _set(cx: Context, cell: Cell, old: Leaves, new: Leaves) -> None:
+    for path, leaf in new.items():
+        if isinstance(leaf, Value) and not leaf.name and not isinstance(leaf, Const):
+            named(leaf, name_at(cell.name, path))
+    cx.set(cell, old | new)
+
+
+def _write_global(cx: Context, targets: Leaves, value: Leaves) -> None:
+    if not facts(without_shadows(value)).items() <= facts(targets).items():
+        raise cx.unsupported("assigning a buffer, or a value that holds its own type, to a global")
+    sources: dict[Path, Data] = data(_apart(cx, value, targets))
+    for path, target in targets.items():
+        if isinstance(target, View):
+            if target.slot.space not in (Space.STATIC, Space.SHARED, Space.BUFFER):
+                raise cx.unsupported("assigning to a uniform")
+            cx.copy(target, sources.get(path, const(target.type, 0)))
+
+
+def initialise(cx: Context, cell: Cell, type_: Type, value: Leaves, is_constant: bool) -> None:
+    """Give a new cell its first value. It takes over temporaries and, if it never changes, shares what does not."""
+    if cell.no_diff and cx.differentiable:
+        value = cx.detached(value)
+    shared: Leaves = {}
+    for path, leaf in value.items():
+        if not isinstance(leaf, View) or cell.home is not cx.builder.block:
+            continue
+        if not leaf.indices and cx.loose.get(leaf.slot) is cell.home:
+            del cx.loose[leaf.slot]
+            cell.slots[path] = leaf.slot
+            leaf.slot.name = name_at(cell.name, path)
+        elif is_constant and cx.is_fixed(leaf):
+            shared[path] = leaf
+            leaf.slot.name = leaf.slot.name or name_at(cell.name, path)
+    own = {path: leaf for path, leaf in value.items() if path not in shared}
+    _write_variable(cx, cell, whole(cell, type_), own)
+    if shared:
+        cx.set(cell, value | cx.get(cell))
+    if is_constant:
+        cx.fixed.update(cell.slots.values())

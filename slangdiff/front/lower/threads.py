@@ -1,0 +1,55 @@
+"""What the threads of a kernel do together: barriers, atomic operations, and CUDA's way to ask for a position."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from slangdiff.diagnostics import refusal
+from slangdiff.front.lower import places
+from slangdiff.front.lower.context import Context
+from slangdiff.front.lower.frame import Cell
+from slangdiff.front.lower.layout import components
+from slangdiff.front.lower.leaves import Leaves, View, data, scalars
+from slangdiff.front.lower.places import Place
+from slangdiff.ir.nodes import Atomic, AtomicOperation, Block, Value, Var, const
+from slangdiff.ir.types import BOOL
+
+# An export that reaches one of these takes it as a parameter with this semantic.
+POSITIONS = {"cudaThreadIdx": "sv_groupthreadid", "cudaBlockIdx": "sv_groupid", "cudaBlockDim": "sv_groupsize"}
+
+_BITWISE = ("and", "or", "xor")
+
+
+def operand_count(operation: str) -> int:
+    return 2 if operation == "compare_exchange" else 1
+
+
+def atomic(cx: Context, operation: str, place: Place, operands: list[Leaves]) -> list[Value]:
+    """Apply it to each component of `place`, and give what they held."""
+    leaves = data(places.peek(cx, place))
+    if not leaves:  # a tensor that was never assigned
+        return scalars(cx.zero(place.type))
+    targets = [x for x in leaves.values() if isinstance(x, View) and x.slot.space.is_communal and not x.axes]
+    if isinstance(place.root, Cell) or len(targets) < len(leaves) or targets[0].slot in cx.lowering.globals.inputs:
+        cause = "it works on a number in a writable buffer or in `groupshared` memory, and a parameter is only a copy"
+        raise refusal("this is no place for an atomic operation", cx.span, cause)
+    type_ = targets[0].type
+    if type_ is BOOL or type_.bits < 32 or (type_.is_float and operation in _BITWISE):
+        raise cx.unsupported(f"an atomic `{operation}` of `{type_}`")
+    columns = list(zip(*map(scalars, operands), strict=True))
+    if operation == "sub":
+        operation, columns = "add", [(cx.builder.apply("neg", x),) for (x,) in columns]
+
+    def apply(target: View, values: tuple[Value, ...]) -> Value:
+        args = (target.slot, *target.indices, *values)
+        return cx.builder.emit(Atomic(args, (Var(type_),), cx.span, operation=cast(AtomicOperation, operation)))[0]
+
+    if place.options is None:
+        return [apply(target, values) for target, values in zip(targets, columns, strict=True)]
+    by_path = dict(zip(leaves, targets, strict=True))
+    held: list[Value] = [const(type_, 0)] * len(components(place.type))
+    for condition, paths in place.options:
+        with cx.builder.inside(Block()) as chosen:
+            chosen.yields = tuple(apply(by_path[path], values) for path, values in zip(paths, columns, strict=True))
+        held = list(cx.builder.branch(condition, chosen, Block(yields=tuple(held))))
+    return held

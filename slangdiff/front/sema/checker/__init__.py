@@ -1,0 +1,1 @@
+"""Types and bodies. These files import each other, as the language's rules do."""

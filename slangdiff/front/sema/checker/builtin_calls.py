@@ -1,0 +1,179 @@
+"""The functions that cannot be written in the prelude, because they take functions, types or any number of values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from slangdiff.diagnostics import Span
+from slangdiff.front.sema.checker import (
+    access,
+    constants,
+    conversions,
+    expressions,
+    headers,
+    names,
+    numeric,
+    type_constructors,
+)
+from slangdiff.front.sema.extents import Extent, array_extent, struct_extent
+from slangdiff.front.sema.loading.library import is_named
+from slangdiff.front.sema.model import tree
+from slangdiff.front.sema.model.meanings import Builtin, Meaning, Overloads
+from slangdiff.front.sema.model.scopes import Scope
+from slangdiff.front.sema.model.symbols import Mode
+from slangdiff.front.sema.model.types import (
+    BOOL,
+    INT,
+    VOID,
+    ArrayType,
+    Measure,
+    StructType,
+    Symbolic,
+    Type,
+    Value,
+    is_concrete,
+)
+from slangdiff.front.sema.model.world import Fault, Lacking
+from slangdiff.front.syntax import ast
+
+MODES: dict[str, Mode] = {
+    "fwd_diff": "forward",
+    "__fwd_diff": "forward",
+    "bwd_diff": "backward",
+    "__bwd_diff": "backward",
+}
+_BOOL_BYTES = 4
+
+
+def call(scope: Scope, callee: Builtin, node: ast.Call) -> Meaning:
+    function, counts = _FUNCTIONS[callee.name]
+    if counts and len(node.arguments) not in counts:
+        raise Fault(f"`{callee.name}` takes {counts[0]} argument(s), but is given {len(node.arguments)}", node.span)
+    if callee.name == "makeTuple" and callee.generic_arguments:
+        type_ = type_constructors.instantiate(scope, "Tuple", callee.generic_arguments, node.span)
+        return conversions.coerce(scope, expressions.check(scope, ast.List(node.span, node.arguments, "{}")), type_)
+    return function(scope, callee.name, node.arguments, node.span)
+
+
+def _derivative(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    function = names.resolve(scope, arguments[0])
+    if not isinstance(function, Overloads):
+        fix = f"write `{name}(f)(arguments)`" if isinstance(arguments[0], ast.Call) else ""
+        raise Fault(f"`{name}` takes a function", arguments[0].span, fix=fix)
+    return replace(function, modes=(*function.modes, MODES[name]))
+
+
+def _type_of(scope: Scope, node: ast.Expr) -> Type:
+    meaning = names.resolve(scope, node)
+    return meaning.type if isinstance(meaning, tree.Expr) else names.meant_as_type(scope, meaning, node.span)
+
+
+def _extent(scope: Scope, type_: Type, span: Span) -> Extent:
+    if scalar := constants.scalar_of(numeric.element(type_)):
+        size = _BOOL_BYTES if scalar is BOOL else scalar.bits // 8
+        return Extent(size * (numeric.scalar_count(type_) or 0), size)
+    if isinstance(type_, ArrayType) and isinstance(type_.count, int):
+        return array_extent(_extent(scope, type_.element, span), type_.count)
+    if not isinstance(type_, StructType):
+        raise Lacking(f"the size of `{type_}`", span)
+    headers.require_finite(type_.decl)
+    return struct_extent([_extent(scope, part, span) for _, part in headers.field_types(scope, type_)])
+
+
+def measure(scope: Scope, term: Measure) -> Value:
+    if not is_concrete(term.type):
+        return term
+    extent = _extent(scope, term.type, term.span)
+    return extent.alignment if term.name == "alignof" else extent.size
+
+
+def _size(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    return constants.literal(measure(scope, Measure(name, _type_of(scope, arguments[0]), span)), INT, span)
+
+
+def _count(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    type_ = _type_of(scope, arguments[0])
+    if isinstance(type_, ArrayType):
+        return constants.literal(type_.count, INT, span)
+    return constants.literal(len(_tuple_type(type_, arguments[0].span).arguments), INT, span)
+
+
+def _tuple_type(type_: Type, span: Span) -> StructType:
+    if not (isinstance(type_, StructType) and is_named(type_.decl, "Tuple")):
+        raise Fault(f"expected a tuple, found `{type_}`", span)
+    return type_
+
+
+def make_tuple(scope: Scope, values: list[tree.Expr], span: Span) -> tree.Expr:
+    types = [conversions.settled(value).type for value in values]
+    return tree.Construct(span, type_constructors.variadic_type(scope, "Tuple", types, span), values)
+
+
+def _make_tuple(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    return make_tuple(scope, [expressions.check(scope, argument) for argument in arguments], span)
+
+
+def _make_array(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    values = [expressions.check(scope, argument) for argument in arguments]
+    if not values:
+        raise Fault(f"`{name}` takes at least one value", span)
+    element = conversions.settled(values[0]).type
+    return tree.Construct(
+        span, ArrayType(element, len(values)), [conversions.coerce(scope, v, element) for v in values]
+    )
+
+
+def _elements(scope: Scope, value: tree.Expr, steps: access.Steps) -> list[tree.Expr]:
+    fields = headers.field_types(scope, _tuple_type(value.type, value.span))
+    held = access.temporary(value, steps)
+    return [tree.Member(value.span, type_, held, field) for field, type_ in fields]
+
+
+def tuple_swizzle(scope: Scope, value: tree.Expr, indices: list[int], span: Span) -> tree.Expr:
+    steps: access.Steps = []
+    elements = _elements(scope, value, steps)
+    if max(indices) >= len(elements):
+        raise Fault(f"`{value.type}` has no element `_{max(indices)}`", span)
+    return access.after(steps, make_tuple(scope, [elements[i] for i in indices], span))
+
+
+def _concat(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    steps: access.Steps = []
+    elements = [each for argument in arguments for each in _elements(scope, expressions.check(scope, argument), steps)]
+    return access.after(steps, make_tuple(scope, elements, span))
+
+
+def _static_assert(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    condition = conversions.condition(scope, expressions.check(scope, arguments[0]))
+    message = f"the assertion `{arguments[0].span.text}` does not hold"
+    if isinstance(arguments[-1], ast.String):
+        message += f": {arguments[-1].text}"
+    value = constants.evaluate(scope, condition)
+    if value == 0 and not scope.generics:
+        raise Fault(message, span)
+    if isinstance(value, Symbolic) and scope.frame and scope.frame.function:
+        scope.world.assertions[scope.frame.function].append((value, message, span))
+    return tree.Zero(span, VOID)
+
+
+def _print(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    """Shaders are left with their debugging output in, and no result depends on it."""
+    scope.world.warn(f"`{name}` is not supported, so this prints nothing", span, "its arguments are still evaluated")
+    values = [expressions.check(scope, each) for each in arguments if not isinstance(each, ast.String)]
+    return access.after([tree.Evaluate(span, conversions.settled(each)) for each in values], tree.Zero(span, VOID))
+
+
+# Each with the numbers of arguments that it takes, if there is a rule.
+_FUNCTIONS: dict[str, tuple[Callable[[Scope, str, list[ast.Expr], Span], Meaning], tuple[int, ...]]] = {
+    **dict.fromkeys(MODES, (_derivative, (1,))),
+    "sizeof": (_size, (1,)),
+    "alignof": (_size, (1,)),
+    "countof": (_count, (1,)),
+    "makeTuple": (_make_tuple, ()),
+    "makeArray": (_make_array, ()),
+    "concat": (_concat, (2,)),
+    "static_assert": (_static_assert, (2, 1)),
+    "printf": (_print, ()),
+}
+NAMES = tuple(_FUNCTIONS)

@@ -1,0 +1,1 @@
+"""From a function to a kernel, IR to IR."""

@@ -1,0 +1,70 @@
+"""Rewrites what no target spells directly into what every target does."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from slangdiff.abi.kernels import Kernel
+from slangdiff.ir.builder import Values
+from slangdiff.ir.nodes import DYNAMIC, Access, Apply, Const, Function, Node, Trap, Value, const
+from slangdiff.ir.rewriter import DeepRewriter
+from slangdiff.ir.types import BOOL, I32
+from slangdiff.kernel.ranges import Ranges
+
+
+def legalise(function: Function, kernel: Kernel | None = None) -> Function:
+    """Traps are reported through the status of `kernel`, if it has one."""
+    return _Legaliser(kernel).run(function)
+
+
+def _is_outside(index: Value, length: int) -> bool:
+    """GLSL refuses a constant index that is out of range, even where it is never reached."""
+    return isinstance(index, Const) and (index.value < 0 or DYNAMIC < length <= index.value)
+
+
+class _Legaliser(DeepRewriter):
+    def __init__(self, kernel: Kernel | None) -> None:
+        super().__init__()
+        self.kernel = kernel
+
+    def function(self, function: Function) -> Function:
+        self.ranges = Ranges(function.body)
+        return super().function(function)
+
+    def node(self, node: Node) -> Values:
+        b, kernel = self.b, self.kernel
+        match node:
+            case Apply() if value := self.expanded(node, self.values(node.args)):
+                return (value,)
+            case Access() if any(map(_is_outside, self.values(node.indices), node.slot.shape)):
+                return tuple(const(x.type, 0) for x in node.results)
+            case Access():
+                node = replace(node, checked=self.ranges.needs_check(node))
+            case Trap():
+                if kernel and (status := kernel.status):
+                    code = const(I32, [(x.message, x.span) for x in kernel.traps].index((node.message, node.span)) + 1)
+                    with b.only_if(self[node.args[0]]):
+                        b.store(status, (), code)
+                return ()
+        return super().node(node)
+
+    def expanded(self, node: Apply, args: Values) -> Value | None:
+        b, type = self.b, node.results[0].type
+        match node.op.name:
+            case "detach":
+                return args[0]
+            case "scale":
+                return b.apply("mul", *args[1:])
+            case "guard":
+                return b.apply("select", *args, 0.0)
+            case "clamp":
+                return b.apply("min", b.apply("max", *args[:2]), args[2])
+            case "cast" | "bitcast" if args[0].type is type:
+                return args[0]
+            case "cast" if type is BOOL:
+                return b.apply("ne", args[0], 0)
+            case "cast" if args[0].type is BOOL:
+                return b.apply("select", args[0], const(type, 1), 0)
+            case "lt" | "le" | "gt" | "ge" if args[0].type is BOOL:
+                return b.apply(node.op.name, *(b.apply("select", x, const(I32, 1), 0) for x in args))
+        return None

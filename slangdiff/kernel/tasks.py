@@ -1,0 +1,111 @@
+"""What a kernel computes for one element: a function or one of its derivatives, and what feeds each parameter."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from slangdiff.abi.kernels import Request, Role
+from slangdiff.abi.signature import Export, Global, Port
+from slangdiff.ir.nodes import Derivative, Function, declare
+from slangdiff.kernel import tensors
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The next parameters: one per leaf of `port`. Slots that are `kept` are then written to an array of that role."""
+
+    port: Port
+    source: Role | Literal["zero", "one"]
+    kept: Role | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    function: Function
+    feeds: list[Feed]
+    yields: list[tuple[Port, Role | None]]  # where the results go, one per leaf
+    buffers: tuple[Global, ...] = ()  # that it needs besides the export's
+
+
+def plan_task(export: Export, request: Request) -> Task:
+    ports = export.ports
+    shows_outputs = request.task in ("primal", "fwd", "dispatch")
+    feeds = [
+        Feed(
+            port,
+            "input" if port.is_input else "zero",
+            "output" if port.is_output and shows_outputs and port.field.axes else None,
+        )
+        for port in ports
+        if port.params
+    ]
+    primal = Task(export.function, feeds, [(port, "output") for port in ports if port.results])
+    if request.task in ("primal", "dispatch"):
+        return primal
+    if request.task == "fwd":
+        return _forward(export, request, primal)
+    gradient = _backward(export, request, primal)
+    return _along_tangents(export, request, gradient) if request.task == "hvp" else gradient
+
+
+def _positions(ports: list[Port], which: Literal["params", "results"]) -> tuple[int, ...]:
+    return tuple(k for port in ports for k in getattr(port, which))
+
+
+def _forward(export: Export, request: Request, primal: Task) -> Task:
+    ports = [port for port in export.ports if port.differentiable]
+    given = [port for port in ports if port.is_input and port.field.path in request.tangents]
+    inputs = [port for port in ports if port in given or (port.is_output and port.field.axes)]
+    outputs = [port for port in ports if port.results]
+    feeds = [
+        Feed(
+            port,
+            "tangent" if port in given else "zero",
+            "output_tangent" if port.is_output and port.field.axes else None,
+        )
+        for port in inputs
+    ]
+    positions = _positions(inputs, "params"), _positions(outputs, "results")
+    derivative = Derivative(export.function, "fwd", *positions, tensors.tracked(export, request))
+    return Task(declare(derivative), primal.feeds + feeds, primal.yields + [(x, "output_tangent") for x in outputs])
+
+
+def _backward(export: Export, request: Request, primal: Task) -> Task:
+    ports = [port for port in export.ports if port.differentiable]
+    is_seeded = request.task != "bwd" and not request.cotangents  # the one scalar output has the cotangent 1
+    seeded = [port for port in ports if port.is_output and (is_seeded or port.field.path in request.cotangents)]
+    wanted = [port for port in ports if port.is_input and port.field.path in request.wrt]
+    inputs = [port for port in ports if port in wanted or (port in seeded and port.field.axes)]
+    outputs = [port for port in seeded if port.results]
+    feeds = [
+        Feed(port, "cotangent" if port in seeded else "zero", "gradient" if port in wanted else None)
+        for port in inputs
+        if port.field.axes
+    ]
+    feeds += [Feed(port, "one" if is_seeded else "cotangent") for port in outputs]
+    with_results = request.task == "value_and_grad"
+    positions = _positions(inputs, "params"), _positions(outputs, "results")
+    derivative = Derivative(export.function, "bwd", *positions, tensors.tracked(export, request), with_results)
+    gradients: list[tuple[Port, Role | None]] = [(port, "gradient") for port in inputs if not port.field.axes]
+    return Task(declare(derivative), primal.feeds + feeds, primal.yields * with_results + gradients)
+
+
+def _along_tangents(export: Export, request: Request, gradient: Task) -> Task:
+    """Forward mode over `gradient`. The tangents of the gradients take their place."""
+    inputs: list[int] = []
+    tangents: list[Feed] = []
+    position = 0
+    for feed in gradient.feeds:
+        leaves = len(feed.port.field.leaves)
+        is_given = feed.source == "input" and feed.port.field.path in request.tangents
+        if is_given or feed.kept:
+            inputs += range(position, position + leaves)
+            tangents.append(Feed(feed.port, "tangent" if is_given else "zero", feed.kept))
+        position += leaves
+    function = gradient.function
+    pairs, buffers = tensors.second_order(export, request)
+    derivative = Derivative(function, "fwd", tuple(inputs), tuple(range(len(function.results))), pairs)
+    feeds = [Feed(feed.port, feed.source) for feed in gradient.feeds]
+    dropped: list[tuple[Port, Role | None]] = [(port, None) for port, _ in gradient.yields]
+    return Task(declare(derivative), feeds + tangents, dropped + gradient.yields, tuple(buffers))

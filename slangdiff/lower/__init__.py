@@ -1,5 +1,0 @@
-"""Typed tree to IR: monomorphise, scalarise, and remove early exits."""
-
-from slangdiff.lower.lowering import Lowering
-
-__all__ = ["Lowering"]
