@@ -6,7 +6,7 @@ SEEDS ?= 0:
 FUZZ_SECONDS ?= 600
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-wheel fuzz lint bench clean
+.PHONY: demo test test-slow test-wheel fuzz lint bench clean
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/fit_material.py
@@ -14,14 +14,17 @@ demo: $(VENV)/.base
 	$(BIN)/python examples/fit_texture.py
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "not slow"
+
+test-slow: $(VENV)/.dev
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m slow
 
 # With the system's OpenCL drivers hidden, what remains is the one that the install brings.
 test-wheel: export OCL_ICD_VENDORS := $(abspath $(VENV))/no-drivers
 test-wheel: $(VENV)/.dev
 	@mkdir -p "$$OCL_ICD_VENDORS"
 	$(MAKE) demo
-	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m opencl
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "opencl and not slow"
 
 fuzz: $(VENV)/.dev
 	$(BIN)/python -m fuzz $(MODES) --seeds $(SEEDS) --seconds $(FUZZ_SECONDS)

@@ -15,7 +15,7 @@ from fuzz.interpreted import lowered_limits
 from fuzz.oracle import Oracle, Unavailable
 from fuzz.programs import GRID, Program, bundled
 from slangdiff.abi.kernels import Key, Role
-from slangdiff.abi.signature import RESULT, VOID, Path
+from slangdiff.abi.signature import RESULT, VOID, FieldPath
 from slangdiff.backends.opencl.device import OpenCLDevice
 from slangdiff.runtime.device import Device
 from slangdiff.runtime.memory import is_resident
@@ -106,7 +106,7 @@ class _Caller:
         return _flat(role, (), dict(zip(self.results, values if len(self.results) > 1 else [values], strict=True)))
 
 
-def _flat(role: Role, path: Path, value: Any) -> dict[Key, Array]:
+def _flat(role: Role, path: FieldPath, value: Any) -> dict[Key, Array]:
     if not isinstance(value, Mapping):
         return {(role, path): value.get() if is_resident(value) else value}
     return {key: x for name, member in value.items() for key, x in _flat(role, (*path, name), member).items()}

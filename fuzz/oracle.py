@@ -12,19 +12,18 @@ from typing import Any
 
 from fuzz.bounds import MARGIN, Bounded, error_of, near
 from fuzz.programs import BUFFER_LENGTH, Program
-from slangdiff.abi.kernels import Key, Request, Role
-from slangdiff.abi.kernels import Task as TaskName
-from slangdiff.abi.signature import Export, Path, Port
+from slangdiff.abi.kernels import Key, Request, Role, Task
+from slangdiff.abi.signature import Export, FieldPath, Port
 from slangdiff.compilation import Compilation
 from slangdiff.front.sema.program import check_text
-from slangdiff.ir.interpreter import Interpreter, Memory, TooLong
+from slangdiff.ir.interpreter import Interpreter, SlotContents, TooLong
 from slangdiff.ir.types import BOOL, F32
 from slangdiff.ir.verifier import verify
 from slangdiff.kernel.builder import build_kernel
 from slangdiff.kernel.globals import BindGlobals
 from slangdiff.kernel.lanes import mask_control_flow
 from slangdiff.kernel.legalise import legalise
-from slangdiff.kernel.tasks import Task, plan_task
+from slangdiff.kernel.tasks import ElementWork, plan_task
 from slangdiff.pipeline import Pipeline
 
 Arrays = dict[Key, list[Any]]  # each flat, row by row
@@ -64,9 +63,9 @@ class Compiled:
     def __init__(self, export: Export, optimize: bool) -> None:
         self.export = export
         self.pipeline = Pipeline(optimize)
-        self._tasks: dict[Request, Task] = {}
+        self._tasks: dict[Request, ElementWork] = {}
 
-    def task(self, request: Request) -> Task:
+    def task(self, request: Request) -> ElementWork:
         if request not in self._tasks:
             task = plan_task(self.export, request)
             function = verify(self.pipeline.prepare(task.function))
@@ -86,18 +85,18 @@ class Compiled:
         task = self.task(request)
         buffers = [slot for x in self.export.globals for slot in x.slots]
         for slot in buffers:
-            interpreter.memory[slot] = Memory.dense(
+            interpreter.memory[slot] = SlotContents.dense(
                 [slot.type.convert(k) for k in range(BUFFER_LENGTH)], (BUFFER_LENGTH,)
             )
         args: list[Any] = []
-        kept: list[tuple[Key, list[Memory]]] = []
+        kept: list[tuple[Key, list[SlotContents]]] = []
         for feed in task.feeds:
             field, leaves = feed.port.field, len(feed.port.field.leaves)
             if feed.source in ("zero", "one"):
                 flat = [field.scalar.convert(feed.source == "one")] * math.prod(field.shape)
             else:
                 flat = given[feed.source, field.path]
-            args += [Memory.dense(flat[k::leaves], field.axes) if field.axes else flat[k] for k in range(leaves)]
+            args += [SlotContents.dense(flat[k::leaves], field.axes) if field.axes else flat[k] for k in range(leaves)]
             kept += [((feed.kept, field.path), args[-leaves:])] if feed.kept else []
         results = iter(interpreter.call(task.function, args))
         found = {key: [x for row in zip(*(x.cells for x in slots), strict=True) for x in row] for key, slots in kept}
@@ -139,7 +138,7 @@ class Oracle:
         return [port for port in ports if port.parameter.name in names]
 
     @cached_property
-    def requests(self) -> dict[TaskName, Request]:
+    def requests(self) -> dict[Task, Request]:
         return {
             "primal": Request("primal"),
             "fwd": Request("fwd", tangents=paths(self.moved)),
@@ -163,7 +162,7 @@ class Oracle:
             return F32.convert(rng.uniform(-1.5, 1.5))
         return 0.0 if rng.random() < 0.05 else F32.convert(rng.uniform(-1, 1))
 
-    def point(self, given: Arrays, tasks: Iterable[TaskName] = ("fwd", "bwd")) -> Point | None:
+    def point(self, given: Arrays, tasks: Iterable[Task] = ("fwd", "bwd")) -> Point | None:
         """None where nothing can be concluded."""
         around, primal = blurred(given), Bounded()
         try:
@@ -187,7 +186,7 @@ class Oracle:
                 yield point
 
 
-def paths(ports: Iterable[Port]) -> frozenset[Path]:
+def paths(ports: Iterable[Port]) -> frozenset[FieldPath]:
     return frozenset(port.field.path for port in ports)
 
 

@@ -15,7 +15,7 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 from slangdiff.abi.kernels import Task
-from slangdiff.abi.signature import ArrayType, DataType, Path, StructType, TensorType
+from slangdiff.abi.signature import ArrayType, DataType, FieldPath, StructType, TensorType
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.front.sema.model import types
@@ -144,7 +144,7 @@ class Launch:
     def launchRaw(self, blockSize: Iterable[int], gridSize: Iterable[int]) -> None:
         """Runs `gridSize` groups of `blockSize` threads, and returns when they have finished."""
         block, grid = _extent(blockSize, "blockSize", 1), _extent(gridSize, "gridSize", 0)
-        self._bound.block = block
+        self._bound.group_shape = block
         threads = tuple(size * count for size, count in zip(block, grid, strict=True))
         self._runner.run(self._task, self._bound, grid=threads[::-1])
 
@@ -157,7 +157,7 @@ def _extent(given: Any, name: str, least: int) -> tuple[int, int, int]:
     return x, y, z
 
 
-def _plain(value: Any, type: DataType | None, path: Path) -> Any:
+def _plain(value: Any, type: DataType | None, path: FieldPath) -> Any:
     """`value` as our own interface takes it: with dicts for structs, and arrays that share the tensors' memory."""
     if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
         return _shared_array(value, path)
@@ -176,7 +176,7 @@ def _plain(value: Any, type: DataType | None, path: Path) -> Any:
     return value
 
 
-def _shared_array(tensor: Any, path: Path) -> Any:
+def _shared_array(tensor: Any, path: FieldPath) -> Any:
     try:
         return tensor.detach().numpy()
     except (RuntimeError, TypeError):

@@ -3,7 +3,7 @@
 from slangdiff.abi.kernels import Request
 from slangdiff.front.lower import Lowering
 from slangdiff.front.sema.program import check_text
-from slangdiff.ir.interpreter import Interpreter, Memory
+from slangdiff.ir.interpreter import Interpreter, SlotContents
 from slangdiff.ir.nodes import Alloc, Apply, Slot, all_nodes
 from slangdiff.ir.verifier import verify
 from slangdiff.kernel.tasks import plan_task
@@ -41,7 +41,7 @@ def evaluate(function, args, wide=False):
     """The results of an IR function. The argument for a slot is a flat list, which is written in place."""
     interpreter = Interpreter(wide=wide)
     values = [
-        Memory.dense(x, param.shape) if isinstance(param, Slot) else interpreter.widened(param.type).convert(x)
+        SlotContents.dense(x, param.shape) if isinstance(param, Slot) else interpreter.widened(param.type).convert(x)
         for param, x in zip(function.params, args, strict=True)
     ]
     return interpreter.call(function, values)

@@ -10,15 +10,14 @@ PACKAGE = Path(__file__).parent.parent / "slangdiff"
 # What each part may import, besides itself and these. Nothing after `lower` knows the source tree.
 COMMON = ("errors", "diagnostics", "levels", "recursion")
 MAY_IMPORT = {
-    "syntax": (),
-    "prelude": ("syntax",),
+    "front/syntax": (),
+    "front/prelude": ("front.syntax",),
     "ir": (),
-    "sema": ("syntax", "prelude", "ir.types", "ir.ops"),
-    "lower": ("sema", "ir", "syntax.limits"),
+    "abi": ("ir",),
     "opt": ("ir",),
     "autodiff": ("ir", "opt"),
     "pipeline": ("ir", "opt", "autodiff"),
-    "emit": ("ir", "opt", "pipeline"),
+    "kernel": ("ir", "abi", "opt", "pipeline"),
 }
 
 
@@ -33,7 +32,7 @@ def imported(path):
 @pytest.mark.parametrize("part", MAY_IMPORT)
 def test_a_part_imports_only_from_those_before_it(part):
     paths = [*(PACKAGE / part).glob("**/*.py"), *PACKAGE.glob(f"{part}.py")]
-    allowed = tuple(f"slangdiff.{name}." for name in (part, *COMMON, *MAY_IMPORT[part]))
+    allowed = tuple(f"slangdiff.{name}." for name in (part.replace("/", "."), *COMMON, *MAY_IMPORT[part]))
     strays = [
         (path.name, name)
         for path in paths

@@ -17,7 +17,7 @@ def test_the_wheel_holds_the_templates_and_the_prelude_and_works_alone(tmp_path)
         archive.extractall(tmp_path)
         packed = set(archive.namelist())
     templates = {f"slangdiff/{path.relative_to(ROOT).as_posix()}" for path in ROOT.glob("templates/**/*.j2")}
-    prelude = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("slangdiff/prelude/**/*.slang")}
+    prelude = {path.relative_to(ROOT).as_posix() for path in ROOT.glob("slangdiff/front/prelude/**/*.slang")}
     assert templates and prelude and templates | prelude <= packed
 
     (tmp_path / "wave.slang").write_text("[Differentiable] float wave(float3 p) { return sin(length(p)); }")

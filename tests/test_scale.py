@@ -1,7 +1,10 @@
 """Long programs differentiate: no pass recurses once per term, arm or statement, and no branch nests for each."""
 
 import numpy as np
+import pytest
 from pytest import approx
+
+pytestmark = pytest.mark.slow
 
 
 def test_an_expression_of_two_thousand_terms(interpret):

@@ -12,7 +12,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from slangdiff.abi.signature import DataType, Path
+from slangdiff.abi.signature import DataType, FieldPath
 from slangdiff.ir.nodes import Function, Slot, Trap
 from slangdiff.ir.types import Scalar
 
@@ -49,26 +49,26 @@ Role = Literal[
     "status",
 ]
 
-Key = tuple[Role, Path]
+Key = tuple[Role, FieldPath]
 
 
 @dataclass(frozen=True)
 class Request:
     task: Task
-    tangents: frozenset[Path] = frozenset()  # input fields that are given a tangent
-    cotangents: frozenset[Path] = frozenset()  # output fields that are given a cotangent
-    wrt: frozenset[Path] = frozenset()  # input fields whose gradient is wanted
+    tangents: frozenset[FieldPath] = frozenset()  # input fields that are given a tangent
+    cotangents: frozenset[FieldPath] = frozenset()  # output fields that are given a cotangent
+    wrt: frozenset[FieldPath] = frozenset()  # input fields whose gradient is wanted
     shared: frozenset[Key] = frozenset()  # the inputs, tangents and cotangents that have no batch axis
     schedule: Schedule = "items"
     group_size: int = 64  # a power of two; 4, 8 or 16 for lanes
-    graded: frozenset[Path] = frozenset()  # tensors whose derivatives are kept
+    with_gradient: frozenset[FieldPath] = frozenset()  # tensors whose derivatives are kept
     # For some of those, how many scalars each group has room for, if it is to add up a gradient by itself.
-    capacities: frozenset[tuple[Path, int]] = frozenset()
-    block: tuple[int, int, int] | None = None  # makes any task a dispatch, in groups of this size
+    capacities: frozenset[tuple[FieldPath, int]] = frozenset()
+    group_shape: tuple[int, int, int] | None = None  # makes any task a dispatch, in groups of this size
 
     @property
     def is_dispatch(self) -> bool:
-        return self.task == "dispatch" or self.block is not None
+        return self.task == "dispatch" or self.group_shape is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ class Argument:
     """
 
     role: Role
-    path: Path
+    path: FieldPath
     scalar: Scalar
     shape: tuple[int, ...] = ()
     shared: bool = False
@@ -121,8 +121,8 @@ class Kernel:
     traps: list[Trap] = field(default_factory=list)
     status: Slot | None = None
     private_bytes: int = 0  # of arrays, for each thread
-    is_crowded: bool = False  # its inner loops hold more values than wide vectors leave registers for
+    spills_registers: bool = False  # its inner loops hold more values than wide vectors leave registers for
     source: str | None = None  # the disk cache keeps this in the place of the IR, and says exactly what is `written`
-    shared_bytes: int = 0  # of `groupshared` memory, for each group
+    group_bytes: int = 0  # of `groupshared` memory, for each group
     # Set if the threads of a group work together. The dispatch is then rounded up to whole groups of this shape.
-    block: tuple[int, int, int] | None = None
+    group_shape: tuple[int, int, int] | None = None

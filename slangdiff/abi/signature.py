@@ -82,7 +82,7 @@ class TensorType(BufferType):
 
 
 DataType = Scalar | VectorType | MatrixType | ArrayType | StructType | BufferType
-Path = tuple[str, ...]  # a parameter or a global, then struct members
+FieldPath = tuple[str, ...]  # a parameter or a global, then struct members
 
 VOID = StructType("void", ())
 MOST_AXES = 8
@@ -94,7 +94,7 @@ RESULT = "return"  # the name of the return value: a keyword, so no parameter ha
 class Field:
     """The part of a value that one NumPy array holds: structs are split, and all else is axes."""
 
-    path: Path
+    path: FieldPath
     scalar: Scalar
     axes: tuple[int, ...]  # those of arrays, outermost first; its leaves are slots if there are any
     components: tuple[int, ...]  # those of a vector or a matrix
@@ -158,10 +158,10 @@ def size_of(type: DataType) -> int:
             return 0
 
 
-def fields(type: DataType, path: Path = ()) -> list[Field]:
+def fields(type: DataType, path: FieldPath = ()) -> list[Field]:
     found: list[Field] = []
 
-    def visit(type: DataType, path: Path, axes: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> None:
+    def visit(type: DataType, path: FieldPath, axes: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> None:
         first = found[-1].leaves.stop if found else 0
         match type:
             case Scalar():
@@ -197,7 +197,7 @@ class Parameter:
 class Global:
     """A uniform, with a `UNIFORM` slot per leaf, or a buffer, with a `BUFFER` slot per leaf of its element."""
 
-    path: Path
+    path: FieldPath
     type: DataType
     slots: tuple[Slot, ...]
     default: tuple[tuple[float, ...], ...] = ()  # of a uniform that has one: the numbers in each slot
@@ -213,7 +213,7 @@ class Tensor:
     losses: tuple[Diagnostic, ...] = ()  # where the function drops its derivative, if its type allows that
 
     @property
-    def path(self) -> Path:
+    def path(self) -> FieldPath:
         return self.values.path
 
     @property

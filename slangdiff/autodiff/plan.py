@@ -37,7 +37,7 @@ class Survey:
     recomputed: dict[tuple[Node, Node], tuple[Value, ...]] = field(default_factory=dict)
 
 
-class Plan:
+class TapePlan:
     def __init__(self, differentiator: Differentiator, function: Function) -> None:
         primal = effects.of_function(function)
         self.rule_writes = _written_by_rules(differentiator, function)

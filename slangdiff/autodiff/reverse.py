@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from slangdiff.autodiff.activity import is_differentiated
 from slangdiff.autodiff.gates import Signal
 from slangdiff.autodiff.loops import TapedLoop
-from slangdiff.autodiff.plan import Plan
+from slangdiff.autodiff.plan import TapePlan
 from slangdiff.autodiff.regions import Region, Tail
 from slangdiff.autodiff.sweep import Sweep
 from slangdiff.autodiff.transcriber import Transcriber, is_pure
@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 
 def transcribe_backward(differentiator: Differentiator, derivative: Derivative) -> Function:
     _refuse_messages_between_threads(derivative)
-    plan = Plan(differentiator, derivative.of)
+    plan = TapePlan(differentiator, derivative.of)
     reversible = Reversible(
         differentiator.new_builder(),
         lambda call: effects.of(call).syncs or bool(effects.of(call).slots & plan.changing),
@@ -81,7 +81,7 @@ def _stored_only(node: Node) -> frozenset[Slot]:
 
 
 class _Reverse(Transcriber):
-    def __init__(self, differentiator: Differentiator, derivative: Derivative, plan: Plan) -> None:
+    def __init__(self, differentiator: Differentiator, derivative: Derivative, plan: TapePlan) -> None:
         super().__init__(differentiator, derivative, differentiator.new_builder())
         self.plan = plan
         self.sweep = Sweep(self.b, plan)

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 
-from slangdiff.autodiff.plan import Plan, Survey, bound, is_counted
+from slangdiff.autodiff.plan import Survey, TapePlan, bound, is_counted
 from slangdiff.autodiff.views import Quiet
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Values
@@ -69,7 +69,7 @@ class Reads:
 
 
 class Sweep(Rewriter):
-    def __init__(self, builder: Builder, plan: Plan) -> None:
+    def __init__(self, builder: Builder, plan: TapePlan) -> None:
         super().__init__(builder)
         self.plan = plan
         self.survey = Survey()

@@ -12,7 +12,7 @@ from zipfile import ZipFile
 
 import numpy as np
 
-from slangdiff.abi.signature import RESULT, Path, spoken
+from slangdiff.abi.signature import RESULT, FieldPath, spoken
 from slangdiff.cli.files import write_all
 from slangdiff.cli.values import files_read, open_library, read_value, read_values
 from slangdiff.cli.written import OwnTensor, own_tensors, put, writable_buffers
@@ -23,7 +23,7 @@ from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import Library
 from slangdiff.runtime.values import listing, members
 
-ByPath = dict[Path, Any]
+ByPath = dict[FieldPath, Any]
 
 
 def main(options: Namespace) -> int:
@@ -123,10 +123,10 @@ def _named(results: ByPath, derivatives: ByPath, written: ByPath) -> dict[str, A
         return text
 
     groups = (("", results), ("d_", derivatives), ("", written))
-    wholes = {
+    tensor_fields = {
         ".".join((label(prefix, name), *rest)): x for prefix, group in groups for (name, *rest), x in group.items()
     }
-    return dict(_flatten(wholes))
+    return dict(_flatten(tensor_fields))
 
 
 def _flatten(values: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

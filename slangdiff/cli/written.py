@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.signature import Path
+from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError
 from slangdiff.runtime.binding import Arguments, Binder, look_up
 from slangdiff.runtime.buffers import stage
@@ -16,12 +16,12 @@ from slangdiff.runtime.tensors import TensorBinder
 from slangdiff.runtime.values import STORED, as_array, nest, split, title
 
 
-def put(values: dict[str, Any], path: Path, value: Any) -> None:
+def put(values: dict[str, Any], path: FieldPath, value: Any) -> None:
     owner = look_up(values, path[:-1]) if path[1:] else values
     owner[path[-1]] = value
 
 
-def writable_buffers(binder: Binder, values: dict[str, Any]) -> dict[Path, Array]:
+def writable_buffers(binder: Binder, values: dict[str, Any]) -> dict[FieldPath, Array]:
     arrays = {}
     for path, type in binder.buffers.items():
         given = look_up(values, path)
@@ -39,7 +39,7 @@ class OwnTensor:
         self._values = values
         self._before = {x.path: bound.arrays["input", x.path].astype(STORED[x.scalar]) for x in binder.parts}
         self._after = {path: array.copy() for path, array in self._before.items()}
-        self._derivatives: dict[Path, Array] = {}
+        self._derivatives: dict[FieldPath, Array] = {}
         put(values, binder.path, self._whole(self._after))
         self.can_pair = bool(binder.diff_path) and any(array.ndim for array in self._before.values())
 
@@ -60,17 +60,17 @@ class OwnTensor:
             target[...] = array
         put(self._values, binder.path, (self._whole(self._after), self._whole(self._derivatives)))
 
-    def changes(self) -> Iterator[tuple[Path, Array]]:
+    def changes(self) -> Iterator[tuple[FieldPath, Array]]:
         """A derivative may write to it though the function has no store."""
         if self.binder.is_written or any(
             x.tobytes() != self._after[path].tobytes() for path, x in self._before.items()
         ):
             yield from self._after.items()
 
-    def derivatives(self) -> dict[Path, Array]:
+    def derivatives(self) -> dict[FieldPath, Array]:
         return {path: array for path, array in self._derivatives.items() if array.dtype.kind == "f"}
 
-    def _whole(self, arrays: dict[Path, Array]) -> Any:
+    def _whole(self, arrays: dict[FieldPath, Array]) -> Any:
         return look_up(nest(arrays.items()), self.binder.path)
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from slangdiff.abi.kernels import Argument, Kernel, Key, Placement
 from slangdiff.abi.signature import RESULT
 from slangdiff.emit.expressions import Expr, linear
-from slangdiff.emit.storage import Root, Storage, dense
+from slangdiff.emit.storage import Root, SlotAddress, dense
 from slangdiff.ir.nodes import Function, Slot
 from slangdiff.ir.types import BOOL, I32, U32, Scalar
 
@@ -45,10 +45,10 @@ class Bindings(ABC):
     def root(self, argument: Argument) -> Root: ...
 
     @abstractmethod
-    def placed(self, slot: Slot, place: Placement) -> Storage: ...
+    def placed(self, slot: Slot, place: Placement) -> SlotAddress: ...
 
     @abstractmethod
-    def shared(self, slot: Slot) -> Storage:
+    def shared(self, slot: Slot) -> SlotAddress:
         """A slot of `groupshared` memory."""
 
     def plan(self, kernels: Sequence[Kernel]) -> None:  # noqa: B027
@@ -93,11 +93,11 @@ class Pointers(Bindings):
             self.roots[key] = Root(hint_of(argument), lambda name: f"{type} {name}")
         return self.roots[key]
 
-    def shared(self, slot: Slot) -> Storage:
+    def shared(self, slot: Slot) -> SlotAddress:
         type = self.module.target.scalars[slot.type]
         return replace(dense(slot, Root(slot.name, lambda name: f"volatile local {type}* {name}")), is_atomic=True)
 
-    def placed(self, slot: Slot, place: Placement) -> Storage:
+    def placed(self, slot: Slot, place: Placement) -> SlotAddress:
         argument = place.argument
 
         def element(name: str, indices: Sequence[Expr]) -> str:
@@ -106,4 +106,4 @@ class Pointers(Bindings):
             return f"{name}[{self.index(place, indices)}]"
 
         length = self.root(place.length) if place.length else None
-        return Storage(self.root(argument), element, length, argument.atomic, True, strides=place.strides)
+        return SlotAddress(self.root(argument), element, length, argument.atomic, True, strides=place.strides)

@@ -18,7 +18,7 @@ from slangdiff.emit import statements as s
 from slangdiff.emit.comments import quote
 from slangdiff.emit.expressions import Expr, variable
 from slangdiff.emit.names import Namer
-from slangdiff.emit.storage import Root, Storage
+from slangdiff.emit.storage import Root, SlotAddress
 from slangdiff.emit.targets import PRODUCT, SUM
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import (
@@ -64,7 +64,7 @@ class BodyEmitter:
         self.exprs: dict[Value, Expr] = {}
         self.waiting: dict[Value, None] = {}  # to be written at their one use, which has not come yet
         self.homes: dict[Value, Value] = {}  # the merged value whose variable each one ends up in
-        self.storage: dict[Slot, Storage] = {}
+        self.storage: dict[Slot, SlotAddress] = {}
         self.roots: dict[Root, str] = {}
         self.quoted: tuple[object, ...] = ()
         self.span: Span | None = None

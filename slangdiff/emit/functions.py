@@ -10,7 +10,7 @@ from slangdiff.backends.glsl.precision import needing_variables
 from slangdiff.emit import statements as s
 from slangdiff.emit.body import MEMORY, BodyEmitter
 from slangdiff.emit.expressions import Expr, linear
-from slangdiff.emit.storage import Root, Storage, dense
+from slangdiff.emit.storage import Root, SlotAddress, dense
 from slangdiff.emit.targets import PRIMARY, UNARY
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import (
@@ -79,7 +79,7 @@ class FunctionEmitter(BodyEmitter):
     def name_of(self, root: Root) -> str:
         return self.roots[root] if root.declare else root.hint
 
-    def storage_of(self, slot: Slot) -> Storage:
+    def storage_of(self, slot: Slot) -> SlotAddress:
         return self.storage.get(slot) or self.module.storage_of(slot)
 
     def length(self, slot: Slot, axis: int = 0) -> Expr:
@@ -197,7 +197,7 @@ class FunctionEmitter(BodyEmitter):
         if access := storage.access(operation, indices, [value]):
             statement = s.Evaluate(access.text)
         elif operation == "atomic_add":
-            name = "shared_add" if slot.space is Space.SHARED else "atomic_add"
+            name = "shared_add" if slot.space is Space.GROUP else "atomic_add"
             statement = s.Evaluate(speller.op(name, [place, value], slot.type, slot.type).text)
         test = self.in_range(node, indices)
         self.add(s.Branch(test.text, [statement]) if test else statement)

@@ -14,7 +14,7 @@ from slangdiff.emit.functions import FunctionEmitter
 from slangdiff.emit.names import Namer
 from slangdiff.emit.refusals import check_kernel
 from slangdiff.emit.statements import DeclareArray, Definition
-from slangdiff.emit.storage import Root, Storage, dense
+from slangdiff.emit.storage import Root, SlotAddress, dense
 from slangdiff.emit.targets import Target
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Function, Intrinsic, Slot, Space
@@ -46,7 +46,7 @@ class ModuleEmitter:
         self.tables: list[Table] = []
         self.structs: list[Struct] = []
         self.definitions: list[Definition] = []
-        self.storage: dict[Slot, Storage] = {}  # of the slots that are not local
+        self.storage: dict[Slot, SlotAddress] = {}  # of the slots that are not local
         self.names: dict[tuple[Function, tuple[bool, ...], int], str] = {}
         self.specialised: dict[tuple[Function, tuple[Slot | int, ...]], Function] = {}
         self.use_lanes(1)
@@ -86,7 +86,7 @@ class ModuleEmitter:
         parameters = body.take_roots(roots)
         numbers = [root for root, argument in zip(roots, kernel.arguments, strict=True) if not argument.is_array]
         body.exprs.update({x: Expr(body.name_of(root)) for x, root in zip(function.params, numbers, strict=True)})
-        shared = [x for x in effects.ordered(effects.of_function(function).slots) if x.space is Space.SHARED]
+        shared = [x for x in effects.ordered(effects.of_function(function).slots) if x.space is Space.GROUP]
         homes = [self.storage_of(slot).root for slot in shared]
         body.take_roots(homes)
         body.block(function.body)
@@ -113,8 +113,8 @@ class ModuleEmitter:
             }
             self.storage.update({slot: self.bindings.placed(slot, place) for slot, place in needed.items()})
 
-    def storage_of(self, slot: Slot) -> Storage:
-        if slot not in self.storage and slot.space is Space.SHARED:
+    def storage_of(self, slot: Slot) -> SlotAddress:
+        if slot not in self.storage and slot.space is Space.GROUP:
             self.storage[slot] = self.bindings.shared(slot)
         elif slot not in self.storage:
             assert slot.space is Space.CONSTANT

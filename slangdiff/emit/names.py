@@ -6,16 +6,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from slangdiff.abi.identifiers import identifier
 from slangdiff.emit.targets import Target
 
-_LONGEST = 200  # GLSL allows 1,024 characters, and a name may be joined to others
 _MACRO_LIKE = re.compile(r"[A-Z][A-Z0-9_]{2,}")
-
-
-def identifier(name: str) -> str:
-    """`Layer<4>.eval` as `Layer_4_eval`. Both targets reserve names with two underscores in a row."""
-    name = re.sub(r"[^A-Za-z0-9]+", "_", name)[:_LONGEST].strip("_")
-    return f"n{name}" if name[:1].isdigit() else name
 
 
 class Namer:

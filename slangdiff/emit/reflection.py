@@ -58,7 +58,7 @@ class Reflection:
                 **facts,
                 "local_size": kernel.group_size if kernel.schedule == "items" else 1,
                 "elements_per_group": kernel.group_size,
-                "whole_groups": kernel.block is not None,
+                "whole_groups": kernel.group_shape is not None,
                 "private_bytes": kernel.private_bytes,
                 **self.module.bindings.describe_kernel(kernel),
                 "arguments": [self.argument(x, name) for x, name in zip(kernel.arguments, names, strict=True)],

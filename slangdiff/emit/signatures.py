@@ -25,7 +25,7 @@ from slangdiff.emit.functions import FunctionEmitter
 from slangdiff.emit.module import ModuleEmitter, Struct
 from slangdiff.emit.names import Namer
 from slangdiff.emit.refusals import check_signature
-from slangdiff.emit.storage import Root, Storage
+from slangdiff.emit.storage import Root, SlotAddress
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Block, Call, Function, Slot, Space, Value
 from slangdiff.ir.rewriter import Rewriter
@@ -173,8 +173,8 @@ class Signature:
             return self.target.member.format(name=name, member=path[1:])
         return self.target.referent.format(name=name) + path
 
-    def storage(self, root: Root, leaf: Leaf, is_reference: bool) -> Storage:
-        return Storage(root, lambda name, indices: self.place(name, leaf.path.format(*indices), is_reference))
+    def storage(self, root: Root, leaf: Leaf, is_reference: bool) -> SlotAddress:
+        return SlotAddress(root, lambda name, indices: self.place(name, leaf.path.format(*indices), is_reference))
 
 
 def emit_export(module: ModuleEmitter, signature: Signature, function: Function, comment: str) -> None:

@@ -20,7 +20,7 @@ class Root:
 
 
 @dataclass(frozen=True)
-class Storage:
+class SlotAddress:
     root: Root
     element: Callable[[str, Sequence[Expr]], str]  # given the root's name and the indices
     length: Root | None = None  # of a dynamic first axis
@@ -35,8 +35,8 @@ def dense_index(slot: Slot, indices: Sequence[Expr]) -> Expr:
     return linear(list(zip(indices, dense_strides(slot.shape), strict=True)))
 
 
-def dense(slot: Slot, root: Root) -> Storage:
+def dense(slot: Slot, root: Root) -> SlotAddress:
     """A slot that is the whole of a flat array."""
-    return Storage(
+    return SlotAddress(
         root, lambda name, indices: f"{name}[{dense_index(slot, indices)}]", strides=dense_strides(slot.shape)
     )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from slangdiff.abi.signature import Path
+from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import rules
 from slangdiff.frameworks.operations import Operation, Site, is_writable, leaves
@@ -46,7 +46,7 @@ def outside_autograd(binder: Binder, values: Mapping[str, Any], use: Callable[[d
     """Gives `use` the values with an array in the place of each tensor."""
     changed: list[torch.Tensor] = []
 
-    def convert(value: Any, path: Path, is_written: bool = False) -> Any:
+    def convert(value: Any, path: FieldPath, is_written: bool = False) -> Any:
         if isinstance(value, Mapping):
             return {name: convert(member, (*path, name), is_written) for name, member in value.items()}
         if isinstance(value, list | tuple):
@@ -66,7 +66,7 @@ def outside_autograd(binder: Binder, values: Mapping[str, Any], use: Callable[[d
 
 def _sort(
     binder: Binder, values: Mapping[str, Any]
-) -> tuple[dict[Path, torch.Tensor], dict[Path, Any], list[torch.Tensor]]:
+) -> tuple[dict[FieldPath, torch.Tensor], dict[FieldPath, Any], list[torch.Tensor]]:
     """The tensors that are only read, all else, and the tensors that are there as arrays for a kernel to write."""
     tensors, constants, writable = {}, {}, []
     for path, leaf in leaves(binder, values):
@@ -92,13 +92,13 @@ def _refuse_stored_derivatives(binder: Binder) -> None:
             )
 
 
-def _dense(tensor: torch.Tensor, path: Path) -> torch.Tensor:
+def _dense(tensor: torch.Tensor, path: FieldPath) -> torch.Tensor:
     if tensor.layout != torch.strided or tensor.is_meta:
         raise ArgumentError(f"{title(path)} wants a dense tensor with data, but got a sparse or a meta one")
     return tensor
 
 
-def _stack(value: Any, path: Path) -> Any:
+def _stack(value: Any, path: FieldPath) -> Any:
     """A list with tensors in it, such as `[x, y, 0.0]`, as one tensor."""
     if not isinstance(value, list | tuple):
         return value
@@ -112,7 +112,7 @@ def _stack(value: Any, path: Path) -> Any:
         raise ArgumentError(f"{title(path)} is a list that does not stack into one tensor: {error}") from None
 
 
-def _view(tensor: Any, path: Path) -> Array:
+def _view(tensor: Any, path: FieldPath) -> Array:
     try:
         return tensor.numpy()
     except (AttributeError, RuntimeError, TypeError):
@@ -142,7 +142,7 @@ def _array(tensor: torch.Tensor) -> Array:
     return tensor.numpy(force=True)
 
 
-def _collapsed(array: Array, operation: Operation, path: Path) -> Array:
+def _collapsed(array: Array, operation: Operation, path: FieldPath) -> Array:
     """The cotangent of a sum is one number expanded to the batch, which a kernel can share as it is."""
     axes = array.ndim - len(operation.site.runner.binder.fields[path].shape)
     return array if operation.depth or any(array.strides[:axes]) or not array.size else array[*(0,) * axes, ...]

@@ -14,7 +14,7 @@ from typing import Any, Literal
 import numpy as np
 
 from slangdiff.abi.kernels import Key, Role
-from slangdiff.abi.signature import Path, within
+from slangdiff.abi.signature import FieldPath, within
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
@@ -29,7 +29,7 @@ Task = Literal["primal", "fwd", "bwd", "hvp"]
 _GIVES: dict[Task, Role] = {"primal": "output", "fwd": "output_tangent", "bwd": "gradient", "hvp": "gradient"}
 
 
-def leaves(binder: Binder, values: Mapping[str, Any]) -> Iterator[tuple[Path, Any]]:
+def leaves(binder: Binder, values: Mapping[str, Any]) -> Iterator[tuple[FieldPath, Any]]:
     """All that is in `values` and is not a dict, or a list of dicts."""
     for tensor in binder.tensors:
         given = look_up(values, tensor.path)
@@ -38,7 +38,7 @@ def leaves(binder: Binder, values: Mapping[str, Any]) -> Iterator[tuple[Path, An
     return _leaves(values, ())
 
 
-def _leaves(values: Mapping[str, Any], prefix: Path) -> Iterator[tuple[Path, Any]]:
+def _leaves(values: Mapping[str, Any], prefix: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
     for name, value in values.items():
         inner = members(value) if isinstance(value, Mapping | list | tuple) else None
         if inner:
@@ -47,7 +47,7 @@ def _leaves(values: Mapping[str, Any], prefix: Path) -> Iterator[tuple[Path, Any
             yield (*prefix, name), value
 
 
-def is_writable(binder: Binder, path: Path) -> bool:
+def is_writable(binder: Binder, path: FieldPath) -> bool:
     """Whether it is part of something that the function may change in place."""
     wholes = [buffer for buffer, type in binder.buffers.items() if type.writable]
     wholes += [tensor.path for tensor in binder.tensors if tensor.is_written]
@@ -59,7 +59,7 @@ class Site:
     """What the operations that stem from one call have in common."""
 
     runner: Runner
-    constants: Mapping[Path, Any] = field(default_factory=dict)  # the arguments that the framework does not see
+    constants: Mapping[FieldPath, Any] = field(default_factory=dict)  # the arguments that the framework does not see
     # If the call was given writable buffers: what they held before it, and which of them it wrote.
     before: Arguments = field(default_factory=Arguments)
 
@@ -69,14 +69,14 @@ class Operation:
     site: Site
     task: Task
     operands: tuple[Key, ...]  # inputs, tangents and cotangents
-    results: tuple[Path, ...]  # outputs or their tangents, or the inputs whose gradients are wanted
+    results: tuple[FieldPath, ...]  # outputs or their tangents, or the inputs whose gradients are wanted
     depth: int = 0  # how many leading axes are mapped
 
     def __repr__(self) -> str:
         return f"{self.site.runner.export.name}.{self.task}"
 
     @classmethod
-    def primal(cls, site: Site, inputs: Sequence[Path]) -> Operation:
+    def primal(cls, site: Site, inputs: Sequence[FieldPath]) -> Operation:
         outputs = tuple(port.field.path for port in site.runner.binder.outputs)
         return cls(site, "primal", tuple(("input", path) for path in inputs), outputs)
 
@@ -116,13 +116,13 @@ class Operation:
         return results
 
     @property
-    def _wrt(self) -> frozenset[Path]:
+    def _wrt(self) -> frozenset[FieldPath]:
         return frozenset(self.results if _GIVES[self.task] == "gradient" else ())
 
     def _outer(self, arrays: Sequence[Array]) -> Shape:
         return np.broadcast_shapes(*(array.shape[: self.depth] for array in arrays))
 
-    def _dtype(self, path: Path) -> DType:
+    def _dtype(self, path: FieldPath) -> DType:
         scalar = self.site.runner.binder.fields[path].scalar
         return np.dtype(bool) if scalar is BOOL else STORED[scalar]
 

@@ -11,7 +11,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from slangdiff.abi.signature import Path
+from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import rules
 from slangdiff.frameworks.operations import Operation, Site, leaves
@@ -34,7 +34,7 @@ def _by_member(value: Any) -> Any:
     return {name: _by_member(member) for name, member in inner.items()} if inner else value
 
 
-def _operand(site: Site, path: Path, value: Any) -> Any:
+def _operand(site: Site, path: FieldPath, value: Any) -> Any:
     """What is not JAX's gets the shader's dtype here, since JAX would narrow 64-bit numbers its own way."""
     part = site.runner.binder.fields.get(path)
     if part and not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from slangdiff.abi.kernels import Key, Role
-from slangdiff.abi.signature import Path, within
+from slangdiff.abi.signature import FieldPath, within
 from slangdiff.errors import Error
 from slangdiff.frameworks.operations import Operation, Task
 from slangdiff.levels import Level
@@ -50,7 +50,7 @@ _TAKES: dict[Task, tuple[Role, ...]] = {
 }
 
 
-def differentiable_results(operation: Operation) -> list[Path]:
+def differentiable_results(operation: Operation) -> list[FieldPath]:
     """A function with no derivative claims one for its floats, so that asking for it is an error and not a zero."""
     runner = operation.site.runner
     if operation.task != "primal":
@@ -70,9 +70,9 @@ def too_deep(operation: Operation) -> Error:
     )
 
 
-def push_forward(operation: Operation, operands: Arrays, changes: Arrays, apply: Apply) -> dict[Path, Any]:
+def push_forward(operation: Operation, operands: Arrays, changes: Arrays, apply: Apply) -> dict[FieldPath, Any]:
     """The changes in the results. Those that are left out, there or in `changes`, are zero."""
-    results, total = differentiable_results(operation), dict[Path, Any]()
+    results, total = differentiable_results(operation), dict[FieldPath, Any]()
     for role, paths in _by_role(operation, changes if results else ()).items():
         change = {path: changes[role, path] for path in paths}
         for path, term in _follow(_FORWARD, operation, role, operands, change, results, apply).items():
@@ -81,7 +81,7 @@ def push_forward(operation: Operation, operands: Arrays, changes: Arrays, apply:
 
 
 def pull_back(
-    operation: Operation, operands: Arrays, adjoints: Mapping[Path, Any], wanted: Collection[Key], apply: Apply
+    operation: Operation, operands: Arrays, adjoints: Mapping[FieldPath, Any], wanted: Collection[Key], apply: Apply
 ) -> dict[Key, Any]:
     """The adjoints of the `wanted` operands, from those of the results. Under `vmap` they are not yet summed."""
     given = {path: adjoints[path] for path in differentiable_results(operation) if path in adjoints}
@@ -97,10 +97,10 @@ def _follow(
     operation: Operation,
     role: Role,
     operands: Arrays,
-    seeds: Mapping[Path, Any],
-    results: list[Path],
+    seeds: Mapping[FieldPath, Any],
+    results: list[FieldPath],
     apply: Apply,
-) -> dict[Path, Any]:
+) -> dict[FieldPath, Any]:
     if (operation.task, role) not in rules:
         raise too_deep(operation)
     task, seeded = rules[operation.task, role]
@@ -111,15 +111,15 @@ def _follow(
     return dict(zip(results, apply(derivative, list(arrays.values())), strict=True))
 
 
-def _by_role(operation: Operation, keys: Collection[Key]) -> dict[Role, list[Path]]:
-    groups: dict[Role, list[Path]] = {}
+def _by_role(operation: Operation, keys: Collection[Key]) -> dict[Role, list[FieldPath]]:
+    groups: dict[Role, list[FieldPath]] = {}
     for role, path in keys:
         if role != "input" or _carries_derivative(operation.site.runner, path):
             groups.setdefault(role, []).append(path)
     return groups
 
 
-def _carries_derivative(runner: Runner, path: Path) -> bool:
+def _carries_derivative(runner: Runner, path: FieldPath) -> bool:
     """`no_diff` says that a zero is meant. Nothing says so of a global or a buffer."""
     _require(runner, Level.FORWARD)
     if path in runner.binder.differentiable:

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.signature import RESULT, Path
+from slangdiff.abi.signature import RESULT, FieldPath
 from slangdiff.errors import ArgumentError, UnsupportedError
 from slangdiff.gradient_check import on_device
 from slangdiff.gradient_check.blame import blame
 from slangdiff.gradient_check.inputs import Inputs, Ranges, check_ranges, gather, range_names
-from slangdiff.gradient_check.layout import Layout
+from slangdiff.gradient_check.layout import VectorMap
 from slangdiff.gradient_check.report import Finding, FunctionReport, Report
 from slangdiff.gradient_check.search import spoiler
 from slangdiff.gradient_check.subject import Subject
@@ -108,10 +108,10 @@ def _skipped(function: Function, lack: UnsupportedError) -> FunctionReport:
 
 class _Check:
     def __init__(
-        self, runner: Runner, pipeline: Pipeline, inputs: Inputs, wrt: frozenset[Path], rng: np.random.Generator
+        self, runner: Runner, pipeline: Pipeline, inputs: Inputs, wrt: frozenset[FieldPath], rng: np.random.Generator
     ) -> None:
         self.runner, self.inputs, self.rng = runner, inputs, rng
-        layout = self.layout = Layout(runner.export, wrt, inputs)
+        layout = self.layout = VectorMap(runner.export, wrt, inputs)
         self.subject = self._subject(pipeline)
         self.groups = {".".join(path): places for path, places in layout.sources.items()}
         self.report = FunctionReport(runner.export.name, "no inputs", errors={name: {} for name in self.groups})
@@ -259,7 +259,7 @@ class _Check:
 
     def _input(self, row: int) -> dict[str, Any]:
         binder = self.runner.binder
-        arrays = {path: x for path, x in self.inputs.given(binder).items() if path not in binder.wholes}
+        arrays = {path: x for path, x in self.inputs.given(binder).items() if path not in binder.tensor_fields}
         return {".".join(path): _plain(x if path in binder.uniforms else x[row]) for path, x in arrays.items()}
 
 

@@ -23,12 +23,12 @@ _ROUNDING = 16 * float(np.finfo(np.float64).eps)
 _CONSTANT_ERROR = 2e-7
 _CERTAINTY = 20  # how many times the spread of the slopes a derivative must be off by
 
-Kind = Literal["agrees", "wrong", "kink", "jump"]
+Agreement = Literal["agrees", "wrong", "kink", "jump"]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    kind: Kind
+    kind: Agreement
     error: float = 0.0  # relative
     output: int = 0  # the one that is most wrong
     slope: float = 0.0  # of that output

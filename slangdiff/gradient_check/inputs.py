@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.signature import BufferType, Field, Path, fields, size_of
+from slangdiff.abi.signature import BufferType, Field, FieldPath, fields, size_of
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL
 from slangdiff.runtime import plans
@@ -32,12 +32,12 @@ Search = Callable[[Arguments, Shape], int | None]
 @dataclass
 class Inputs:
     count: int
-    arrays: dict[Path, Array]  # parameters have one leading axis of length `count`, and uniforms have none
-    buffers: dict[Path, Buffer]
+    arrays: dict[FieldPath, Array]  # parameters have one leading axis of length `count`, and uniforms have none
+    buffers: dict[FieldPath, Buffer]
     sampled: list[str]  # the names that were not given
     batch: int  # the size of the batch that was given
 
-    def given(self, binder: Binder) -> dict[Path, Array]:
+    def given(self, binder: Binder) -> dict[FieldPath, Array]:
         """The arrays that a user could pass: the layout of a tensor is not one."""
         layouts = {tensor.tensor.layout.path for tensor in binder.tensors}
         return {path: array for path, array in self.arrays.items() if path not in layouts}
@@ -66,7 +66,7 @@ def gather(
     placeholders = nest([*drawn, *((part.path, sampler.draw(part, 1)[0]) for part in sampled)])
     empty = {name: None if (name,) in binder.buffers else dict[str, Any]() for name in missing}
     bound = binder.bind(empty | placeholders | given)
-    batch = plans.broadcast(binder, "primal", plans.batch_shapes(binder, {k: x.shape for k, x in bound.arrays.items()}))
+    batch = plans.broadcast(binder, "primal", plans.leading_axes(binder, {k: x.shape for k, x in bound.arrays.items()}))
 
     total = math.prod(batch)
     rows = np.sort(rng.choice(total, min(total, count), replace=False))
@@ -148,7 +148,7 @@ class _Sampler:
         shape = _TENSOR_SHAPE[: _TENSOR_RANK if rank is None else rank]
         return self.draw(part, 2 * math.prod(shape))[::2].reshape(shape + part.shape)
 
-    def buffer(self, type: BufferType, path: Path) -> Buffer:
+    def buffer(self, type: BufferType, path: FieldPath) -> Buffer:
         buffer = Buffer(np.zeros(_BUFFER_LENGTH * size_of(type.element), np.uint8), _BUFFER_LENGTH)
         for part in fields(type.element, path):
             buffer.column(type.element, part)[...] = self.draw(part, 2 * _BUFFER_LENGTH)[::2]

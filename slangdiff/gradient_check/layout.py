@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from slangdiff.abi.signature import BufferType, Export, Field, Path, Port, fields
+from slangdiff.abi.signature import BufferType, Export, Field, FieldPath, Port, fields
 from slangdiff.gradient_check.inputs import Inputs
 from slangdiff.gradient_check.subject import Point
 from slangdiff.ir import effects
-from slangdiff.ir.interpreter import Memory
+from slangdiff.ir.interpreter import SlotContents
 from slangdiff.ir.nodes import Slot, Value
 from slangdiff.ir.types import BOOL
 from slangdiff.runtime.memory import Array
 from slangdiff.runtime.values import STORED
 
 
-class Layout:
+class VectorMap:
     """Where the differentiable fields of a function lie in a `Subject`'s vectors."""
 
-    def __init__(self, export: Export, wrt: frozenset[Path], inputs: Inputs) -> None:
+    def __init__(self, export: Export, wrt: frozenset[FieldPath], inputs: Inputs) -> None:
         self._export = export
         ports = [port for port in export.ports if port.differentiable]
         checked = [port for port in ports if port.is_input and port.field.path in wrt]
@@ -58,7 +58,7 @@ class Layout:
                 self.targets[tensor.path] = _grid(start, part, array.shape)
                 start += array.size
 
-    def memory(self, inputs: Inputs) -> dict[Slot, Memory]:
+    def memory(self, inputs: Inputs) -> dict[Slot, SlotContents]:
         memory = {}
         values = {x.path: x for x in self._export.tensors}
         diffs = {x.diff.path: x for x in self._export.tensors if x.diff}
@@ -73,10 +73,10 @@ class Layout:
                 else:
                     array = inputs.arrays[part.path]
                 for leaf, cells in zip(part.leaves, _leaves(array, part), strict=True):
-                    memory[variable.slots[leaf]] = Memory.dense(cells.ravel().tolist(), cells.shape)
+                    memory[variable.slots[leaf]] = SlotContents.dense(cells.ravel().tolist(), cells.shape)
         return memory
 
-    def point(self, inputs: Inputs, row: int, memory: dict[Slot, Memory]) -> Point:
+    def point(self, inputs: Inputs, row: int, memory: dict[Slot, SlotContents]) -> Point:
         args = []
         for port in self._export.ports:
             part = port.field
@@ -88,7 +88,7 @@ class Layout:
 
 def _argument(param: Value, values: Array) -> Any:
     cells = values.ravel().tolist()
-    return Memory.dense(cells, param.shape) if isinstance(param, Slot) else cells[0]
+    return SlotContents.dense(cells, param.shape) if isinstance(param, Slot) else cells[0]
 
 
 def _leaves(array: Array, part: Field) -> Iterator[Array]:

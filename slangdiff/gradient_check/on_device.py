@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from slangdiff.abi.kernels import Key, Role
-from slangdiff.abi.signature import Path
+from slangdiff.abi.signature import FieldPath
 from slangdiff.gradient_check.inputs import Inputs
-from slangdiff.gradient_check.layout import Layout
+from slangdiff.gradient_check.layout import VectorMap
 from slangdiff.gradient_check.subject import Vector
 from slangdiff.gradient_check.trial import Probe, Trial
 from slangdiff.ir import effects
@@ -43,7 +43,7 @@ class Comparison:
 
 
 def compare(
-    runner: Runner, layout: Layout, inputs: Inputs, trials: Mapping[int, Trial], mode: Mode, rng: np.random.Generator
+    runner: Runner, layout: VectorMap, inputs: Inputs, trials: Mapping[int, Trial], mode: Mode, rng: np.random.Generator
 ) -> list[Comparison]:
     """`trials` are by row of `inputs`. Probes on which single precision cannot tell are left out."""
     writes = effects.of_function(next(iter(trials.values())).subject.function).writes
@@ -60,7 +60,7 @@ def compare(
 
 
 class _Device:
-    def __init__(self, runner: Runner, layout: Layout, inputs: Inputs, rows: list[int]) -> None:
+    def __init__(self, runner: Runner, layout: VectorMap, inputs: Inputs, rows: list[int]) -> None:
         self._runner, self._layout, self._inputs, self._rows = runner, layout, inputs, rows
 
     def forward(self, trials: list[Trial]) -> Any:
@@ -84,12 +84,14 @@ class _Device:
     def _jvp(self, directions: Vector, outputs: int) -> Vector:
         bound = self._bind()
         for path, places in self._layout.sources.items():
-            bound.arrays["tangent", path] = directions[0 if path in self._runner.binder.wholes else slice(None), places]
+            bound.arrays["tangent", path] = directions[
+                0 if path in self._runner.binder.tensor_fields else slice(None), places
+            ]
         stored: dict[Key, Array] = {("output_tangent", path): x for path, x in self._pair(bound, "tangent").items()}
         results = {**self._runner.run("fwd", bound).arrays, **stored}
         return self._join(results, "output_tangent", self._layout.targets, outputs)
 
-    def _pair(self, bound: Arguments, role: Role) -> dict[Path, Array]:
+    def _pair(self, bound: Arguments, role: Role) -> dict[FieldPath, Array]:
         """A tensor that is written takes its derivatives as the second of a pair, which this returns."""
         pairs = {}
         for tensor in (x for x in self._runner.binder.tensors if x.path in self._layout.targets):
@@ -97,7 +99,7 @@ class _Device:
             pairs[tensor.path][...] = bound.arrays.pop((role, tensor.path), 0)
         return pairs
 
-    def _join(self, results: Mapping[Key, Array], role: Role, fields: Mapping[Path, Array], width: int) -> Vector:
+    def _join(self, results: Mapping[Key, Array], role: Role, fields: Mapping[FieldPath, Array], width: int) -> Vector:
         joined = np.zeros((len(self._rows), width))
         for path, places in fields.items():
             joined[:, places] = results[role, path]

@@ -14,7 +14,7 @@ from slangdiff.errors import CompileError, UnsupportedError
 from slangdiff.gradient_check.tracing import Globals, copied
 from slangdiff.ir import effects
 from slangdiff.ir.builder import forwarding
-from slangdiff.ir.interpreter import Interpreter, Memory
+from slangdiff.ir.interpreter import Interpreter, SlotContents
 from slangdiff.ir.nodes import Derivative, Function, Mode, Slot, Value, declare
 from slangdiff.ir.types import F64, Scalar
 from slangdiff.pipeline import Pipeline
@@ -35,7 +35,7 @@ def size(value: Value) -> int:
 
 
 def flatten(values: Iterable[Any]) -> list[Any]:
-    return [x for value in values for x in (value.cells if isinstance(value, Memory) else [value])]
+    return [x for value in values for x in (value.cells if isinstance(value, SlotContents) else [value])]
 
 
 class Subject:
@@ -126,7 +126,7 @@ class Subject:
         for k in positions:
             param = self.function.params[k]
             cells = _take(numbers, size(param), interpreter.widened(param.type))
-            values[k] = Memory.dense(cells, param.shape) if isinstance(param, Slot) else cells[0]
+            values[k] = SlotContents.dense(cells, param.shape) if isinstance(param, Slot) else cells[0]
         return values
 
 
@@ -139,4 +139,4 @@ def _fill(interpreter: Interpreter, buffers: Iterable[Slot], numbers: Iterator[f
     for slot in buffers:
         old = interpreter.memory[slot]
         cells = _take(numbers, len(old.cells), interpreter.widened(slot.type))
-        interpreter.memory[slot] = Memory.dense(cells, old.shape)
+        interpreter.memory[slot] = SlotContents.dense(cells, old.shape)

@@ -16,12 +16,12 @@ from typing import Any
 from slangdiff.diagnostics import Span
 from slangdiff.errors import CompileError
 from slangdiff.ir import effects
-from slangdiff.ir.interpreter import Interpreter, Memory
+from slangdiff.ir.interpreter import Interpreter, SlotContents
 from slangdiff.ir.nodes import Access, Apply, Call, Function, Load, Node, Slot, Space, Store
 from slangdiff.ir.transpiler import Transpiler
 from slangdiff.ir.types import Number
 
-Globals = Mapping[Slot, Memory]
+Globals = Mapping[Slot, SlotContents]
 Tape = dict[Node, list[Any]]
 
 
@@ -35,7 +35,7 @@ class CustomCall:
 
 
 def copied(value: Any) -> Any:
-    return replace(value, cells=list(value.cells)) if isinstance(value, Memory) else value
+    return replace(value, cells=list(value.cells)) if isinstance(value, SlotContents) else value
 
 
 def _serves(rule: Callable[[], Function] | None) -> bool:
@@ -177,7 +177,7 @@ class Tracer(Interpreter):
         return traced
 
     def access(self, node: Access, args: list[Any]) -> Sequence[Any]:
-        memory: Memory = args[0]
+        memory: SlotContents = args[0]
         position = memory.locate(args[1 : 1 + len(memory.shape)])
         old = None if position is None else memory.cells[position]
         results = super().access(node, args)

@@ -33,7 +33,7 @@ from slangdiff.ir.types import F32, F64, Number, Scalar, dense_strides
 
 
 @dataclass
-class Memory:
+class SlotContents:
     """The elements of a slot: a strided view of some cells."""
 
     cells: MutableSequence[Any]
@@ -42,7 +42,7 @@ class Memory:
     offset: int = 0
 
     @classmethod
-    def dense(cls, cells: MutableSequence[Any], shape: tuple[int, ...]) -> Memory:
+    def dense(cls, cells: MutableSequence[Any], shape: tuple[int, ...]) -> SlotContents:
         return cls(cells, shape, dense_strides(shape))
 
     def locate(self, indices: Sequence[int]) -> int | None:
@@ -74,16 +74,16 @@ class Interpreter:
     """One thread. With `wide`, every `float` is computed as a `double`."""
 
     def __init__(
-        self, memory: Mapping[Slot, Memory] | None = None, wide: bool = False, steps: float = math.inf
+        self, memory: Mapping[Slot, SlotContents] | None = None, wide: bool = False, steps: float = math.inf
     ) -> None:
         self.memory = dict(memory or {})
         self.wide = wide
         self.steps = steps  # how many more nodes it may run
         self.traps: list[Trap] = []
 
-    def memory_of(self, slot: Slot) -> Memory:
+    def memory_of(self, slot: Slot) -> SlotContents:
         if slot not in self.memory:
-            self.memory[slot] = Memory.dense(list(slot.data) or [slot.type.convert(0)] * slot.size, slot.shape)
+            self.memory[slot] = SlotContents.dense(list(slot.data) or [slot.type.convert(0)] * slot.size, slot.shape)
         return self.memory[slot]
 
     def call(self, function: Function, args: Sequence[Any]) -> list[Any]:
@@ -129,7 +129,7 @@ class Interpreter:
                 return self.call(node.callee, args)
             case Alloc(slot=slot):
                 filler = slot.type.convert(0 if node.zeroed else math.nan)
-                return [Memory.dense([filler] * slot.size, slot.shape)]
+                return [SlotContents.dense([filler] * slot.size, slot.shape)]
             case Length():
                 return [args[0].shape[0]]
             case Barrier():
@@ -143,7 +143,7 @@ class Interpreter:
                 return self.intrinsic(node, args)
 
     def access(self, node: Access, args: list[Any]) -> Sequence[Any]:
-        memory: Memory = args[0]
+        memory: SlotContents = args[0]
         type = self.widened(node.slot.type)
         position = memory.locate(args[1 : 1 + len(memory.shape)])
         assert position is not None or node.checked, "an unchecked access is out of range"

@@ -32,7 +32,7 @@ def loop_depth(function: Function) -> int:
 def check_arrays(function: Function) -> None:
     for node in function.body.walk():
         for slot in (x for x in (*node.results, *node.args) if isinstance(x, Slot)):
-            is_own = slot in node.results or slot.space in (Space.STATIC, Space.SHARED)
+            is_own = slot in node.results or slot.space in (Space.STATIC, Space.GROUP)
             if is_own and slot.size > ARRAY_SCALARS:
                 what = f"an array of more than {ARRAY_SCALARS:,} numbers (`{slot.name}` has {slot.size:,})"
                 fix = "keep the data in a buffer or a tensor, or lower `[MaxIters]` if the array is a loop's record"

@@ -53,13 +53,13 @@ class Space(Enum):
     STATIC = "static"  # a mutable global of which each thread has its own; it starts as zeros
     CONSTANT = "constant"  # a global table: `data` holds it
     UNIFORM = "uniform"  # a global that the host sets and no thread writes
-    SHARED = "shared"  # a global that the threads of a group share; it starts as anything
+    GROUP = "shared"  # a global that the threads of a group share; it starts as anything
     BUFFER = "buffer"  # a global that all threads and the host share
 
     @property
     def is_communal(self) -> bool:
         """Whether other threads may write it."""
-        return self in (Space.SHARED, Space.BUFFER)
+        return self in (Space.GROUP, Space.BUFFER)
 
 
 DYNAMIC = -1  # the length of a buffer's first axis, which `Length` reads

@@ -1,7 +1,7 @@
 """The primitive ops, one row each: operand types, value, and partial derivatives.
 
 The folder and the interpreter share `fold`; both transcribers share `partials`. A partial takes the result `r` and
-the operands as IR values, so it can be differentiated again. Each target in `codegen/` spells the ops.
+the operands as IR values, so it can be differentiated again. Each target in `backends/` spells the ops.
 """
 
 from __future__ import annotations

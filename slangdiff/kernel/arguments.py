@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from slangdiff.abi.kernels import Argument, Placement, Role
-from slangdiff.abi.signature import BufferType, Field, Global, Path, fields, size_of
+from slangdiff.abi.signature import BufferType, Field, FieldPath, Global, fields, size_of
 from slangdiff.ir.nodes import DYNAMIC, Slot, Space, Value, Var
 from slangdiff.ir.types import I32
 
@@ -47,7 +47,9 @@ class Arguments:
         for component, slot in enumerate(slots):
             self.placements[slot] = Placement(argument, component, strides, length, per_group)
 
-    def add_globals(self, variables: Iterable[Global], used: frozenset[Slot], sums: Mapping[Path, PartialSums]) -> None:
+    def add_globals(
+        self, variables: Iterable[Global], used: frozenset[Slot], sums: Mapping[FieldPath, PartialSums]
+    ) -> None:
         for variable in variables:
             if isinstance(variable.type, BufferType):
                 if not used.isdisjoint(variable.slots):

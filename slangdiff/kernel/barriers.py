@@ -41,7 +41,7 @@ def cooperation(function: Function) -> Node | None:
     """The first node that waits at a barrier or uses shared memory, if any does."""
     for node in function.body.walk():
         done = effects.of(node)
-        if not node.blocks and (done.syncs or any(slot.space is Space.SHARED for slot in done.slots)):
+        if not node.blocks and (done.syncs or any(slot.space is Space.GROUP for slot in done.slots)):
             return (isinstance(node, Call) and cooperation(node.callee)) or node
     return None
 
@@ -67,7 +67,7 @@ class _Converger(Rewriter):
         super().__init__(FoldingBuilder())
         self.varying = varying_values(kernel, ())
         self.mask: Value = TRUE
-        self.vote = Slot(BOOL, "vote", (), Space.SHARED)
+        self.vote = Slot(BOOL, "vote", (), Space.GROUP)
 
     @contextmanager
     def under(self, mask: Value) -> Iterator[None]:

@@ -6,10 +6,10 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from slangdiff.abi.identifiers import identifier
 from slangdiff.abi.kernels import Argument, Kernel, Key, Request, Role
-from slangdiff.abi.signature import Export, Global, Path, Port
+from slangdiff.abi.signature import Export, FieldPath, Global, Port
 from slangdiff.diagnostics import error
-from slangdiff.emit.names import identifier
 from slangdiff.errors import UnsupportedError
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Formula, Values, named
@@ -35,7 +35,7 @@ from slangdiff.kernel.arguments import Arguments, PartialSums
 from slangdiff.kernel.barriers import converge, cooperation
 from slangdiff.kernel.globals import localise_statics
 from slangdiff.kernel.schedules import Groups, Items, Lanes, intrinsic
-from slangdiff.kernel.tasks import Feed, Task, plan_task
+from slangdiff.kernel.tasks import ElementWork, Feed, plan_task
 from slangdiff.pipeline import Pipeline
 
 _SCHEDULES = {"items": Items, "lanes": Lanes}
@@ -53,18 +53,18 @@ def build_kernel(pipeline: Pipeline, export: Export, request: Request) -> Kernel
 
 
 class KernelBuilder:
-    def __init__(self, export: Export, request: Request, task: Task, omitted: Collection[Key] = ()) -> None:
+    def __init__(self, export: Export, request: Request, task: ElementWork, omitted: Collection[Key] = ()) -> None:
         self.export = export
-        self.block = _block(export, request, task.function)
-        if self.block:
-            request = replace(request, schedule="items", group_size=math.prod(self.block))
+        self.group_shape = _group_shape(export, request, task.function)
+        if self.group_shape:
+            request = replace(request, schedule="items", group_size=math.prod(self.group_shape))
         self.request = request
         self.task = task
         self.omitted = omitted  # inputs that are taken as zero, and outputs that are not written
         self.has_rules = False
         self.arguments = Arguments()
         self.b = Builder()
-        schedule = Groups if self.block else _SCHEDULES[request.schedule]
+        schedule = Groups if self.group_shape else _SCHEDULES[request.schedule]
         self.schedule = schedule(self.b, request.group_size, self.arguments.count)
         self.room = self.schedule.most_private_sums
         self.sums: dict[tuple[Role, Port], list[Slot]] = {}  # where each element adds its part
@@ -72,7 +72,7 @@ class KernelBuilder:
 
     def build(self, pipeline: Pipeline, name: str, in_rounds: bool) -> Kernel:
         arguments = self.arguments
-        rounds = arguments.number(Argument("rounds", (), I32)) if in_rounds and not self.block else None
+        rounds = arguments.number(Argument("rounds", (), I32)) if in_rounds and not self.group_shape else None
         if self.request.is_dispatch:
             self.extent = [arguments.number(Argument(role, (), I32)) for role in ("width", "height")]
         for port, role in (*((feed.port, feed.kept) for feed in self.task.feeds), *self.task.yields):
@@ -83,7 +83,7 @@ class KernelBuilder:
             self.reduce(private, partial)
 
         function = pipeline.finish(Function(name, self.b.finish(()), self.export.function.span))
-        function = converge(function) if self.block else function
+        function = converge(function) if self.group_shape else function
         body, variables = function.body, (*self.export.globals, *self.task.buffers)
         used = effects.of_function(function).slots
         arguments.add_globals(variables, used, self.partial_sums(function, variables))
@@ -101,14 +101,14 @@ class KernelBuilder:
             traps,
             status,
             _private_bytes(function),
-            is_crowded=_longest_inner_loop(function) > _CROWDED,
-            shared_bytes=sum(x.bytes for x in used if x.space is Space.SHARED),
-            block=self.block,
+            spills_registers=_longest_inner_loop(function) > _CROWDED,
+            group_bytes=sum(x.bytes for x in used if x.space is Space.GROUP),
+            group_shape=self.group_shape,
         )
 
-    def partial_sums(self, function: Function, variables: Sequence[Global]) -> dict[Path, PartialSums]:
+    def partial_sums(self, function: Function, variables: Sequence[Global]) -> dict[FieldPath, PartialSums]:
         """The gradients of tensors that each group adds up in a copy of its own."""
-        if self.block or not self.request.capacities:  # real groups are too many
+        if self.group_shape or not self.request.capacities:  # real groups are too many
             return {}
         capacities = dict(self.request.capacities)
         diffs = {x.diff.path: capacities[x.path] for x in self.export.tensors if x.diff and x.path in capacities}
@@ -225,9 +225,9 @@ class KernelBuilder:
 
     def system_value(self, port: Port) -> Values:
         """The threads of a dispatch are the elements, with x running fastest: in each group, if they are real."""
-        b, sizes = self.b, self.request.block or self.export.group_size or (1, 1, 1)
+        b, sizes = self.b, self.request.group_shape or self.export.group_size or (1, 1, 1)
         width, height = (Formula(b, x) for x in self.extent)
-        if self.block:
+        if self.group_shape:
             within = _unravel(Formula(b, self.schedule.lane), sizes[0], sizes[1])
             group = _unravel(Formula(b, self.schedule.group), width / sizes[0], height / sizes[1])
             thread = [position * size + rest for position, size, rest in zip(group, sizes, within, strict=True)]
@@ -236,7 +236,7 @@ class KernelBuilder:
             within = [position.rem(size) for position, size in zip(thread, sizes, strict=True)]
             group = [position / size for position, size in zip(thread, sizes, strict=True)]
         x, y, z = within
-        index = Formula(b, self.schedule.lane) if self.block else x + (y + z * sizes[1]) * sizes[0]
+        index = Formula(b, self.schedule.lane) if self.group_shape else x + (y + z * sizes[1]) * sizes[0]
         components = {
             "sv_dispatchthreadid": thread,
             "sv_groupthreadid": within,
@@ -251,7 +251,7 @@ def _unravel(index: Formula, width: Formula | int, height: Formula | int) -> lis
     return [index.rem(width), (index / width).rem(height), index / width / height]
 
 
-def _block(export: Export, request: Request, function: Function) -> tuple[int, int, int] | None:
+def _group_shape(export: Export, request: Request, function: Function) -> tuple[int, int, int] | None:
     """The shape of a group, if its threads work together."""
     if (node := cooperation(function)) is None:
         return None
@@ -261,7 +261,7 @@ def _block(export: Export, request: Request, function: Function) -> tuple[int, i
         message = f"`{export.name}` uses a barrier or `groupshared` memory, so it cannot be called on a batch"
         cause = "the elements of a batch are independent, and form no groups"
         raise UnsupportedError([error(message, span, cause, "call it from a kernel, and dispatch or launch that")])
-    return request.block or export.group_size or (1, 1, 1)
+    return request.group_shape or export.group_size or (1, 1, 1)
 
 
 def _longest_inner_loop(function: Function) -> int:

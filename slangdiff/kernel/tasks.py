@@ -21,14 +21,14 @@ class Feed:
 
 
 @dataclass(frozen=True)
-class Task:
+class ElementWork:
     function: Function
     feeds: list[Feed]
     yields: list[tuple[Port, Role | None]]  # where the results go, one per leaf
     buffers: tuple[Global, ...] = ()  # that it needs besides the export's
 
 
-def plan_task(export: Export, request: Request) -> Task:
+def plan_task(export: Export, request: Request) -> ElementWork:
     ports = export.ports
     shows_outputs = request.task in ("primal", "fwd", "dispatch")
     feeds = [
@@ -40,7 +40,7 @@ def plan_task(export: Export, request: Request) -> Task:
         for port in ports
         if port.params
     ]
-    primal = Task(export.function, feeds, [(port, "output") for port in ports if port.results])
+    primal = ElementWork(export.function, feeds, [(port, "output") for port in ports if port.results])
     if request.task in ("primal", "dispatch"):
         return primal
     if request.task == "fwd":
@@ -53,7 +53,7 @@ def _positions(ports: list[Port], which: Literal["params", "results"]) -> tuple[
     return tuple(k for port in ports for k in getattr(port, which))
 
 
-def _forward(export: Export, request: Request, primal: Task) -> Task:
+def _forward(export: Export, request: Request, primal: ElementWork) -> ElementWork:
     ports = [port for port in export.ports if port.differentiable]
     given = [port for port in ports if port.is_input and port.field.path in request.tangents]
     inputs = [port for port in ports if port in given or (port.is_output and port.field.axes)]
@@ -68,10 +68,12 @@ def _forward(export: Export, request: Request, primal: Task) -> Task:
     ]
     positions = _positions(inputs, "params"), _positions(outputs, "results")
     derivative = Derivative(export.function, "fwd", *positions, tensors.tracked(export, request))
-    return Task(declare(derivative), primal.feeds + feeds, primal.yields + [(x, "output_tangent") for x in outputs])
+    return ElementWork(
+        declare(derivative), primal.feeds + feeds, primal.yields + [(x, "output_tangent") for x in outputs]
+    )
 
 
-def _backward(export: Export, request: Request, primal: Task) -> Task:
+def _backward(export: Export, request: Request, primal: ElementWork) -> ElementWork:
     ports = [port for port in export.ports if port.differentiable]
     is_seeded = request.task != "bwd" and not request.cotangents  # the one scalar output has the cotangent 1
     seeded = [port for port in ports if port.is_output and (is_seeded or port.field.path in request.cotangents)]
@@ -88,10 +90,10 @@ def _backward(export: Export, request: Request, primal: Task) -> Task:
     positions = _positions(inputs, "params"), _positions(outputs, "results")
     derivative = Derivative(export.function, "bwd", *positions, tensors.tracked(export, request), with_results)
     gradients: list[tuple[Port, Role | None]] = [(port, "gradient") for port in inputs if not port.field.axes]
-    return Task(declare(derivative), primal.feeds + feeds, primal.yields * with_results + gradients)
+    return ElementWork(declare(derivative), primal.feeds + feeds, primal.yields * with_results + gradients)
 
 
-def _along_tangents(export: Export, request: Request, gradient: Task) -> Task:
+def _along_tangents(export: Export, request: Request, gradient: ElementWork) -> ElementWork:
     """Forward mode over `gradient`. The tangents of the gradients take their place."""
     inputs: list[int] = []
     tangents: list[Feed] = []
@@ -108,4 +110,4 @@ def _along_tangents(export: Export, request: Request, gradient: Task) -> Task:
     derivative = Derivative(function, "fwd", tuple(inputs), tuple(range(len(function.results))), pairs)
     feeds = [Feed(feed.port, feed.source) for feed in gradient.feeds]
     dropped: list[tuple[Port, Role | None]] = [(port, None) for port, _ in gradient.yields]
-    return Task(declare(derivative), feeds + tangents, dropped + gradient.yields, tuple(buffers))
+    return ElementWork(declare(derivative), feeds + tangents, dropped + gradient.yields, tuple(buffers))

@@ -9,13 +9,13 @@ from __future__ import annotations
 from dataclasses import replace
 
 from slangdiff.abi.kernels import Request
-from slangdiff.abi.signature import BufferType, Export, Global, Path, Tensor, within
+from slangdiff.abi.signature import BufferType, Export, FieldPath, Global, Tensor, within
 from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Access, BufferPairs, Function, Slot, Store, all_nodes
 
 
-def tangent_path(path: Path) -> Path:
+def tangent_path(path: FieldPath) -> FieldPath:
     """That of the buffer which holds the tangent of another, for `hvp`."""
     return (*path, "tangent")
 
@@ -23,7 +23,10 @@ def tangent_path(path: Path) -> Path:
 def tracked(export: Export, request: Request) -> BufferPairs:
     """Those of the export's pairs that this request is about."""
     idle = {
-        x for tensor in export.tensors if tensor.diff and tensor.path not in request.graded for x in tensor.diff.slots
+        x
+        for tensor in export.tensors
+        if tensor.diff and tensor.path not in request.with_gradient
+        for x in tensor.diff.slots
     }
     return tuple((values, diff) for values, diff in export.tracked if diff not in idle)
 
@@ -35,7 +38,7 @@ def second_order(export: Export, request: Request) -> tuple[BufferPairs, list[Gl
     for tensor in export.tensors:
         if tensor.diff and (_has_tangent(tensor, request) or not written.isdisjoint(tensor.values.slots)):
             moving.append(tensor.values)
-        if tensor.diff and tensor.path in request.graded:
+        if tensor.diff and tensor.path in request.with_gradient:
             moving.append(tensor.diff)
     tangents = [_tangent(buffer) for buffer in moving]
     pairs = (pair for x, y in zip(moving, tangents, strict=True) for pair in zip(x.slots, y.slots, strict=True))

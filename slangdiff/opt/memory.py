@@ -13,7 +13,7 @@ from slangdiff.ir.builder import Builder, Values
 from slangdiff.ir.nodes import Block, Load, Slot, Store, Value, fresh, operands
 
 
-class Memory:
+class KnownLoads:
     """What the block being built has read, from slots that no other thread writes, and has not written since."""
 
     def __init__(self, builder: Builder) -> None:

@@ -36,7 +36,7 @@ from slangdiff.ir.types import BOOL, I32
 from slangdiff.opt.folding import FoldingBuilder
 from slangdiff.opt.induction import counters
 from slangdiff.opt.invariants import invariant_carried
-from slangdiff.opt.memory import Memory
+from slangdiff.opt.memory import KnownLoads
 
 # In nodes. Inlining stops at these, so code does not double with each level of a call tree.
 _MAX_INLINED = 2000
@@ -92,7 +92,7 @@ class _Simplifier(Rewriter):
         self.sites = Counter(callees(node.callee) for node in function.body.walk() if isinstance(node, Call))
         self.facts: dict[Value, Value] = {}  # the conditions of the branches that we are in
         self.inlining: Call | None = None
-        self.memory = Memory(builder)
+        self.memory = KnownLoads(builder)
         self.reshaped = False
 
     def __getitem__(self, value: Value) -> Value:

@@ -9,7 +9,18 @@ from typing import Any
 import numpy as np
 
 from slangdiff.abi.kernels import Key, Role
-from slangdiff.abi.signature import VOID, BufferType, DataType, Export, Field, Global, Path, StructType, fields, within
+from slangdiff.abi.signature import (
+    VOID,
+    BufferType,
+    DataType,
+    Export,
+    Field,
+    FieldPath,
+    Global,
+    StructType,
+    fields,
+    within,
+)
 from slangdiff.errors import ArgumentError, CompileError, Error
 from slangdiff.runtime.buffers import Buffer
 from slangdiff.runtime.memory import Array, is_resident, on_host
@@ -36,12 +47,12 @@ class Arguments:
     """All that one call is given, checked but not yet converted."""
 
     arrays: dict[Key, Array] = field(default_factory=dict)  # inputs, uniforms, tangents and cotangents
-    buffers: dict[Path, Any] = field(default_factory=dict)
+    buffers: dict[FieldPath, Any] = field(default_factory=dict)
     out: dict[Key, Array] = field(default_factory=dict)  # where gradients go
     # What a pullback saved of the buffers, and which of them the primal went on to write.
-    snapshots: dict[Path, Buffer] = field(default_factory=dict)
-    overwritten: frozenset[Path] = frozenset()
-    block: tuple[int, int, int] | None = None  # the threads in a group, if the caller chooses them
+    snapshots: dict[FieldPath, Buffer] = field(default_factory=dict)
+    overwritten: frozenset[FieldPath] = frozenset()
+    group_shape: tuple[int, int, int] | None = None  # the threads in a group, if the caller chooses them
 
     def fork(self) -> Arguments:
         """The same arguments, to which more can be added."""
@@ -66,13 +77,15 @@ class Binder:
         self._defaults = {x.path: _default_arrays(x.type, x.path, x.default) for x in self.globals if x.default}
         self.buffers = {x.path: x.type for x in self.globals if isinstance(x.type, BufferType)}
         self.uniforms = {part.path: part for x in export.globals for part in fields(x.type, x.path)}
-        self.wholes = {part.path: part for tensor in self.tensors for part in tensor.parts}  # no axis is the batch's
-        self.uniforms |= self.wholes
+        self.tensor_fields = {
+            part.path: part for tensor in self.tensors for part in tensor.parts
+        }  # no axis is the batch's
+        self.uniforms |= self.tensor_fields
         self.fields = self.uniforms | {port.field.path: port.field for port in export.ports}
         self._names = dict.fromkeys([*self.parameters, *(x.path[0] for x in export.globals), *other_globals])
         self._written_only = {p.name for p in export.parameters if p.direction == "out"}
         self._all = frozenset(self.differentiable)
-        self._selections: dict[str, list[Path]] = {}  # by what `wrt` may name
+        self._selections: dict[str, list[FieldPath]] = {}  # by what `wrt` may name
         for path in self.differentiable:
             for name in dotted_prefixes(path):
                 self._selections.setdefault(name, []).append(path)
@@ -138,7 +151,7 @@ class Binder:
                 raise ArgumentError(f"{title(tensor.path)} has type {tensor.type}, so it wants an array, but got None")
         return bound
 
-    def _split(self, values: Mapping[str, Any], name: str, role: str) -> list[tuple[Path, DataType, Any]]:
+    def _split(self, values: Mapping[str, Any], name: str, role: str) -> list[tuple[FieldPath, DataType, Any]]:
         """The fields of `values[name]` that are given, those of its tensors included."""
         parameter = self.parameters.get(name)
         parts = split(values[name], parameter.type, (name,), role, partial=True) if parameter else []
@@ -154,7 +167,7 @@ class Binder:
             for path, type, value in self._split(values, name, "tangent"):
                 if path in self._all:
                     bound.arrays["tangent", path] = self._array(value, type, path, "tangent")
-                    _check_whole(bound, path, path in self.wholes)
+                    _check_whole(bound, path, path in self.tensor_fields)
                 elif np.any(on_host(value)):
                     raise ArgumentError(f"{title(path)} is not differentiable, so its tangent must be zero or left out")
 
@@ -180,7 +193,7 @@ class Binder:
                 if self.fields[path].first_leaf in result.differentiable:
                     bound.arrays["cotangent", path] = self._array(value, type, path, "cotangent")
 
-    def add_out(self, bound: Arguments, out: Mapping[str, Any], wrt: Collection[Path]) -> None:
+    def add_out(self, bound: Arguments, out: Mapping[str, Any], wrt: Collection[FieldPath]) -> None:
         for name in out:
             if (name,) not in wrt and not any(path[0] == name for path in wrt):
                 wanted = dict.fromkeys(path[0] for path in self.differentiable if path in wrt)
@@ -190,26 +203,26 @@ class Binder:
                     _check_out(array, bound.arrays["input", path].shape, path)
                     bound.out["gradient", path] = array
 
-    def select(self, wrt: Any) -> frozenset[Path]:
+    def select(self, wrt: Any) -> frozenset[FieldPath]:
         """The fields that `wrt` names: parameters, or members such as "ray.origin"."""
         if wrt is None:
             return self._all
         if wrt.__class__ is not tuple and not isinstance(wrt, Iterable):
             raise ArgumentError(f"`wrt` must be a name or several, but got {describe(wrt)}")
-        chosen: set[Path] = set()
+        chosen: set[FieldPath] = set()
         for name in [wrt] if isinstance(wrt, str) else wrt:
             if str(name) not in self._selections:
                 raise self._not_differentiable(tuple(str(name).split(".")))
             chosen.update(self._selections[name])
         return frozenset(chosen)
 
-    def pack(self, values: Mapping[Path, Any]) -> Any:
+    def pack(self, values: Mapping[FieldPath, Any]) -> Any:
         """Values by output field, in the form in which a call returns its results."""
         nested = nest(values.items())
         results = [nested.get(result.name, {}) for result in self.results]
         return tuple(results) if len(results) > 1 else results[0] if results else None
 
-    def _not_differentiable(self, prefix: Path) -> Error:
+    def _not_differentiable(self, prefix: FieldPath) -> Error:
         if lost := [x.tensor.losses for x in self.tensors if within(x.path, prefix) and x.tensor.losses]:
             return CompileError(lost[0])
         name = ".".join(prefix)
@@ -220,7 +233,7 @@ class Binder:
             )
         return unknown_name(name, known, f"in `wrt`, `{self.name}` has no parameter", "differentiable inputs")
 
-    def _array(self, value: Any, type: DataType, path: Path, role: Role) -> Array:
+    def _array(self, value: Any, type: DataType, path: FieldPath, role: Role) -> Array:
         part = self.fields[path]
         is_ready = value.__class__ is np.ndarray and part.scalar.is_float and value.dtype is STORED[part.scalar]
         array = value if is_ready else as_array(value, part.scalar, path, type, role)
@@ -234,7 +247,9 @@ def _plain_globals(export: Export) -> list[Global]:
     return [variable for variable in export.globals if not any(variable is part for part in parts)]
 
 
-def _default_arrays(type: DataType, path: Path, numbers: Sequence[Sequence[float]]) -> list[tuple[Path, Array]]:
+def _default_arrays(
+    type: DataType, path: FieldPath, numbers: Sequence[Sequence[float]]
+) -> list[tuple[FieldPath, Array]]:
     def array(part: Field) -> Array:
         by_leaf = np.array([numbers[k] for k in part.leaves], STORED[part.scalar])
         return np.ascontiguousarray(by_leaf.T).reshape(part.shape)
@@ -242,12 +257,12 @@ def _default_arrays(type: DataType, path: Path, numbers: Sequence[Sequence[float
     return [(part.path, array(part)) for part in fields(type, path)]
 
 
-def _split_tensor(value: Any, tensor: TensorBinder, role: str) -> list[tuple[Path, DataType, Any]]:
+def _split_tensor(value: Any, tensor: TensorBinder, role: str) -> list[tuple[FieldPath, DataType, Any]]:
     parts = split(value, tensor.type.element, tensor.path, role, partial=role != "input")
     return [(path, tensor.type if path == tensor.path else type, part) for path, type, part in parts]
 
 
-def _check_whole(bound: Arguments, path: Path, is_tensor: bool) -> None:
+def _check_whole(bound: Arguments, path: FieldPath, is_tensor: bool) -> None:
     """The tangent of a tensor is one number, or has the tensor's shape."""
     given, wanted = bound.arrays["tangent", path], bound.arrays.get(("input", path))
     if is_tensor and wanted is not None and given.shape != wanted.shape and any(given.strides):
@@ -278,7 +293,7 @@ def _reshaped(array: Array, part: Field, type: DataType, role: Role) -> Array:
     )
 
 
-def look_up(values: Mapping[str, Any], path: Path) -> Any:
+def look_up(values: Mapping[str, Any], path: FieldPath) -> Any:
     """The value at `path`, or None if none was given."""
     value = values.get(path[0])
     for depth, name in enumerate(path[1:], 1):
@@ -291,7 +306,7 @@ def look_up(values: Mapping[str, Any], path: Path) -> Any:
     return value
 
 
-def _check_out(array: Any, shape: tuple[int, ...], path: Path) -> None:
+def _check_out(array: Any, shape: tuple[int, ...], path: FieldPath) -> None:
     is_host = isinstance(array, np.ndarray)
     if not (is_host or is_resident(array)) or array.dtype.kind != "f" or array.shape != shape:
         raise ArgumentError(

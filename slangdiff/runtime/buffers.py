@@ -10,7 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.signature import ArrayType, BufferType, DataType, Field, Path, StructType, alignment, fields, size_of
+from slangdiff.abi.signature import (
+    ArrayType,
+    BufferType,
+    DataType,
+    Field,
+    FieldPath,
+    StructType,
+    alignment,
+    fields,
+    size_of,
+)
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL, I32
 from slangdiff.runtime.memory import HOST, Array, Memory, is_resident
@@ -53,7 +63,7 @@ class Buffer:
         return array
 
 
-def stage(value: Any, type: BufferType, path: Path, written: bool, memory: Memory) -> Buffer:
+def stage(value: Any, type: BufferType, path: FieldPath, written: bool, memory: Memory) -> Buffer:
     """`value` as a kernel wants it. It is `written` if this kernel may write to it, whatever its type allows."""
     if isinstance(value, bytes | bytearray | memoryview):
         value = np.frombuffer(value, np.uint8)
@@ -111,7 +121,7 @@ def natural_dtype(type: DataType) -> np.dtype[Any]:
             return np.dtype((STORED[only.scalar], only.shape))
 
 
-def _check_bytes(array: Array, type: BufferType, path: Path) -> None:
+def _check_bytes(array: Array, type: BufferType, path: FieldPath) -> None:
     size = size_of(type.element)
     if size and array.size % size:
         raise ArgumentError(
@@ -125,7 +135,7 @@ def is_indexable(length: int, element: DataType) -> bool:
     return length * size_of(element) // min((x.scalar.size for x in _fields(element)), default=1) <= I32.highest
 
 
-def _check_indexable(length: int, type: BufferType, path: Path) -> None:
+def _check_indexable(length: int, type: BufferType, path: FieldPath) -> None:
     if not is_indexable(length, type.element):
         raise ArgumentError(
             f"{title(path)} has type {type}, so it wants no more room than 2**31 - 1 of its smallest numbers take, "
@@ -133,7 +143,7 @@ def _check_indexable(length: int, type: BufferType, path: Path) -> None:
         )
 
 
-def _check_length(array: Array, type: BufferType, path: Path) -> None:
+def _check_length(array: Array, type: BufferType, path: FieldPath) -> None:
     """An array of scalars is flat, or ends with the axes of an element."""
     parts = _fields(type.element)
     scalars = sum(math.prod(part.shape) for part in parts)
@@ -145,7 +155,7 @@ def _check_length(array: Array, type: BufferType, path: Path) -> None:
         )
 
 
-def _check_writable(value: Any, type: BufferType, path: Path) -> None:
+def _check_writable(value: Any, type: BufferType, path: FieldPath) -> None:
     if not is_resident(value) and not (isinstance(value, np.ndarray) and value.flags.writeable):
         got = "a read-only array" if isinstance(value, np.ndarray) else describe(value)
         raise ArgumentError(
@@ -154,7 +164,7 @@ def _check_writable(value: Any, type: BufferType, path: Path) -> None:
     check_distinct_cells(value, title(path))
 
 
-def _stage_whole(array: Array, type: BufferType, path: Path, written: bool, memory: Memory) -> Buffer:
+def _stage_whole(array: Array, type: BufferType, path: FieldPath, written: bool, memory: Memory) -> Buffer:
     length = array.nbytes // max(size_of(type.element), 1)
     _check_indexable(length, type, path)
     if written:
@@ -169,7 +179,7 @@ def _stage_whole(array: Array, type: BufferType, path: Path, written: bool, memo
     return buffer
 
 
-def _stage_fields(value: Any, type: BufferType, path: Path, written: bool) -> Buffer:
+def _stage_fields(value: Any, type: BufferType, path: FieldPath, written: bool) -> Buffer:
     columns = _columns(value, type, path, written)
     lengths = {array.size // math.prod(part.shape) for part, array in columns}
     if len(lengths) > 1:
@@ -187,7 +197,7 @@ def _stage_fields(value: Any, type: BufferType, path: Path, written: bool) -> Bu
     return buffer
 
 
-def _columns(value: Any, type: BufferType, path: Path, written: bool) -> list[tuple[Field, Array]]:
+def _columns(value: Any, type: BufferType, path: FieldPath, written: bool) -> list[tuple[Field, Array]]:
     is_struct = isinstance(innermost(type.element), StructType)
     columns = []
     for part, (where, _, given) in zip(_fields(type.element), split(value, type.element, path), strict=True):
@@ -207,7 +217,7 @@ def _columns(value: Any, type: BufferType, path: Path, written: bool) -> list[tu
     return columns
 
 
-def _check_holds_results(array: Array, part: Field, type: BufferType, path: Path) -> None:
+def _check_holds_results(array: Array, part: Field, type: BufferType, path: FieldPath) -> None:
     if part.scalar is not BOOL and not np.can_cast(STORED[part.scalar], array.dtype):
         raise ArgumentError(
             f"{title(path)} has type {type} and is written, so it wants dtype {STORED[part.scalar]}, "

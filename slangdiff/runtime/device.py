@@ -10,7 +10,7 @@ from slangdiff.abi.kernels import Argument, Kernel, Schedule
 from slangdiff.ir import effects
 
 Preference = Literal["auto", "items", "lanes"]
-Layout = tuple[Schedule, int]  # a schedule and a group size
+GroupShape = tuple[Schedule, int]  # a schedule and a group size
 
 # Takes a value for each of a kernel's arguments and the number of groups, and returns when the kernel has finished.
 # Arrays are dense, and are written in place.
@@ -31,13 +31,13 @@ class Device(ABC):
     groups: int  # how many keep it busy
     stack_bytes: int | None = None  # for the private arrays of a whole group, where overrunning it would crash
     most_threads: int | None = None  # in a group
-    most_shared_bytes: int | None = None  # of `groupshared` memory
+    most_group_bytes: int | None = None  # of `groupshared` memory
     register_lanes = 1  # floats in a vector register
     renders = False  # whether `launcher` can do with the text from `render` and no IR, which lets kernels be cached
     sums_in_copies = False  # its groups are so few that each can have a copy of a tensor's gradient
 
     @abstractmethod
-    def layouts(self, preference: Preference, tiny: bool) -> list[Layout]:
+    def layouts(self, preference: Preference, tiny: bool) -> list[GroupShape]:
         """The best first, then ever smaller groups. A `tiny` kernel runs too briefly to repay a longer build."""
 
     def render(self, kernel: Kernel) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slangdiff.abi.kernels import Task
-from slangdiff.abi.signature import RESULT, Export, Path
+from slangdiff.abi.signature import RESULT, Export, FieldPath
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import has_torch_tensors
@@ -159,7 +159,7 @@ class Function:
         return Runner(self._compilation, self._export, self._settings, dispatched=True)
 
     @cached_property
-    def _tangent_paths(self) -> list[Path]:
+    def _tangent_paths(self) -> list[FieldPath]:
         """A struct's derivative has only its differentiable members. Any other result has one, if only zeros."""
         return [x.field.path for x in self._runner.binder.outputs if x.differentiable or len(x.field.path) == 1]
 
@@ -176,7 +176,9 @@ class Function:
         binder = self._differentiable(method, level).binder
         return binder.bind(binder.unpack(args))
 
-    def _of_scalar(self, task: Task, args: Any, wrt: Names, tangents: Any = None) -> tuple[Results, frozenset[Path]]:
+    def _of_scalar(
+        self, task: Task, args: Any, wrt: Names, tangents: Any = None
+    ) -> tuple[Results, frozenset[FieldPath]]:
         bound, binder = self._bind(args, task, Level.BACKWARD), self._runner.binder
         parts = [port.field for port in binder.outputs]
         if len(parts) != 1 or parts[0].shape or not parts[0].scalar.is_float or len(parts[0].path) > 1:
@@ -210,7 +212,7 @@ class Function:
             values[path] = memory.result(array)
         return binder.pack(values)
 
-    def _gradients(self, results: Results, wrt: frozenset[Path]) -> Gradients:
+    def _gradients(self, results: Results, wrt: frozenset[FieldPath]) -> Gradients:
         paths = self._runner.binder.differentiable
         return nest((path, results.memory.result(results.arrays["gradient", path])) for path in paths if path in wrt)
 

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from slangdiff.abi.signature import Field, Path
+from slangdiff.abi.signature import Field, FieldPath
 from slangdiff.errors import ArgumentError
 from slangdiff.levels import Level
 from slangdiff.runtime import plans
@@ -15,18 +15,18 @@ from slangdiff.runtime.memory import Array, Memory, Shape
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.values import STORED, title
 
-Blocks = dict[tuple[Path, Path], Array]  # by input and output; each has the shape batch + output + input
+Blocks = dict[tuple[FieldPath, FieldPath], Array]  # by input and output; each has the shape batch + output + input
 
 
-def jacobian_blocks(runner: Runner, bound: Arguments, wrt: frozenset[Path], memory: Memory) -> Blocks:
+def jacobian_blocks(runner: Runner, bound: Arguments, wrt: frozenset[FieldPath], memory: Memory) -> Blocks:
     binder = runner.binder
-    if tensors := sorted(wrt & binder.wholes.keys()):
+    if tensors := sorted(wrt & binder.tensor_fields.keys()):
         raise ArgumentError(
             f"`jacobian` would give every element of the batch a derivative for all of the tensor {title(tensors[0])}: "
             "leave it out with `wrt`, or use `vjp`"
         )
-    leads = plans.batch_shapes(binder, {key: array.shape for key, array in bound.arrays.items()})
-    batch = plans.broadcast(binder, "primal", leads)
+    batch_shapes = plans.leading_axes(binder, {key: array.shape for key, array in bound.arrays.items()})
+    batch = plans.broadcast(binder, "primal", batch_shapes)
     inputs = [binder.fields[path] for path in binder.differentiable if path in wrt]
     outputs = [port.field for port in binder.outputs if port.differentiable]
 
@@ -34,7 +34,7 @@ def jacobian_blocks(runner: Runner, bound: Arguments, wrt: frozenset[Path], memo
     widened = bound.fork()
     for (role, path), array in bound.arrays.items():
         if path not in binder.uniforms:
-            shape = (*leads[role, path], 1, *binder.fields[path].shape)
+            shape = (*batch_shapes[role, path], 1, *binder.fields[path].shape)
             widened.arrays[role, path] = memory.dense(array, array.shape, array.dtype).reshape(shape)
 
     by = _by_rows if runner.export.level == Level.BACKWARD else _by_columns

@@ -10,11 +10,11 @@ from typing import Literal
 import numpy as np
 
 from slangdiff.abi.kernels import Argument, Kernel, Key, Request, Task
-from slangdiff.abi.signature import Path
+from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.types import F32, I32, ceiling, round_up
 from slangdiff.runtime.binding import Binder
-from slangdiff.runtime.device import Device, Layout, written_arguments
+from slangdiff.runtime.device import Device, GroupShape, written_arguments
 from slangdiff.runtime.memory import DType, Shape
 from slangdiff.runtime.values import STORED, title
 
@@ -38,26 +38,26 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Plan:
+class LaunchPlan:
     kernel: Kernel
     batch: Shape
     groups: int
     steps: list[Step]
-    buffers: Mapping[Path, bool]  # those that the kernel uses, and whether it writes each
+    buffers: Mapping[FieldPath, bool]  # those that the kernel uses, and whether it writes each
 
 
-def batch_shapes(binder: Binder, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
+def leading_axes(binder: Binder, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
     """The leading axes of each array."""
     return {
-        key: () if key[1] in binder.wholes else shape[: len(shape) - len(binder.fields[key[1]].shape)]
+        key: () if key[1] in binder.tensor_fields else shape[: len(shape) - len(binder.fields[key[1]].shape)]
         for key, shape in shapes.items()
     }
 
 
-def broadcast(binder: Binder, task: Task, leads: Mapping[Key, Shape]) -> Shape:
+def broadcast(binder: Binder, task: Task, batch_shapes: Mapping[Key, Shape]) -> Shape:
     """The shape of the batch. A derivative that is summed into gradients must fit it, and cannot enlarge it."""
     batch: Shape = ()
-    for (role, path), lead in leads.items():
+    for (role, path), lead in batch_shapes.items():
         if lead and (task == "dispatch" or path in binder.uniforms):
             shape = binder.fields[path].shape
             raise ArgumentError(f"{title(path)} is uniform, so it wants shape {shape}, but got {lead + shape}")
@@ -70,10 +70,10 @@ def broadcast(binder: Binder, task: Task, leads: Mapping[Key, Shape]) -> Shape:
                 f"{title(path, role)} wants a shape that broadcasts to {batch + shape}, but got {lead + shape}"
             )
         if joint is None:
-            other = next(key for key in leads if _joint(leads[key], lead) is None)
+            other = next(key for key in batch_shapes if _joint(batch_shapes[key], lead) is None)
             raise ArgumentError(
                 f"{title(path)} has the batch shape {lead}, which does not broadcast with "
-                f"the batch shape {leads[other]} of {title(other[1])}"
+                f"the batch shape {batch_shapes[other]} of {title(other[1])}"
             )
         batch = joint
     return batch
@@ -86,37 +86,41 @@ def _joint(first: Shape, second: Shape) -> Shape | None:
         return None
 
 
-def make_request(binder: Binder, task: Task, leads: Mapping[Key, Shape], count: int, wrt: frozenset[Path]) -> Request:
+def make_request(
+    binder: Binder, task: Task, batch_shapes: Mapping[Key, Shape], count: int, wrt: frozenset[FieldPath]
+) -> Request:
     def is_shared(key: Key) -> bool:
         # With one element either way is right. This one needs no sums, and its kernel serves full batches as well.
         if count == 1 and task != "dispatch":
             return bool(binder.fields[key[1]].axes)
-        return math.prod(leads[key]) == 1
+        return math.prod(batch_shapes[key]) == 1
 
     return Request(
         task,
-        tangents=frozenset(path for role, path in leads if role == "tangent"),
-        cotangents=frozenset(path for role, path in leads if role == "cotangent"),
+        tangents=frozenset(path for role, path in batch_shapes if role == "tangent"),
+        cotangents=frozenset(path for role, path in batch_shapes if role == "cotangent"),
         wrt=wrt,
-        shared=frozenset(key for key in leads if key[1] not in binder.uniforms and is_shared(key)),
+        shared=frozenset(key for key in batch_shapes if key[1] not in binder.uniforms and is_shared(key)),
     )
 
 
-def fit_kernel(build: Callable[[Request], Kernel], request: Request, device: Device, layouts: list[Layout]) -> Kernel:
+def fit_kernel(
+    build: Callable[[Request], Kernel], request: Request, device: Device, layouts: list[GroupShape]
+) -> Kernel:
     """The kernel for the first of `layouts` whose groups fit on the device's stack and, roughly, in its registers."""
     needed = 0
     for schedule, size in layouts:
         if device.stack_bytes and needed * size > device.stack_bytes and size > 1:
             continue
         kernel = build(replace(request, schedule=schedule, group_size=size))
-        if kernel.block:
+        if kernel.group_shape:
             _check_group(kernel, device)
         needed = kernel.private_bytes
-        if kernel.is_crowded and schedule == "lanes" and size > device.register_lanes:
+        if kernel.spills_registers and schedule == "lanes" and size > device.register_lanes:
             continue
         if device.stack_bytes is None or needed * kernel.group_size <= device.stack_bytes:
             return kernel
-    threads = kernel.group_size if kernel.block else 1
+    threads = kernel.group_size if kernel.group_shape else 1
     in_group = f", or {needed * threads:,} for its group of {threads:,}" if threads > 1 else ""
     raise DeviceError(
         f"`{kernel.name}` needs {needed:,} bytes of arrays for each thread{in_group}, but {device.name} has room for "
@@ -128,27 +132,29 @@ def fit_kernel(build: Callable[[Request], Kernel], request: Request, device: Dev
 def _check_group(kernel: Kernel, device: Device) -> None:
     for needed, most, what in (
         (kernel.group_size, device.most_threads, "threads"),
-        (kernel.shared_bytes, device.most_shared_bytes, "bytes of `groupshared` memory"),
+        (kernel.group_bytes, device.most_group_bytes, "bytes of `groupshared` memory"),
     ):
         if most is not None and needed > most:
             raise DeviceError(f"`{kernel.name}` needs {needed:,} {what} in a group, but {device.name} has {most:,}")
 
 
-def make_plan(kernel: Kernel, device: Device, batch: Shape, shapes: Mapping[Key, Shape]) -> Plan:
+def make_plan(kernel: Kernel, device: Device, batch: Shape, shapes: Mapping[Key, Shape]) -> LaunchPlan:
     """For a dispatch, `batch` is the threads along z, y and x."""
-    if kernel.block:
-        batch = tuple(round_up(threads, size) for threads, size in zip(batch, kernel.block[::-1], strict=True))
+    if kernel.group_shape:
+        batch = tuple(round_up(threads, size) for threads, size in zip(batch, kernel.group_shape[::-1], strict=True))
     count = math.prod(batch)
     widest = max((math.prod(x.shape) for x in kernel.arguments if not x.shared), default=1)
     if count * widest > _MOST_SCALARS:
         raise ArgumentError(f"a batch of {count:,} is too large for one call: the most is {_MOST_SCALARS // widest:,}")
-    rounds = 1 if kernel.block else _rounds(kernel, device, count)
+    rounds = 1 if kernel.group_shape else _rounds(kernel, device, count)
     groups = ceiling(count, rounds * kernel.group_size)
     *_, height, width = (1, 1, *batch)
     numbers = {"count": count, "rounds": rounds, "width": width, "height": height}
     steps = [_step(argument, batch, groups, shapes, numbers) for argument in kernel.arguments]
     written = written_arguments(kernel)
-    return Plan(kernel, batch, groups, steps, {x.path: x in written for x in kernel.arguments if x.role == "buffer"})
+    return LaunchPlan(
+        kernel, batch, groups, steps, {x.path: x in written for x in kernel.arguments if x.role == "buffer"}
+    )
 
 
 def _step(argument: Argument, batch: Shape, groups: int, shapes: Mapping[Key, Shape], numbers: dict[str, int]) -> Step:
@@ -195,7 +201,7 @@ def _fewest_groups(device: Device) -> int:
     return max(device.groups // 16, 1)
 
 
-def capacities(tensors: Mapping[Path, int], device: Device) -> frozenset[tuple[Path, int]]:
+def capacities(tensors: Mapping[FieldPath, int], device: Device) -> frozenset[tuple[FieldPath, int]]:
     """The small ones among these tensors. With a copy for each group, their sums are the same each time."""
     room, chosen = _PARTIAL_BYTES // _fewest_groups(device) // F32.size, []
     for path, capacity in sorted(tensors.items(), key=lambda item: item[1]):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from slangdiff.abi.kernels import Kernel, Key, Request, Task
-from slangdiff.abi.signature import Export, Path, within
+from slangdiff.abi.signature import Export, FieldPath, within
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, DeviceError, Error
 from slangdiff.ir import effects
@@ -22,7 +22,7 @@ from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.device import Device, Launcher, Preference
 from slangdiff.runtime.memory import HOST, Array, Memory, Shape, is_resident
-from slangdiff.runtime.plans import Plan
+from slangdiff.runtime.plans import LaunchPlan
 from slangdiff.runtime.tensors import Staging, add_partial_sums
 from slangdiff.runtime.values import STORED, both_written, check_apart, title
 
@@ -58,7 +58,7 @@ class Runner:
         self.export = export
         self.settings = settings
         self.binder = Binder(export, compilation.global_names, dispatched)
-        self._plans: dict[object, Plan] = {}
+        self._plans: dict[object, LaunchPlan] = {}
         self._kernels: dict[tuple[Device, Request], Kernel] = {}
         self._launchers: dict[tuple[Device, Kernel], Launcher] = {}
 
@@ -73,7 +73,7 @@ class Runner:
         memory = ResidentMemory(resident)
         return memory.device, memory
 
-    def run(self, task: Task, bound: Arguments, wrt: frozenset[Path] = frozenset(), grid: Shape = ()) -> Results:
+    def run(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath] = frozenset(), grid: Shape = ()) -> Results:
         device, memory = self.place(bound)
         plan = self._plan(task, bound, wrt, grid, device, memory is HOST)
         tensors = [Staging(tensor, task, bound, wrt, memory) for tensor in self.binder.tensors]
@@ -95,7 +95,7 @@ class Runner:
                 memory.assign(arrays[key], gradient)
         return Results(arrays, plan.batch, memory)
 
-    def plan(self, task: Task, bound: Arguments, wrt: frozenset[Path]) -> Plan:
+    def plan(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath]) -> LaunchPlan:
         """What `run` would do. Only the shapes of the arrays matter."""
         device, memory = self.place(bound)
         return self._plan(task, bound, wrt, (), device, memory is HOST)
@@ -118,10 +118,10 @@ class Runner:
         )
 
     def _plan(
-        self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device, on_host: bool
-    ) -> Plan:
+        self, task: Task, bound: Arguments, wrt: frozenset[FieldPath], grid: Shape, device: Device, on_host: bool
+    ) -> LaunchPlan:
         signature = (task, wrt, grid, device, on_host, *bound.arrays, *[x.shape for x in bound.arrays.values()])
-        signature += (bound.block, *bound.buffers) if self.binder.tensors or bound.block else ()
+        signature += (bound.group_shape, *bound.buffers) if self.binder.tensors or bound.group_shape else ()
         plan = self._plans.get(signature)
         if plan is None:
             if len(self._plans) >= _MOST_PLANS:
@@ -130,16 +130,18 @@ class Runner:
         return plan
 
     def _new_plan(
-        self, task: Task, bound: Arguments, wrt: frozenset[Path], grid: Shape, device: Device, on_host: bool
-    ) -> Plan:
+        self, task: Task, bound: Arguments, wrt: frozenset[FieldPath], grid: Shape, device: Device, on_host: bool
+    ) -> LaunchPlan:
         """It may depend on nothing but what `_plan` files it under."""
         shapes = {key: array.shape for key, array in bound.arrays.items()}
-        leads = plans.batch_shapes(self.binder, shapes)
-        batch = plans.broadcast(self.binder, "dispatch" if grid else task, leads) or grid
+        batch_shapes = plans.leading_axes(self.binder, shapes)
+        batch = plans.broadcast(self.binder, "dispatch" if grid else task, batch_shapes) or grid
         count = math.prod(batch)
-        request = replace(plans.make_request(self.binder, task, leads, count, wrt), block=bound.block)
+        request = replace(
+            plans.make_request(self.binder, task, batch_shapes, count, wrt), group_shape=bound.group_shape
+        )
         if graded := [tensor for tensor in self.binder.tensors if tensor.is_graded(task, bound, wrt)]:
-            request = replace(request, graded=frozenset(tensor.path for tensor in graded))
+            request = replace(request, with_gradient=frozenset(tensor.path for tensor in graded))
             if task != "fwd" and device.sums_in_copies and on_host:
                 sizes = {tensor.path: tensor.capacity(shapes) for tensor in graded if not tensor.is_written}
                 request = replace(request, capacities=plans.capacities(sizes, device))
@@ -166,10 +168,10 @@ class Runner:
             launcher = self._launchers[device, kernel]
         return launcher
 
-    def _missing(self, kind: str, path: Path) -> ArgumentError:
+    def _missing(self, kind: str, path: FieldPath) -> ArgumentError:
         return ArgumentError(f"`{self.export.name}` uses the {kind} {title(path)}, which is missing: pass it by name")
 
-    def _saved(self, bound: Arguments, path: Path, written: bool, memory: Memory) -> Buffer | None:
+    def _saved(self, bound: Arguments, path: FieldPath, written: bool, memory: Memory) -> Buffer | None:
         """What a pullback's derivative uses in place of the user's buffer, if anything."""
         if not written:
             return bound.snapshots.get(path)
@@ -182,7 +184,9 @@ class Runner:
             )
         return bound.snapshots[path].copy(memory)  # the primal's writes, done again only for their results
 
-    def _stage(self, plan: Plan, bound: Arguments, memory: Memory, tensors: list[Staging]) -> dict[Path, Buffer]:
+    def _stage(
+        self, plan: LaunchPlan, bound: Arguments, memory: Memory, tensors: list[Staging]
+    ) -> dict[FieldPath, Buffer]:
         buffers = {}
         for path, written in plan.buffers.items():
             tensor = next((x for x in tensors if within(path, x.binder.path)), None)
@@ -199,7 +203,7 @@ class Runner:
         return buffers
 
 
-def _values(plan: Plan, bound: Arguments, buffers: dict[Path, Buffer], memory: Memory) -> list[Any]:
+def _values(plan: LaunchPlan, bound: Arguments, buffers: dict[FieldPath, Buffer], memory: Memory) -> list[Any]:
     """One for each of the kernel's arguments."""
     targets = _direct_targets(bound, buffers, memory) if bound.out else {}
     written = [buffer.data for buffer in buffers.values() if buffer.is_written]
@@ -228,7 +232,7 @@ def _values(plan: Plan, bound: Arguments, buffers: dict[Path, Buffer], memory: M
     return values
 
 
-def _direct_targets(bound: Arguments, buffers: dict[Path, Buffer], memory: Memory) -> dict[Key, Array]:
+def _direct_targets(bound: Arguments, buffers: dict[FieldPath, Buffer], memory: Memory) -> dict[Key, Array]:
     """The `out` arrays that a kernel can write without disturbing anything else."""
     others = [*bound.arrays.values(), *[buffer.data for buffer in buffers.values()]]
     apart = memory.apart(list(bound.out.values()), others)
@@ -237,7 +241,7 @@ def _direct_targets(bound: Arguments, buffers: dict[Path, Buffer], memory: Memor
     return dict(itertools.compress(bound.out.items(), apart))
 
 
-def collect(plan: Plan, values: list[Any], targets: dict[Key, Array], memory: Memory) -> dict[Key, Array]:
+def collect(plan: LaunchPlan, values: list[Any], targets: dict[Key, Array], memory: Memory) -> dict[Key, Array]:
     arrays = {}
     for step, array in zip(plan.steps, values, strict=True):
         if step.final is not None:
@@ -260,7 +264,7 @@ def _warn_of_nan(key: Key, total: Array) -> None:
         warnings.warn(f"the summed gradient of {title(key[1])} is NaN: {fix}", RuntimeWarning, stacklevel=4)
 
 
-def _separate(buffers: dict[Path, Buffer], memory: Memory) -> None:
+def _separate(buffers: dict[FieldPath, Buffer], memory: Memory) -> None:
     """Kernels assume that nothing else reaches what they write, so a buffer that is only read becomes a copy."""
     for (path, buffer), (other_path, other) in itertools.permutations(list(buffers.items()), 2):
         pairs = itertools.product(buffer.sources, other.sources)
@@ -270,7 +274,9 @@ def _separate(buffers: dict[Path, Buffer], memory: Memory) -> None:
             buffers[other_path] = other.copy(memory)
 
 
-def _check_out(bound: Arguments, buffers: dict[Path, Buffer], tensors: dict[Path, Path], memory: Memory) -> None:
+def _check_out(
+    bound: Arguments, buffers: dict[FieldPath, Buffer], tensors: dict[FieldPath, FieldPath], memory: Memory
+) -> None:
     """`out` may not overwrite what a kernel writes, but for its own gradient. `tensors` are by their derivatives."""
     for ((_, name), out), (path, buffer) in itertools.product(bound.out.items(), buffers.items()):
         is_own = path in tensors and within(name, tensors[path])

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from slangdiff.abi.kernels import Key, Task
-from slangdiff.abi.signature import RESULT, Path
+from slangdiff.abi.signature import RESULT, FieldPath
 from slangdiff.ir.types import BOOL
 from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.device import Launcher
 from slangdiff.runtime.memory import HOST, Array, overlaps_itself
-from slangdiff.runtime.plans import Plan, Step
+from slangdiff.runtime.plans import LaunchPlan, Step
 from slangdiff.runtime.runner import Results, Runner, collect
 
 _MOST_SHORTCUTS = 256
@@ -26,7 +26,7 @@ _MOST_SHORTCUTS = 256
 
 @dataclass(frozen=True)
 class _Shortcut:
-    plan: Plan
+    plan: LaunchPlan
     launch: Launcher
     positions: list[int | None]  # of each of the kernel's arguments among the given arrays, if it is one of them
     out: dict[Key, int]  # the positions of the arrays to overwrite, which come last
@@ -75,7 +75,7 @@ class Shortcuts:
         task: Task,
         bind: Callable[[], Arguments],
         values: Mapping[str, Any],
-        wrt: frozenset[Path] = frozenset(),
+        wrt: frozenset[FieldPath] = frozenset(),
         cotangents: tuple[Any, ...] = (),
         out: Mapping[str, Any] | None = None,
     ) -> Results:
@@ -100,7 +100,9 @@ class Shortcuts:
             self._known[signature] = self._learn(task, bound, wrt, dict(zip(keys, given, strict=True)))
         return results
 
-    def _learn(self, task: Task, bound: Arguments, wrt: frozenset[Path], given: dict[Key, Array]) -> _Shortcut | None:
+    def _learn(
+        self, task: Task, bound: Arguments, wrt: frozenset[FieldPath], given: dict[Key, Array]
+    ) -> _Shortcut | None:
         runner, taken = self._runner, bound.arrays | bound.out
         if runner.binder.tensors or taken.keys() != given.keys() or any(taken[key] is not given[key] for key in given):
             return None

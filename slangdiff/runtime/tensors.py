@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slangdiff.abi.kernels import Key, Role, Task
-from slangdiff.abi.signature import MOST_AXES, BufferType, Export, Field, Path, Tensor, fields
+from slangdiff.abi.signature import MOST_AXES, BufferType, Export, Field, FieldPath, Tensor, fields
 from slangdiff.errors import ArgumentError
 from slangdiff.ir import effects
 from slangdiff.ir.types import Scalar, dense_strides
@@ -94,7 +94,7 @@ class TensorBinder:
                 )
             bound.buffers[self.diff_path] = derivatives
 
-    def is_graded(self, task: Task, bound: Arguments, wrt: frozenset[Path]) -> bool:
+    def is_graded(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath]) -> bool:
         """Whether a call keeps derivatives for it. What is stored in it and read back needs them, asked for or not."""
         if (
             not self.diff_path
@@ -117,15 +117,15 @@ class Staging:
     """The buffers of one tensor in one call."""
 
     def __init__(
-        self, binder: TensorBinder, task: Task, bound: Arguments, wrt: frozenset[Path], memory: Memory
+        self, binder: TensorBinder, task: Task, bound: Arguments, wrt: frozenset[FieldPath], memory: Memory
     ) -> None:
         self.binder, self.task, self.bound, self.wrt, self.memory = binder, task, bound, wrt, memory
         self.type = BufferType(binder.type.element, True)
         self.is_graded = binder.is_graded(task, bound, wrt)
         self.result_path = tangent_path(binder.diff_path) if task == "hvp" else binder.diff_path
-        self.made: dict[Path, Buffer] = {}
+        self.made: dict[FieldPath, Buffer] = {}
 
-    def buffer(self, path: Path, written: bool) -> Buffer | None:
+    def buffer(self, path: FieldPath, written: bool) -> Buffer | None:
         """None for what is staged as any other buffer is."""
         binder = self.binder
         is_reverse = self.task not in ("primal", "fwd", "dispatch")
@@ -163,7 +163,7 @@ class Staging:
 
     def _packed(self, role: Role, as_copy: bool) -> Buffer:
         """The arrays of that role, with zeros for those that are left out."""
-        memory, arrays = self.memory, dict[Path, Array]()
+        memory, arrays = self.memory, dict[FieldPath, Array]()
         for part in self.binder.parts:
             shape, dtype = self.bound.arrays["input", part.path].shape, STORED[part.scalar]
             given = self.bound.arrays.get((role, part.path))

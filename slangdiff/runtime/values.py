@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.signature import RESULT, ArrayType, BufferType, DataType, Field, Path, StructType, fields
+from slangdiff.abi.signature import RESULT, ArrayType, BufferType, DataType, Field, FieldPath, StructType, fields
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL, I32, Scalar
@@ -18,13 +18,13 @@ from slangdiff.runtime.memory import Array, DType, Memory, Shape, is_resident, o
 STORED: dict[Scalar, DType] = {scalar: np.dtype(scalar.code) for scalar in Scalar}  # as kernels hold them
 
 
-def title(path: Path, role: str = "input") -> str:
+def title(path: FieldPath, role: str = "input") -> str:
     """How a message names a value: "`ray.origin`", "the cotangent of the result"."""
     name = "the result" if path == (RESULT,) else "`" + ".".join(path).replace(f"{RESULT}.", "result.", 1) + "`"
     return {"input": name, "out": f"`out` for {name}"}.get(role, f"the {role} of {name}")
 
 
-def dotted_prefixes(path: Path) -> list[str]:
+def dotted_prefixes(path: FieldPath) -> list[str]:
     """The names that cover a field, the narrowest first: "ray.origin", "ray"."""
     return [".".join(path[:end]) for end in range(len(path), 0, -1)]
 
@@ -75,8 +75,8 @@ def members(value: Any) -> Mapping[str, Any] | None:
 
 
 def split(
-    value: Any, type: DataType, path: Path, role: str = "input", partial: bool = False, axes: Shape = ()
-) -> list[tuple[Path, DataType, Any]]:
+    value: Any, type: DataType, path: FieldPath, role: str = "input", partial: bool = False, axes: Shape = ()
+) -> list[tuple[FieldPath, DataType, Any]]:
     """The value and the type of each field. If `partial`, what is left out or None is skipped.
 
     `axes` are those of the arrays that `type` lies within.
@@ -139,7 +139,7 @@ def _array_axes(type: DataType) -> Shape:
     return (type.length, *_array_axes(type.element)) if isinstance(type, ArrayType) else ()
 
 
-def _completed(given: Mapping[str, Any], struct: StructType, path: Path, axes: Shape) -> Mapping[str, Any]:
+def _completed(given: Mapping[str, Any], struct: StructType, path: FieldPath, axes: Shape) -> Mapping[str, Any]:
     """An interface value with its tag and every variant. One variant alone implies the tag."""
     (tag, _), *variants = struct.members
     ids = {name: id for (name, _), id in zip(variants, struct.ids, strict=True)}
@@ -161,7 +161,7 @@ def _completed(given: Mapping[str, Any], struct: StructType, path: Path, axes: S
     return {**zeros, **given, tag: chosen}
 
 
-def tag_ids(type: DataType, path: Path) -> dict[Path, tuple[int, ...]]:
+def tag_ids(type: DataType, path: FieldPath) -> dict[FieldPath, tuple[int, ...]]:
     """The tag of each interface value within `type`, and the ids that it may hold."""
     struct = innermost(type)
     if not isinstance(struct, StructType):
@@ -172,7 +172,7 @@ def tag_ids(type: DataType, path: Path) -> dict[Path, tuple[int, ...]]:
     return found
 
 
-def as_array(value: Any, scalar: Scalar, path: Path, type: DataType, role: str = "input") -> Array:
+def as_array(value: Any, scalar: Scalar, path: FieldPath, type: DataType, role: str = "input") -> Array:
     """`value` as an array whose numbers `scalar` can hold, rounding aside. Its dtype is not yet changed."""
     try:
         array = value if is_resident(value) else np.asarray(value)
@@ -196,7 +196,7 @@ def as_array(value: Any, scalar: Scalar, path: Path, type: DataType, role: str =
     return array
 
 
-def _check_range(array: Array, scalar: Scalar, path: Path, type: DataType, role: str) -> None:
+def _check_range(array: Array, scalar: Scalar, path: FieldPath, type: DataType, role: str) -> None:
     low, high = (0, 1) if scalar is BOOL else (scalar.lowest, scalar.highest)
     for extreme in (int(array.min()), int(array.max())) if array.shape else (int(array),):
         if not low <= extreme <= high:
@@ -225,7 +225,7 @@ def both_written(name: str, other: str) -> ArgumentError:
     return ArgumentError(f"{name} and {other} are both written, so they cannot share memory: pass separate arrays")
 
 
-def nest(flat: Iterable[tuple[Path, Any]]) -> dict[str, Any]:
+def nest(flat: Iterable[tuple[FieldPath, Any]]) -> dict[str, Any]:
     """Values by path as dicts within dicts."""
     root: dict[str, Any] = {}
     for path, value in flat:

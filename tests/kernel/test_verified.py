@@ -18,7 +18,7 @@ def test_the_kernels_of_the_workloads_verify(name):
     moved = paths(port for port in export.ports if port.differentiable)
     shared = frozenset(("input", port.field.path) for port in export.ports if port.field.axes)
     request = Request("bwd", moved, moved, moved, shared, group_size=8)
-    request = replace(request, graded=frozenset(tensor.path for tensor in export.tensors))
+    request = replace(request, with_gradient=frozenset(tensor.path for tensor in export.tensors))
     compiled = Compiled(export, optimize=True)
     for task, schedule in ("bwd", "items"), ("bwd", "lanes"), ("fwd", "lanes"):
         compiled.verify_kernel(replace(request, task=task, schedule=schedule))

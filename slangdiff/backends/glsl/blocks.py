@@ -22,7 +22,7 @@ from slangdiff.backends.glsl.uniforms import MOST_BYTES, Uniform
 from slangdiff.emit.bindings import Bindings, hint_of, stored
 from slangdiff.emit.expressions import Expr, linear, spell
 from slangdiff.emit.names import Namer
-from slangdiff.emit.storage import Root, Storage, dense_index
+from slangdiff.emit.storage import Root, SlotAddress, dense_index
 from slangdiff.emit.targets import call
 from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, as_slot, reachable
 from slangdiff.ir.types import F32, I32, U32, Scalar, ceiling, round_up
@@ -140,7 +140,7 @@ class Blocks(Bindings):
         self.uniform_block: Block | None = None  # if they are in one
         self.uniform_bytes = 0
         self.groupshared: list[Variable] = []
-        self.shared_bytes = 0
+        self.group_bytes = 0
         self.atomics: dict[Hashable, set[str]] = {}  # the operations on each array
         self.cap_block: Block | None = None  # where a kernel reports that the driver cut its loops short
         self.spill: Home | None = None
@@ -248,24 +248,24 @@ class Blocks(Bindings):
     def number(self, argument: Argument) -> str:
         return self.number_names[_identity(argument)]
 
-    def placed(self, slot: Slot, place: Placement) -> Storage:
+    def placed(self, slot: Slot, place: Placement) -> SlotAddress:
         home, length = self.home(place.argument), self.root(place.length) if place.length else None
         if home.uniform:
-            return Storage(self.root(place.argument), partial(home.uniform.element, place))
+            return SlotAddress(self.root(place.argument), partial(home.uniform.element, place))
         return self.storage(home, stored(slot.type), partial(self.index, place), length, place.argument.atomic)
 
-    def shared(self, slot: Slot) -> Storage:
+    def shared(self, slot: Slot) -> SlotAddress:
         scalar = _widened(slot.type)
         holds = scalar if self.has_atomics(scalar, slot) else U32
         length = max(slot.size, 1) * scalar.size // holds.size
         self.groupshared.append(Variable(self.target.scalars[holds], self.module.namer.claim(slot.name), length))
-        self.shared_bytes += length * holds.size
+        self.group_bytes += length * holds.size
         home = Home(self.file, self.groupshared[-1], holds)
         return self.storage(home, scalar, lambda indices, _=(): dense_index(slot, indices), atomic=True)
 
     def storage(
         self, home: Home, scalar: Scalar, index: Callable[..., Expr], length: Root | None = None, atomic: bool = False
-    ) -> Storage:
+    ) -> SlotAddress:
         """`index` takes a slot's indices, and perhaps terms to add, and counts scalars of the slot's type."""
         start = [(Expr(home.start or COUNT), home.words_per_element or 1)] * bool(home.start or home.words_per_element)
 
@@ -283,7 +283,7 @@ class Blocks(Bindings):
                 home.scope.accessors[key] = Accessor(name, operation, scalar, array, home.holds, first)
             return spell(call(home.scope.accessors[key].name), [index(indices), *values])
 
-        return Storage(Root(home.variable.name, None), element, length, atomic, True, access)
+        return SlotAddress(Root(home.variable.name, None), element, length, atomic, True, access)
 
     def prepared(self, kernel: Kernel) -> Function:
         home, driver, function = self.spill, self.target.driver, kernel.function

@@ -28,7 +28,7 @@ from slangdiff.emit.targets import Driver
 from slangdiff.errors import DeviceError
 from slangdiff.ir.limits import loop_depth
 from slangdiff.ir.types import Scalar, ceiling, round_up
-from slangdiff.runtime.device import Device, Launcher, Layout, Preference, written_arguments
+from slangdiff.runtime.device import Device, GroupShape, Launcher, Preference, written_arguments
 from slangdiff.runtime.memory import Array
 
 _ROUNDS = "sd_rounds"
@@ -89,7 +89,7 @@ class OpenGLDevice(Device):
         lacking = () if "GL_ARB_gpu_shader_int64" in context.extensions else (Scalar.I64, Scalar.U64)
         self.target = replace(without(GLSL, *lacking), title=f"GLSL on {info['GL_RENDERER']}", driver=driver)
 
-    def layouts(self, preference: Preference, tiny: bool) -> list[Layout]:
+    def layouts(self, preference: Preference, tiny: bool) -> list[GroupShape]:
         return [("items", _GROUP_SIZE)]
 
     def launcher(self, kernel: Kernel) -> Launcher:
@@ -130,10 +130,10 @@ class _Program:
         try:
             self.shader = self.context.call(lambda: self.context.build(source, kernel.name))
         except DeviceError:
-            if self.blocks.shared_bytes <= _SHARED_BYTES:
+            if self.blocks.group_bytes <= _SHARED_BYTES:
                 raise
             raise DeviceError(
-                f"`{kernel.name}` has {self.blocks.shared_bytes:,} bytes of `groupshared` memory, more than "
+                f"`{kernel.name}` has {self.blocks.group_bytes:,} bytes of `groupshared` memory, more than "
                 f"{device.name} allows: keep to {_SHARED_BYTES:,}"
             ) from None
         weakref.finalize(self, self.context.release_later, self.shader).atexit = False

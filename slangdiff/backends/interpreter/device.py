@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from slangdiff.abi.kernels import Argument, Kernel
-from slangdiff.ir.interpreter import Interpreter, Memory
+from slangdiff.ir.interpreter import Interpreter, SlotContents
 from slangdiff.ir.nodes import DYNAMIC, Intrinsic, Slot, Space
 from slangdiff.ir.types import ceiling
 from slangdiff.recursion import deep_recursion
-from slangdiff.runtime.device import Device, Launcher, Layout, Preference
+from slangdiff.runtime.device import Device, GroupShape, Launcher, Preference
 
-_Shared = dict[Slot, Memory]
+_Shared = dict[Slot, SlotContents]
 
 
 class InterpreterDevice(Device):
@@ -26,7 +26,7 @@ class InterpreterDevice(Device):
     groups = 16
     sums_in_copies = True
 
-    def layouts(self, preference: Preference, tiny: bool) -> list[Layout]:
+    def layouts(self, preference: Preference, tiny: bool) -> list[GroupShape]:
         return [("items", 1)]
 
     def launcher(self, kernel: Kernel) -> Launcher:
@@ -44,8 +44,8 @@ class _Thread(Interpreter):
         self.given = given
         self.group = group
 
-    def memory_of(self, slot: Slot) -> Memory:
-        if slot.space is Space.SHARED:
+    def memory_of(self, slot: Slot) -> SlotContents:
+        if slot.space is Space.GROUP:
             return self.shared.setdefault(slot, super().memory_of(slot))
         place = self.kernel.placements.get(slot)
         if place is None or slot in self.memory:
@@ -55,7 +55,7 @@ class _Thread(Interpreter):
         cells: Any = view.cast("B")[: view.nbytes - view.nbytes % slot.type.size].cast(code) if view.nbytes else []
         shape = tuple(self.given[place.length] if place.length and n == DYNAMIC else n for n in slot.shape)
         start = self.group * math.prod(place.argument.shape) * place.per_group
-        return self.memory.setdefault(slot, Memory(cells, shape, place.strides, start + place.offset))
+        return self.memory.setdefault(slot, SlotContents(cells, shape, place.strides, start + place.offset))
 
     def intrinsic(self, node: Intrinsic, args: list[Any]) -> Sequence[Any]:
         return {"group": [self.group], "lane": [self.lane], "sum": args}[node.name]
@@ -97,7 +97,7 @@ def _run_together(threads: list[_Thread], args: Sequence[Any]) -> None:
 
 def _simulate(kernel: Kernel, values: Sequence[Any]) -> None:
     """`values` has a dense array or an int for each argument."""
-    assert kernel.schedule == "items" and (kernel.group_size == 1 or kernel.block)
+    assert kernel.schedule == "items" and (kernel.group_size == 1 or kernel.group_shape)
     given = dict(zip(kernel.arguments, values, strict=True))
     numbers = {argument.role: value for argument, value in given.items() if not argument.is_array}
     args = [value for argument, value in given.items() if not argument.is_array]

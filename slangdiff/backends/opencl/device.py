@@ -22,7 +22,7 @@ from slangdiff.backends.waiting import DriverThread
 from slangdiff.errors import DeviceError
 from slangdiff.ir.nodes import all_nodes
 from slangdiff.ir.types import F64
-from slangdiff.runtime.device import Device, Launcher, Layout, Preference, written_arguments
+from slangdiff.runtime.device import Device, GroupShape, Launcher, Preference, written_arguments
 
 _LANE_WIDTHS = (16, 8, 4)
 _WORK_GROUP_SIZES = (64, 16, 4, 1)
@@ -114,7 +114,7 @@ class OpenCLDevice(Device):
         device = self._device = queue.device
         self.name = describe(device)
         self.groups = _GROUPS_PER_UNIT * device.max_compute_units
-        self.most_threads, self.most_shared_bytes = device.max_work_group_size, device.local_mem_size
+        self.most_threads, self.most_group_bytes = device.max_work_group_size, device.local_mem_size
         self.has_doubles = has_doubles(device)
         self.register_lanes = max(int(device.native_vector_width_float), _LANE_WIDTHS[-1])
         self._is_cpu = self.sums_in_copies = kind(device) == "CPU"
@@ -129,13 +129,13 @@ class OpenCLDevice(Device):
         if self._writes_in_place:
             driver_guards.require_linker(device.platform.version)
 
-    def layouts(self, preference: Preference, tiny: bool) -> list[Layout]:
-        items: list[Layout] = [("items", n) for n in _WORK_GROUP_SIZES if n <= self._device.max_work_group_size]
+    def layouts(self, preference: Preference, tiny: bool) -> list[GroupShape]:
+        items: list[GroupShape] = [("items", n) for n in _WORK_GROUP_SIZES if n <= self._device.max_work_group_size]
         if preference == "items" or (preference == "auto" and not self._is_cpu):
             return items
         if preference == "auto" and tiny:
             return items[-1:]
-        lanes: list[Layout] = [("lanes", n) for n in _LANE_WIDTHS if n <= self._lanes()]
+        lanes: list[GroupShape] = [("lanes", n) for n in _LANE_WIDTHS if n <= self._lanes()]
         return lanes + items[-1:]
 
     def _lanes(self) -> int:

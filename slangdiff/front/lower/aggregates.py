@@ -11,7 +11,7 @@ from slangdiff.front.lower.leaves import (
     NOTHING,
     TAG,
     Data,
-    Kind,
+    LeafType,
     Leaves,
     View,
     data,
@@ -78,7 +78,7 @@ def array(cx: Context, type_: ArrayType, elements: Sequence[Leaves]) -> Leaves:
     return value
 
 
-def _column(cx: Context, kind: Kind, items: list[Data | None]) -> View:
+def _column(cx: Context, kind: LeafType, items: list[Data | None]) -> View:
     """One leaf of an array. If every element is a constant, it is a table."""
     zero = const(kind.type, 0)
     if math.prod(kind.axes) <= LONGEST_TABLE and any(item is not zero for item in items):

@@ -15,8 +15,8 @@ from slangdiff.front.lower.layout import HEADER, HEADER_WORDS, ID_WORD, PAYLOAD,
 from slangdiff.front.lower.leaves import (
     NOTHING,
     TAG,
+    LeafPath,
     Leaves,
-    Path,
     View,
     data,
     held,
@@ -48,7 +48,7 @@ def _element(cx: Context, value: Leaves, k: int) -> Leaves:
     return {path: cx.fetch(x.at([const(I32, k)])) if isinstance(x, View) else x for path, x in value.items()}
 
 
-def _components(type_: Type, by_column: bool) -> tuple[Path, ...]:
+def _components(type_: Type, by_column: bool) -> tuple[LeafPath, ...]:
     """In the order of their bytes."""
     paths, (_, columns) = components(type_), grid(type_)
     return tuple(path for k in range(columns) for path in paths[k::columns]) if by_column else paths

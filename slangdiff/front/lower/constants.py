@@ -11,7 +11,7 @@ from slangdiff.front.lower.context import Uses
 from slangdiff.front.lower.leaves import Data, Leaves, View, facts, name_at
 from slangdiff.front.lower.ports import Routine
 from slangdiff.ir import nodes as ir
-from slangdiff.ir.interpreter import Interpreter, Memory, TooLong
+from slangdiff.ir.interpreter import Interpreter, SlotContents, TooLong
 
 _MOST_STEPS = 500_000
 
@@ -40,7 +40,7 @@ def computed(initializer: Routine, name: str) -> Leaves | None:
     port = initializer.ports[0]
     if not _is_closed(initializer.uses) or any(math.prod(kind.axes) > LONGEST_TABLE for _, kind in port.taken):
         return None
-    tables = {path: Memory.dense([x.type.convert(0)] * math.prod(x.axes), x.axes) for path, x in port.taken}
+    tables = {path: SlotContents.dense([x.type.convert(0)] * math.prod(x.axes), x.axes) for path, x in port.taken}
     try:
         numbers = iter(_Impatient(steps=_MOST_STEPS).call(initializer.function, list(tables.values())))
     except TooLong:

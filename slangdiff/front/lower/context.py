@@ -15,8 +15,8 @@ from slangdiff.front.sema.model.types import Bindings, Type, TypeParameter
 from slangdiff.ir.nodes import Slot, Space
 
 if TYPE_CHECKING:
-    from slangdiff.front.lower.flow import Summary, Target
-    from slangdiff.front.lower.globals import Storage
+    from slangdiff.front.lower.flow import JumpLabel, Summary
+    from slangdiff.front.lower.globals import LoweredGlobal
     from slangdiff.front.lower.lowering import Lowering
     from slangdiff.front.sema.model.symbols import Function, Variable
     from slangdiff.front.sema.program import Program
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Uses:
     """What a function depends on, so that an export can list its globals and initialise its statics."""
 
-    storage: dict[Storage, None] = field(default_factory=dict)
+    storage: dict[LoweredGlobal, None] = field(default_factory=dict)
     callees: dict[Uses, None] = field(default_factory=dict)
     rules: list[Callable[[], object]] = field(default_factory=list)  # once run, their uses are among `derivatives`
     derivatives: list[Uses] = field(default_factory=list)
@@ -53,7 +53,7 @@ class Context(Frame):
         self.cells: dict[Variable, Cell] = {}
         self.result = Cell("result", None, 0)
         self.returned: Variable | None = None  # a variable that is built in the result's own slots
-        self.flags: dict[Target, Cell] = {}  # for each enclosing target, whether control is on its way there
+        self.flags: dict[JumpLabel, Cell] = {}  # for each enclosing target, whether control is on its way there
         self.open_ifs = 0  # those with constant conditions too, which make no region
         self.open_loops = 0
         self.fixed: set[Slot] = set()  # local slots that never change again

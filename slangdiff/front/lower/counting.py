@@ -49,7 +49,7 @@ class Counter:
 
 
 @dataclass(frozen=True)
-class Plan:
+class TripPlan:
     """What each trip has to do, once a counter has taken over what it can."""
 
     tests: list[tree.Expr]  # all must hold
@@ -59,10 +59,12 @@ class Plan:
     tests_first: bool = True
 
 
-def plan_of(cx: Context, loop: tree.Loop) -> Plan:
+def plan_of(cx: Context, loop: tree.Loop) -> TripPlan:
     condition, statements = loop.condition, loop.body.statements
     tests = condition.operands if isinstance(condition, tree.Logical) and condition.is_and else [condition]
-    plain = Plan([test for test in tests if test], statements, [loop.step] if loop.step else [], None, loop.tests_first)
+    plain = TripPlan(
+        [test for test in tests if test], statements, [loop.step] if loop.step else [], None, loop.tests_first
+    )
     step, last = loop.step, statements[-1] if statements else None
     continues = any(loop.body in cx.flow.exits(statement).jumps for statement in statements)
     if step is None and isinstance(last, tree.Evaluate) and not continues:
@@ -76,7 +78,7 @@ def plan_of(cx: Context, loop: tree.Loop) -> Plan:
         counter = _counter(cx, loop, variable, stride, name, moving, bound) if stride else None
         if counter:
             needs_step = not only_counts or _is_read_outside(cx, loop, variable)
-            return Plan(plain.tests[1:], statements, [step] * needs_step, counter)
+            return TripPlan(plain.tests[1:], statements, [step] * needs_step, counter)
     return plain
 
 

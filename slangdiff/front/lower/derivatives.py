@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from slangdiff.front.lower import pairs, ports, tensors
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.leaves import Leaves, Path
+from slangdiff.front.lower.leaves import LeafPath, Leaves
 from slangdiff.front.lower.ports import Port, Routine
 from slangdiff.front.sema.model.symbols import Direction, Formal, FunctionRef, Mode, Signature
 from slangdiff.ir import nodes as ir
@@ -35,7 +35,7 @@ class Activity:
     """The leaves of a routine that a derivative is about, port by port."""
 
     ports: tuple[Port, ...]
-    paths: list[list[Path]]
+    paths: list[list[LeafPath]]
     asked: list[bool]  # whether the value that comes in is differentiated
 
     @staticmethod

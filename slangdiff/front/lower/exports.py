@@ -14,8 +14,8 @@ from slangdiff.front.lower import globals, pairs, places, tensors, threads
 from slangdiff.front.lower.context import Context, Uses
 from slangdiff.front.lower.derivatives import IR_MODES, formals_of
 from slangdiff.front.lower.functions import Draft
-from slangdiff.front.lower.globals import Storage
-from slangdiff.front.lower.leaves import Leaves, Shape, facts, kinds
+from slangdiff.front.lower.globals import LoweredGlobal
+from slangdiff.front.lower.leaves import LeafTypes, Leaves, facts, kinds
 from slangdiff.front.lower.ports import Routine
 from slangdiff.front.sema.model.symbols import Formal, FunctionRef, Mode
 from slangdiff.front.sema.model.types import StructType, Type
@@ -80,7 +80,7 @@ def _with_losses(cx: Context, routine: Routine, tensor: outside.Tensor) -> outsi
     return replace(tensor, losses=tuple(losses))
 
 
-def _take_positions(draft: Draft, reached: list[Storage]) -> list[tuple[Storage, Leaves]]:
+def _take_positions(draft: Draft, reached: list[LoweredGlobal]) -> list[tuple[LoweredGlobal, Leaves]]:
     """Add a parameter for each of `cudaThreadIdx` and its kin that is reached."""
     known = draft.cx.lowering.globals.positions
     return [
@@ -90,7 +90,7 @@ def _take_positions(draft: Draft, reached: list[Storage]) -> list[tuple[Storage,
     ]
 
 
-def _parameter(cx: Context, name: str, formal: Formal, shape: Shape) -> outside.Parameter:
+def _parameter(cx: Context, name: str, formal: Formal, shape: LeafTypes) -> outside.Parameter:
     active = pairs.active(cx, formal.type, shape) if formal.differentiability == "value" else {}
     differentiable = frozenset(k for k, path in enumerate(sorted(kinds(shape))) if path in active)
     type_ = cx.layout.data_type(formal.type, cx.span)
@@ -107,10 +107,10 @@ def _system_values(cx: Context, type_: Type, semantic: str) -> tuple[str, ...]:
     return tuple(value for member in members for value in member) if all(members) else ()
 
 
-def _reached(lowering: Lowering, root: Uses) -> list[Storage]:
+def _reached(lowering: Lowering, root: Uses) -> list[LoweredGlobal]:
     """The globals that a function or a derivative of it can reach, each after those that it is initialised from."""
     rank = {variable: k for k, variable in enumerate(lowering.program.globals)}
-    ordered: dict[Storage, None] = {}
+    ordered: dict[LoweredGlobal, None] = {}
 
     def visit(uses: Uses, with_rules: bool) -> None:
         found = _storage(uses, with_rules)
@@ -124,8 +124,8 @@ def _reached(lowering: Lowering, root: Uses) -> list[Storage]:
     return list(ordered)
 
 
-def _storage(root: Uses, with_rules: bool) -> dict[Storage, None]:
-    found: dict[Storage, None] = {}
+def _storage(root: Uses, with_rules: bool) -> dict[LoweredGlobal, None]:
+    found: dict[LoweredGlobal, None] = {}
     pending, seen = [(root, with_rules)], {(root, with_rules)}
     while pending:
         uses, with_rules = pending.pop()
@@ -140,7 +140,9 @@ def _storage(root: Uses, with_rules: bool) -> dict[Storage, None]:
     return found
 
 
-def _prepend_initialisers(cx: Context, reached: list[Storage], positions: list[tuple[Storage, Leaves]]) -> None:
+def _prepend_initialisers(
+    cx: Context, reached: list[LoweredGlobal], positions: list[tuple[LoweredGlobal, Leaves]]
+) -> None:
     cx.differentiable = False
     with cx.builder.inside(ir.Block()) as first:
         for storage, value in positions:

@@ -137,7 +137,7 @@ def _convert(cx: Context, node: tree.Convert) -> Leaves:
     return aggregates.convert(cx, evaluate(cx, node.value), cx.type(node.value.type), cx.type(node.type))
 
 
-def _atomic(cx: Context, node: tree.Intrinsic, operation: str) -> Leaves:
+def _atomic(cx: Context, node: tree.BuiltinCall, operation: str) -> Leaves:
     place, end = locate(cx, node.operands[0]), 1 + threads.operand_count(operation)
     held = threads.atomic(cx, operation, place, _operands(cx, node.operands[1:end]))
     paths = list(components(place.type) if place.options else cx.layout.empty(place.type, node.span))
@@ -147,7 +147,7 @@ def _atomic(cx: Context, node: tree.Intrinsic, operation: str) -> Leaves:
     return {} if node.type is types.VOID else dict(zip(components(cx.type(node.type)), held, strict=True))
 
 
-def _intrinsic(cx: Context, node: tree.Intrinsic) -> Leaves:
+def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
     if node.name.startswith("atomic_"):
         return _atomic(cx, node, node.name.removeprefix("atomic_"))
     if node.name in threads.POSITIONS:
@@ -314,7 +314,7 @@ _RULES: dict[type[tree.Expr], Callable[[Context, Any], Leaves]] = {
     ),
     tree.Convert: _convert,
     tree.Op: _op,
-    tree.Intrinsic: _intrinsic,
+    tree.BuiltinCall: _intrinsic,
     tree.Call: _call,
     tree.Assign: _assign,
     tree.Logical: _logical,

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
-from slangdiff.front.lower.leaves import Path, field_step
+from slangdiff.front.lower.leaves import LeafPath, field_step
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.symbols import Variable
 from slangdiff.front.sema.model.types import BOOL, BufferType
@@ -15,19 +15,19 @@ if TYPE_CHECKING:
     from slangdiff.front.sema.program import Program
 
 # What a jump goes to: the end of a statement, the end of a loop's body, or (None) the end of the function.
-Target: TypeAlias = tree.Stmt | None
+JumpLabel: TypeAlias = tree.Stmt | None
 
 
 @dataclass
 class Summary:
     """What a node does with variables."""
 
-    writes: dict[Variable, set[Path]] = field(default_factory=dict)  # the fields that it may assign
+    writes: dict[Variable, set[LeafPath]] = field(default_factory=dict)  # the fields that it may assign
     mentions: Counter[Variable] = field(default_factory=Counter)
     declares: set[Variable] = field(default_factory=set)
 
     def record_write(self, place: tree.Expr) -> None:
-        path: Path = ()
+        path: LeafPath = ()
         while isinstance(place, tree.Member | tree.Index | tree.Swizzle):
             if isinstance(place.base.type, BufferType):
                 return
@@ -42,7 +42,7 @@ class Summary:
 class Exits:
     """How control can leave a statement."""
 
-    jumps: frozenset[Target] = frozenset()
+    jumps: frozenset[JumpLabel] = frozenset()
     falls: bool = True  # off its end
 
 
@@ -74,7 +74,7 @@ class Flow:
                 summary.declares.add(node.variable)
             case tree.Assign():
                 summary.record_write(node.target)
-            case tree.Intrinsic() if node.name.startswith("atomic_"):
+            case tree.BuiltinCall() if node.name.startswith("atomic_"):
                 summary.record_write(node.operands[-1])  # it may be the one that gets the old value
             case tree.Open():
                 summary.declares.add(node.variable)
@@ -122,14 +122,14 @@ class Flow:
         return self._chains[switch]
 
 
-def target_of(jump: tree.Stmt) -> Target:
+def target_of(jump: tree.Stmt) -> JumpLabel:
     if isinstance(jump, tree.Break):
         return jump.target
     return jump.target.body if isinstance(jump, tree.Continue) else None
 
 
 def _landing(statement: tree.Stmt, parts: list[Exits], falls: bool) -> Exits:
-    jumps = frozenset[Target]().union(*(part.jumps for part in parts))
+    jumps = frozenset[JumpLabel]().union(*(part.jumps for part in parts))
     return Exits(jumps - {statement}, falls or statement in jumps)
 
 

@@ -12,7 +12,19 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
-from slangdiff.front.lower.leaves import TAG, Data, Kind, Leaves, Path, Shape, View, axes_of, either, name_at, scalar
+from slangdiff.front.lower.leaves import (
+    TAG,
+    Data,
+    LeafPath,
+    LeafType,
+    LeafTypes,
+    Leaves,
+    View,
+    axes_of,
+    either,
+    name_at,
+    scalar,
+)
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import FALSE, TRUE, Alloc, Block, Const, Slot, Space, Value, Var, const
 from slangdiff.ir.types import Scalar
@@ -33,7 +45,7 @@ class Cell:
     home: Block | None  # where its slots are allocated; None if they are parameters
     depth: int  # how many regions are around its declaration
     no_diff: bool = False
-    slots: dict[Path, Slot] = field(default_factory=dict)
+    slots: dict[LeafPath, Slot] = field(default_factory=dict)
 
 
 @dataclass
@@ -72,7 +84,7 @@ class Frame:
             self._regions[-1].before.setdefault(cell, self.get(cell))
         self._values[cell] = value
 
-    def slot(self, cell: Cell, path: Path, kind: Kind) -> Slot:
+    def slot(self, cell: Cell, path: LeafPath, kind: LeafType) -> Slot:
         if path not in cell.slots:
             slot = cell.slots[path] = Slot(kind.type, name_at(cell.name, path), kind.axes)
             if cell.home is not None:
@@ -111,7 +123,7 @@ class Frame:
 
     def _merge(self, condition: Value, first: Region, second: Region) -> None:
         merged: dict[Cell, Leaves] = {}
-        chosen: list[tuple[Cell, Path]] = []
+        chosen: list[tuple[Cell, LeafPath]] = []
         yields: list[tuple[Value, Value]] = []
         for cell, old in (first.before | second.before).items():
             left, right = first.after.get(cell, old), second.after.get(cell, old)
@@ -159,16 +171,16 @@ class Frame:
         else:
             otherwise()
 
-    def temporary(self, kind: Kind, name: str = "") -> View:
+    def temporary(self, kind: LeafType, name: str = "") -> View:
         """A new array of zeros."""
         slot = self.builder.alloc(kind.type, kind.axes, name)
         self.loose[slot] = self.builder.block
         return View(slot)
 
-    def zeros(self, shape: Shape) -> Leaves:
+    def zeros(self, shape: LeafTypes) -> Leaves:
         value: Leaves = {}
         for path, kind in shape.items():
-            if not isinstance(kind, Kind):
+            if not isinstance(kind, LeafType):
                 value[path] = kind
             else:
                 value[path] = self.temporary(kind) if kind.axes else const(kind.type, -1 if path[-1:] == (TAG,) else 0)
@@ -197,7 +209,7 @@ class Frame:
         axes = max(map(axes_of, operands), key=len)
         if not axes:
             return compute(*operands)
-        target = self.temporary(Kind(type_, axes))
+        target = self.temporary(LeafType(type_, axes))
         self.fill(target, compute, *operands)
         return target
 
@@ -223,7 +235,7 @@ class Frame:
         return len(block.nodes) <= _LOOK_BACK and self.blank.get(slot) is block
 
     def snapshot(self, view: View) -> View:
-        target = self.temporary(Kind(view.type, view.axes), view.slot.name)
+        target = self.temporary(LeafType(view.type, view.axes), view.slot.name)
         self.copy(target, view)
         return target
 
@@ -238,7 +250,7 @@ class Frame:
         return self.elementwise(leaf.type, partial(self.builder.apply, "detach"), leaf)
 
 
-def scalar_or_zero(value: Leaves, path: Path, type_: Scalar) -> Value:
+def scalar_or_zero(value: Leaves, path: LeafPath, type_: Scalar) -> Value:
     return scalar(value, *path) if path in value else const(type_, 0)
 
 

@@ -10,7 +10,7 @@ from slangdiff.diagnostics import Span
 from slangdiff.front.lower import derivatives, jumps, pairs, places, ports, statements
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Cell
-from slangdiff.front.lower.leaves import Kind, Leaves, Path, Shape, View, facts, kinds, shape_of, views
+from slangdiff.front.lower.leaves import LeafPath, LeafType, LeafTypes, Leaves, View, facts, kinds, shape_of, views
 from slangdiff.front.lower.ports import Port, Routine
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.symbols import Formal, FunctionRef, Mode, Variable
@@ -36,7 +36,7 @@ def _only_result(block: tree.Block) -> Variable | None:
 class Draft:
     """A routine under construction. It has a formal, a shape on entry and a cell for each port."""
 
-    def __init__(self, cx: Context, formals: Sequence[Formal], shapes: Sequence[Shape]) -> None:
+    def __init__(self, cx: Context, formals: Sequence[Formal], shapes: Sequence[LeafTypes]) -> None:
         self.cx = cx
         self.formals = formals
         self.shapes = [
@@ -50,7 +50,7 @@ class Draft:
         self.cells = [self._cell(*row) for row in zip(formals, self.shapes, self.received, strict=True)]
         cx.result = self.cells[0]
 
-    def _cell(self, formal: Formal, shape: Shape, received: Leaves) -> Cell:
+    def _cell(self, formal: Formal, shape: LeafTypes, received: Leaves) -> Cell:
         cx = self.cx
         if formal.direction == "in":
             cell = cx.cell(formal.name)
@@ -92,12 +92,12 @@ class Draft:
         if falls or not cx.get(cx.result):
             cx.set(cx.result, unset | cx.get(cx.result))
 
-    def _copy_written(self, cell: Cell, prefixes: Collection[Path]) -> None:
+    def _copy_written(self, cell: Cell, prefixes: Collection[LeafPath]) -> None:
         """The caller's arrays are shared, so those that the body assigns get copies."""
         cx, value = self.cx, dict(self.cx.get(cell))
         for path, leaf in value.items():
             if isinstance(leaf, View) and any(within(path, prefix) for prefix in prefixes):
-                value[path] = copy = View(cx.slot(cell, path, Kind(leaf.type, leaf.axes)))
+                value[path] = copy = View(cx.slot(cell, path, LeafType(leaf.type, leaf.axes)))
                 cx.copy(copy, leaf)
         cx.set(cell, value)
 
@@ -122,7 +122,7 @@ class Draft:
         body.params = tuple(ports.flatten(own, params))
         return Routine(ir.Function(identifier(name), body, span), own, cx.uses)
 
-    def _port(self, formal: Formal, entry: Shape, received: Leaves, cell: Cell) -> tuple[Port, Leaves]:
+    def _port(self, formal: Formal, entry: LeafTypes, received: Leaves, cell: Cell) -> tuple[Port, Leaves]:
         """A written port has room for whatever the body put there."""
         shape = entry
         if formal.direction != "in":

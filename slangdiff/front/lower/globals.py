@@ -16,8 +16,8 @@ from slangdiff.front.lower.layout import with_axes
 from slangdiff.front.lower.leaves import (
     ARRAYED,
     Buffer,
+    LeafTypes,
     Leaves,
-    Shape,
     View,
     data,
     facts,
@@ -50,7 +50,7 @@ POSITION = VectorType(UINT, 3)
 
 
 @dataclass(eq=False)
-class Storage:
+class LoweredGlobal:
     """A global, or the buffers in a parameter of an export."""
 
     leaves: Leaves
@@ -67,13 +67,13 @@ class Globals:
         self._lowering = lowering
         self._program = lowering.program
         self._layout = lowering.layout
-        self._known: dict[GlobalRef, Storage] = {}
-        self._parameters: dict[tuple[str, Type, bool], Storage] = {}
+        self._known: dict[GlobalRef, LoweredGlobal] = {}
+        self._parameters: dict[tuple[str, Type, bool], LoweredGlobal] = {}
         self._unfinished: set[GlobalRef] = set()
         self.inputs: set[ir.Slot] = set()  # the slots of buffers that are only read
         self.paired: set[ir.Slot] = set()  # those of tensors that have derivatives
         self.lenient: set[ir.Slot] = set()  # those of tensors that may lose their derivative, and then offer none
-        self.positions: dict[str, Storage] = {}
+        self.positions: dict[str, LoweredGlobal] = {}
 
     def use(self, cx: Context, ref: GlobalRef) -> Leaves:
         if ref not in self._known:
@@ -90,7 +90,7 @@ class Globals:
             cx.uses.storage[storage] = None
         return storage.leaves
 
-    def parameter(self, name: str, type_: Type, span: Span) -> Storage:
+    def parameter(self, name: str, type_: Type, span: Span) -> LoweredGlobal:
         """The buffers in a parameter of an export, which are globals like any others."""
         key = name, type_, isinstance(type_, BufferType) and is_by_column(type_.element)
         if key not in self._parameters:
@@ -100,38 +100,38 @@ class Globals:
     def position(self, cx: Context, name: str) -> Leaves:
         """Such as `cudaThreadIdx`: a static that an export sets from a parameter."""
         if name not in self.positions:
-            self.positions[name] = Storage(_slots(name, self._layout.empty(POSITION, cx.span), Space.STATIC))
+            self.positions[name] = LoweredGlobal(_slots(name, self._layout.empty(POSITION, cx.span), Space.STATIC))
         cx.uses.storage[self.positions[name]] = None
         return places.read(cx, places.Place(self.positions[name].leaves, POSITION))
 
-    def _create(self, ref: GlobalRef, span: Span) -> Storage:
+    def _create(self, ref: GlobalRef, span: Span) -> LoweredGlobal:
         variable, type_ = ref.variable, self._program.global_type(ref)
         if variable.storage == "groupshared":
-            return Storage(_slots(identifier(str(ref)), self._layout.full(type_, span), Space.SHARED), ref=ref)
+            return LoweredGlobal(_slots(identifier(str(ref)), self._layout.full(type_, span), Space.GROUP), ref=ref)
         if variable.storage == "uniform":
             return self._uniform(ref, type_, span)
         self._layout.empty(type_, span)
         node = self._program.initializer(variable)
         assert node is not None
         if variable.storage == "const" and (value := self._literal(ref, node)) is not None:
-            return Storage(value)
+            return LoweredGlobal(value)
         routine = self._initializer(ref, type_, node)
         shape, name = routine.ports[0].shape, identifier(str(ref))
         if variable.storage == "const" and (value := constants.computed(routine, name)) is not None:
-            return Storage(value)
+            return LoweredGlobal(value)
         if variable.storage == "static":
             shape = self._layout.full(type_, span) | shape
         is_zero = isinstance(node, tree.Zero) and not facts(shape)
-        return Storage(_slots(name, shape, Space.STATIC), [], None if is_zero else routine, ref)
+        return LoweredGlobal(_slots(name, shape, Space.STATIC), [], None if is_zero else routine, ref)
 
-    def _uniform(self, ref: GlobalRef, type_: Type, span: Span) -> Storage:
+    def _uniform(self, ref: GlobalRef, type_: Type, span: Span) -> LoweredGlobal:
         name = ref.variable.qualified_name
         storage = self._buffers(name, type_, span)
         leaves = _slots(identifier(name), self._layout.full(type_, span), Space.UNIFORM)
         if slots := tuple(view.slot for view in views(leaves)):
             default = self.default(ref, type_, self._program.initializer(ref.variable))
             storage.exported.insert(0, outside.Global((name,), self._layout.data_type(type_, span), slots, default))
-        return Storage(leaves | storage.leaves, storage.exported, ref=ref, tensors=storage.tensors)
+        return LoweredGlobal(leaves | storage.leaves, storage.exported, ref=ref, tensors=storage.tensors)
 
     def default(
         self, ref: GlobalRef | FunctionRef, type_: Type, node: tree.Expr | None
@@ -149,8 +149,8 @@ class Globals:
             return ()
         return tuple(constants.numbers(leaf) for _, leaf in sorted(data(value).items()))
 
-    def _buffers(self, name: str, type_: Type, span: Span) -> Storage:
-        storage = Storage({})
+    def _buffers(self, name: str, type_: Type, span: Span) -> LoweredGlobal:
+        storage = LoweredGlobal({})
         for path, names, buffer in self._layout.buffers(type_, self._layout.full(type_, span), span):
             if isinstance(buffer, ArrayType):
                 storage.leaves |= under(self._arrayed(buffer, span), *path)
@@ -209,12 +209,12 @@ class Globals:
         return routine
 
 
-def _slots(name: str, shape: Shape, space: Space) -> Leaves:
+def _slots(name: str, shape: LeafTypes, space: Space) -> Leaves:
     slots = {path: ir.Slot(x.type, name_at(name, path), x.axes, space) for path, x in sorted(kinds(shape).items())}
     return {**{path: View(slot) for path, slot in slots.items()}, **facts(shape)}
 
 
-def initialise(cx: Context, storage: Storage) -> None:
+def initialise(cx: Context, storage: LoweredGlobal) -> None:
     """Give a static its first value."""
     assert storage.initializer and storage.ref
     value = ports.call(cx, storage.initializer, [{}], ())[0]

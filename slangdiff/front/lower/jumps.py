@@ -11,14 +11,14 @@ from contextlib import contextmanager
 from functools import reduce
 
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.flow import Target
+from slangdiff.front.lower.flow import JumpLabel
 from slangdiff.front.lower.frame import Action
 from slangdiff.front.lower.leaves import scalars
 from slangdiff.ir.nodes import FALSE, TRUE, Value
 
 
 @contextmanager
-def landing(cx: Context, target: Target, name: str) -> Iterator[None]:
+def landing(cx: Context, target: JumpLabel, name: str) -> Iterator[None]:
     """Jumps to `target` go to the end of this."""
     flag = cx.flags[target] = cx.cell(name)
     yield
@@ -26,7 +26,7 @@ def landing(cx: Context, target: Target, name: str) -> Iterator[None]:
     cx.live = cx.live or bool(cx.get(flag))
 
 
-def jump(cx: Context, target: Target) -> None:
+def jump(cx: Context, target: JumpLabel) -> None:
     cx.set(cx.flags[target], {(): TRUE})
     cx.live = False
 

@@ -13,9 +13,9 @@ from slangdiff.diagnostics import Span, refusal
 from slangdiff.front.lower.leaves import (
     NOTHING,
     TAG,
-    Kind,
-    Path,
-    Shape,
+    LeafPath,
+    LeafType,
+    LeafTypes,
     Step,
     field_step,
     held,
@@ -79,7 +79,7 @@ def grid(type_: Type) -> tuple[int, int]:
 
 
 @cache
-def _paths(rows: int, columns: int, is_matrix: bool) -> tuple[Path, ...]:
+def _paths(rows: int, columns: int, is_matrix: bool) -> tuple[LeafPath, ...]:
     if is_matrix:
         gap = "_" * (max(rows, columns) > 10)
         names = [f"{row}{gap}{column}" for row in range(rows) for column in range(columns)]
@@ -88,22 +88,22 @@ def _paths(rows: int, columns: int, is_matrix: bool) -> tuple[Path, ...]:
     return tuple((step,) for step in enumerate(names))
 
 
-def components(type_: Type) -> tuple[Path, ...]:
+def components(type_: Type) -> tuple[LeafPath, ...]:
     """The paths of a scalar, a vector or a matrix."""
     return _paths(*grid(type_), isinstance(type_, MatrixType)) if isinstance(type_, VectorType | MatrixType) else ((),)
 
 
-def with_axes(shape: Shape, axes: tuple[int, ...]) -> Shape:
+def with_axes(shape: LeafTypes, axes: tuple[int, ...]) -> LeafTypes:
     """The shape of an array of these."""
-    return {path: Kind(x.type, axes + x.axes) if isinstance(x, Kind) else x for path, x in shape.items()}
+    return {path: LeafType(x.type, axes + x.axes) if isinstance(x, LeafType) else x for path, x in shape.items()}
 
 
-class Layout:
+class TypeLeaves:
     """A span says where to report a type that we lack. As a field, such a type has no leaves."""
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self._empty: dict[Type, Shape] = {}
+        self._empty: dict[Type, LeafTypes] = {}
         self._payloads: dict[Type, int] = {}
         self._measuring: set[Type] = set()
 
@@ -120,17 +120,17 @@ class Layout:
     def members(self, struct: StructType) -> list[tuple[Step, Type]]:
         return [(field_step(field), type_) for field, type_ in self.program.fields(struct)]
 
-    def empty(self, type_: Type, span: Span) -> Shape:
+    def empty(self, type_: Type, span: Span) -> LeafTypes:
         """The shape of its zero, in which a dynamic value holds nothing."""
         if type_ not in self._empty:
             self._empty[type_] = self._shape(type_, span, None)
         return self._empty[type_]
 
-    def full(self, type_: Type, span: Span) -> Shape:
+    def full(self, type_: Type, span: Span) -> LeafTypes:
         """The shape with room for any value. No variant is inside itself, or there would be no end."""
         return self._shape(type_, span, ())
 
-    def stored(self, type_: Type, span: Span) -> Shape:
+    def stored(self, type_: Type, span: Span) -> LeafTypes:
         """The shape of an element of a buffer, in which an interface value is plain words."""
         if isinstance(type_, ArrayType):
             return with_axes(self.stored(type_.element, span), (size(type_.count),))
@@ -138,7 +138,7 @@ class Layout:
             parts = [under(self.stored(member, span), step) for step, member in self.members(type_)]
             return {path: kind for each in parts for path, kind in each.items()}
         if types.is_dynamic(type_):
-            return {(step,): Kind(U32, (count,)) for step, count in self._words(type_, span)}
+            return {(step,): LeafType(U32, (count,)) for step, count in self._words(type_, span)}
         return self.empty(type_, span)
 
     def _words(self, dynamic: Type, span: Span) -> list[tuple[Step, int]]:
@@ -180,8 +180,8 @@ class Layout:
         width = self.scalar(type_, span).size
         return Extent(width * len(components(type_)), width)
 
-    def _shape(self, type_: Type, span: Span, enclosing: tuple[Type, ...] | None) -> Shape:
-        shape: Shape = {}
+    def _shape(self, type_: Type, span: Span, enclosing: tuple[Type, ...] | None) -> LeafTypes:
+        shape: LeafTypes = {}
         if isinstance(type_, ArrayType):
             shape = with_axes(self._shape(type_.element, span, enclosing), (size(type_.count),))
         elif isinstance(type_, StructType):
@@ -190,14 +190,14 @@ class Layout:
                     shape |= under(self._shape(member, span, enclosing), step)
                     self._limit(len(shape), type_, span)
         elif types.is_dynamic(type_):
-            shape = {(TAG,): Kind(I32), **holding(NOTHING)}
+            shape = {(TAG,): LeafType(I32), **holding(NOTHING)}
             for variant, inner in self._variants(type_, enclosing):
                 shape.update(holding(variant))
                 shape |= under(self._shape(variant.type, span, inner), variant_step(variant))
                 self._limit(len(shape), type_, span)
         elif not isinstance(type_, BufferType | types.SpecialType):
             self.require_small(type_, span)
-            shape = dict.fromkeys(components(type_), Kind(self.scalar(type_, span)))
+            shape = dict.fromkeys(components(type_), LeafType(self.scalar(type_, span)))
         return shape
 
     def require_small(self, type_: Type, span: Span) -> None:
@@ -251,7 +251,7 @@ class Layout:
             case _:
                 return self.scalar(type_, span)
 
-    def buffers(self, type_: Type, shape: Shape, span: Span) -> Iterator[tuple[Path, outside.Path, Type]]:
+    def buffers(self, type_: Type, shape: LeafTypes, span: Span) -> Iterator[tuple[LeafPath, outside.FieldPath, Type]]:
         """Each buffer, tensor or array of them in a value: its path, the names on the way to it, and its type."""
         parts: list[tuple[Step, str, Type]] = []
         holds_some = isinstance(type_, ArrayType) and any(self.buffers(type_.element, shape, span))

@@ -20,7 +20,7 @@ from slangdiff.ir.nodes import Slot, Value
 from slangdiff.ir.types import Scalar
 
 Step: TypeAlias = tuple[int, str]  # a rank among its siblings, and a name
-Path: TypeAlias = tuple[Step, ...]
+LeafPath: TypeAlias = tuple[Step, ...]
 
 HELD: Step = (-2, "")  # under it, the fact for each variant
 TAG: Step = (-1, "type")
@@ -49,7 +49,7 @@ class View:
 
 
 @dataclass(frozen=True)
-class Kind:
+class LeafType:
     """The shape of a scalar or a view: the axes of the whole slot, and how many of them are indexed."""
 
     type: Scalar
@@ -66,8 +66,8 @@ class Buffer:
 
 Fact: TypeAlias = Buffer | Variant
 Data: TypeAlias = Value | View
-Leaves: TypeAlias = dict[Path, Data | Fact]
-Shape: TypeAlias = dict[Path, Kind | Fact]
+Leaves: TypeAlias = dict[LeafPath, Data | Fact]
+LeafTypes: TypeAlias = dict[LeafPath, LeafType | Fact]
 
 UNDECIDED = Buffer()  # one of several, depending on what happens at run time
 ARRAYED = Buffer()  # in an array that comes from the host, which has no way to bind it
@@ -83,43 +83,43 @@ def variant_step(variant: Variant) -> Step:
     return variant.id, str(variant.type).split("<")[0].split(".")[-1].replace("[", "").replace("]", "")
 
 
-def name_at(name: str, path: Path) -> str:
+def name_at(name: str, path: LeafPath) -> str:
     """Such as `ray_origin_x`. A temporary's leaves have no names."""
     return name and "_".join([name, *(word for _, word in path if word)])
 
 
-def part(value: Mapping[Path, T], *prefix: Step) -> dict[Path, T]:
+def part(value: Mapping[LeafPath, T], *prefix: Step) -> dict[LeafPath, T]:
     size = len(prefix)
     return {path[size:]: leaf for path, leaf in value.items() if path[:size] == prefix}
 
 
-def under(value: Mapping[Path, T], *prefix: Step) -> dict[Path, T]:
+def under(value: Mapping[LeafPath, T], *prefix: Step) -> dict[LeafPath, T]:
     """The inverse of `part`."""
     return {prefix + path: leaf for path, leaf in value.items()}
 
 
-def held(value: Mapping[Path, object]) -> list[Variant]:
+def held(value: Mapping[LeafPath, object]) -> list[Variant]:
     """The variants that a dynamic value may hold."""
     return sorted((x for x in part(value, HELD).values() if isinstance(x, Variant)), key=lambda x: x.id)
 
 
-def holding(variant: Variant) -> dict[Path, Variant]:
+def holding(variant: Variant) -> dict[LeafPath, Variant]:
     return {(HELD, variant_step(variant)): variant}
 
 
-def facts(value: Mapping[Path, object]) -> dict[Path, Fact]:
+def facts(value: Mapping[LeafPath, object]) -> dict[LeafPath, Fact]:
     return {path: leaf for path, leaf in value.items() if isinstance(leaf, Buffer | Variant)}
 
 
-def kinds(shape: Shape) -> dict[Path, Kind]:
-    return {path: kind for path, kind in shape.items() if isinstance(kind, Kind)}
+def kinds(shape: LeafTypes) -> dict[LeafPath, LeafType]:
+    return {path: kind for path, kind in shape.items() if isinstance(kind, LeafType)}
 
 
 def views(value: Leaves) -> list[View]:
     return [leaf for leaf in value.values() if isinstance(leaf, View)]
 
 
-def data(value: Leaves) -> dict[Path, Data]:
+def data(value: Leaves) -> dict[LeafPath, Data]:
     return {path: leaf for path, leaf in value.items() if isinstance(leaf, Value | View)}
 
 
@@ -138,9 +138,9 @@ def axes_of(leaf: Data) -> tuple[int, ...]:
     return leaf.axes if isinstance(leaf, View) else ()
 
 
-def shape_of(value: Leaves) -> Shape:
+def shape_of(value: Leaves) -> LeafTypes:
     """Its shape, once every view is a whole slot."""
-    return {path: Kind(x.type, axes_of(x)) if isinstance(x, Value | View) else x for path, x in value.items()}
+    return {path: LeafType(x.type, axes_of(x)) if isinstance(x, Value | View) else x for path, x in value.items()}
 
 
 def either(first: Data | Fact | None, second: Data | Fact | None) -> Data | Fact:

@@ -9,9 +9,9 @@ from functools import partial
 from slangdiff.abi.signature import within
 from slangdiff.front.lower import expressions, jumps
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.counting import Plan, plan_of
+from slangdiff.front.lower.counting import TripPlan, plan_of
 from slangdiff.front.lower.frame import Cell, Region, scalar_or_zero
-from slangdiff.front.lower.leaves import Leaves, Path, either, name_at, scalar
+from slangdiff.front.lower.leaves import LeafPath, Leaves, either, name_at, scalar
 from slangdiff.front.sema.model import tree
 from slangdiff.ir import limits
 from slangdiff.ir.nodes import FALSE, UNBOUNDED, Const, Value, Var, const
@@ -28,7 +28,7 @@ class _Body:
     region: Region
     counter: Var
     stay: Value
-    params: dict[tuple[Cell, Path], Value]
+    params: dict[tuple[Cell, LeafPath], Value]
 
 
 def lower(cx: Context, loop: tree.Loop, run: Run) -> None:
@@ -45,7 +45,7 @@ def lower(cx: Context, loop: tree.Loop, run: Run) -> None:
     cx.open_loops -= 1
 
 
-def _repeat(cx: Context, loop: tree.Loop, plan: Plan, run: Run) -> None:
+def _repeat(cx: Context, loop: tree.Loop, plan: TripPlan, run: Run) -> None:
     summary = cx.flow.summary(loop)
     assigned = {cx.cells[x]: paths for x, paths in summary.writes.items() if x not in summary.declares}
     if plan.counter and not plan.steps:
@@ -58,7 +58,7 @@ def _repeat(cx: Context, loop: tree.Loop, plan: Plan, run: Run) -> None:
     raise cx.unsupported("a loop that nests an interface value inside itself")
 
 
-def _unroll(cx: Context, loop: tree.Loop, plan: Plan, run: Run) -> bool:
+def _unroll(cx: Context, loop: tree.Loop, plan: TripPlan, run: Run) -> bool:
     """The prelude's loops go over components. Here, each index can be a constant rather than a chain of selects."""
     counter = plan.counter
     if not (loop.span.source.is_prelude and counter and isinstance(counter.count, Const)):
@@ -72,9 +72,9 @@ def _unroll(cx: Context, loop: tree.Loop, plan: Plan, run: Run) -> bool:
     return True
 
 
-def _build(cx: Context, loop: tree.Loop, plan: Plan, assigned: dict[Cell, set[Path]], run: Run) -> _Body:
+def _build(cx: Context, loop: tree.Loop, plan: TripPlan, assigned: dict[Cell, set[LeafPath]], run: Run) -> _Body:
     counter = Var(I32, plan.counter.index_name if plan.counter else "")
-    params: dict[tuple[Cell, Path], Value] = {}
+    params: dict[tuple[Cell, LeafPath], Value] = {}
     with cx.region() as region, jumps.landing(cx, loop, "done"):
         for cell, prefixes in assigned.items():
             value = dict(cx.get(cell))
@@ -95,12 +95,12 @@ def _build(cx: Context, loop: tree.Loop, plan: Plan, assigned: dict[Cell, set[Pa
     return _Body(region, counter, stay, params)
 
 
-def _holds(cx: Context, plan: Plan) -> Value:
+def _holds(cx: Context, plan: TripPlan) -> Value:
     first = plan.tests[0]
     return expressions.test(cx, tree.Logical(first.span, first.type, True, plan.tests))
 
 
-def _iterate(cx: Context, loop: tree.Loop, plan: Plan, run: Run) -> None:
+def _iterate(cx: Context, loop: tree.Loop, plan: TripPlan, run: Run) -> None:
     def advance() -> None:
         for step in plan.steps:
             expressions.evaluate(cx, step)
@@ -124,7 +124,7 @@ def _covering(before: Leaves, after: Leaves) -> Leaves:
     return value
 
 
-def _widen(cx: Context, region: Region, assigned: dict[Cell, set[Path]]) -> bool:
+def _widen(cx: Context, region: Region, assigned: dict[Cell, set[LeafPath]]) -> bool:
     """If the body leaves a variable holding what it was not built to expect, it must be built again."""
     grown = False
     for cell in assigned:
@@ -135,7 +135,7 @@ def _widen(cx: Context, region: Region, assigned: dict[Cell, set[Path]]) -> bool
     return grown
 
 
-def _emit(cx: Context, loop: tree.Loop, plan: Plan, body: _Body) -> None:
+def _emit(cx: Context, loop: tree.Loop, plan: TripPlan, body: _Body) -> None:
     values: dict[Cell, Leaves] = {}
     for cell, after in body.region.after.items():
         values[cell] = _covering(cx.get(cell), after)

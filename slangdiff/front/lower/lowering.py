@@ -16,8 +16,8 @@ from slangdiff.front.lower.derivatives import IR_MODES, formals_of
 from slangdiff.front.lower.flow import Flow
 from slangdiff.front.lower.functions import Draft
 from slangdiff.front.lower.globals import Globals
-from slangdiff.front.lower.layout import Layout
-from slangdiff.front.lower.leaves import Shape
+from slangdiff.front.lower.layout import TypeLeaves
+from slangdiff.front.lower.leaves import LeafTypes
 from slangdiff.front.lower.ports import Routine
 from slangdiff.front.lower.rules import Adapters
 from slangdiff.front.sema.model.symbols import FunctionRef, Mode
@@ -39,7 +39,7 @@ class Lowering:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.layout = Layout(program)
+        self.layout = TypeLeaves(program)
         self.flow = Flow(program)
         self.globals = Globals(self)
         self.has_rules = cache(self._has_rules)
@@ -65,7 +65,7 @@ class Lowering:
                 self._exports[key] = exports.export(self, ref, modes, wrt)
             return self._exports[key]
 
-    def routine(self, ref: FunctionRef, modes: tuple[Mode, ...], shapes: Sequence[Shape], span: Span) -> Routine:
+    def routine(self, ref: FunctionRef, modes: tuple[Mode, ...], shapes: Sequence[LeafTypes], span: Span) -> Routine:
         """A function for a call at `span`, given a shape for each port."""
         key = ref, modes, tuple(frozenset(shape.items()) for shape in shapes)
         if key not in self._routines:
@@ -93,14 +93,14 @@ class Lowering:
         if len(self._routines) >= INSTANTIATIONS:
             raise self.program.unsupported(f"specialising more than {INSTANTIATIONS} functions", span)
 
-    def _derived(self, ref: FunctionRef, modes: tuple[Mode, ...], shapes: Sequence[Shape]) -> Routine:
+    def _derived(self, ref: FunctionRef, modes: tuple[Mode, ...], shapes: Sequence[LeafTypes]) -> Routine:
         draft = Draft(Context(self, ref.function.span), formals_of(self.program.signature(ref, modes)), shapes)
         draft.forward_to(ref, modes)
         return draft.finish(
             "_".join([ref.function.qualified_name, *map(IR_MODES.__getitem__, modes)]), ref.function.span
         )
 
-    def _plain(self, ref: FunctionRef, shapes: Sequence[Shape]) -> Routine:
+    def _plain(self, ref: FunctionRef, shapes: Sequence[LeafTypes]) -> Routine:
         source = ref.function
         cx = Context(self, source.span, ref.bindings)
         cx.uses.source = source

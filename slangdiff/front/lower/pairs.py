@@ -16,8 +16,8 @@ from slangdiff.front.lower.leaves import (
     NOTHING,
     SHADOW,
     TAG,
+    LeafPath,
     Leaves,
-    Path,
     Step,
     data,
     held,
@@ -60,14 +60,14 @@ def _fields(cx: Context, struct: StructType, kind: Differentiability) -> Iterato
             yield step, targets[k][0], type_
 
 
-def _variants(cx: Context, type_: Type, value: Mapping[Path, object]) -> dict[Variant, Variant]:
+def _variants(cx: Context, type_: Type, value: Mapping[LeafPath, object]) -> dict[Variant, Variant]:
     """For each variant that `value` may hold, the one that its derivative holds."""
     differential = _differential_type(cx, type_)
     variants = [variant for variant in held(value) if variant is not NOTHING]
     return {x: aggregates.variant_of(cx, differential, _differential_type(cx, x.type)) for x in variants}
 
 
-def active(cx: Context, type_: Type, value: Mapping[Path, object]) -> dict[Path, Path]:
+def active(cx: Context, type_: Type, value: Mapping[LeafPath, object]) -> dict[LeafPath, LeafPath]:
     """The leaves of a value or a shape that carry a derivative, and where that is in the `Differential`."""
     type_ = without_arrays(type_)
     if cx.program.differentiability(type_) != "value":
@@ -86,7 +86,7 @@ def active(cx: Context, type_: Type, value: Mapping[Path, object]) -> dict[Path,
     }
 
 
-def rates_of(cx: Context, type_: Type, primal: Mapping[Path, object], differential: Leaves) -> Leaves:
+def rates_of(cx: Context, type_: Type, primal: Mapping[LeafPath, object], differential: Leaves) -> Leaves:
     return {path: differential[x] for path, x in active(cx, type_, primal).items() if x in differential}
 
 

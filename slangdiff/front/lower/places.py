@@ -19,9 +19,9 @@ from slangdiff.front.lower.leaves import (
     UNDECIDED,
     Buffer,
     Data,
-    Kind,
+    LeafPath,
+    LeafType,
     Leaves,
-    Path,
     Step,
     View,
     axes_of,
@@ -39,7 +39,7 @@ from slangdiff.ir.builder import named
 from slangdiff.ir.nodes import FALSE, TRUE, Const, Space, Value, Var, const
 from slangdiff.ir.types import I32, Scalar
 
-Option = tuple[Value, tuple[Path, ...]]  # a condition, and the components that are meant if it holds
+Option = tuple[Value, tuple[LeafPath, ...]]  # a condition, and the components that are meant if it holds
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Place:
 
     root: Cell | Leaves
     type: Type
-    path: Path = ()
+    path: LeafPath = ()
     indices: tuple[Value, ...] = ()
     axes: tuple[int, ...] = ()  # those that `indices` go along
     options: tuple[Option, ...] | None = None  # set once it is inside a vector or a matrix
@@ -185,7 +185,7 @@ def _write_variable(cx: Context, cell: Cell, place: Place, value: Leaves) -> Non
         if not isinstance(leaf, Value | View):
             new[path] = either(old.get(path), leaf) if place.indices else leaf
         elif axes := place.axes + axes_of(leaf):
-            new[path] = view = View(cx.slot(cell, path, Kind(leaf.type, axes)))
+            new[path] = view = View(cx.slot(cell, path, LeafType(leaf.type, axes)))
             cx.copy(view.at(place.indices), leaf)
     dropped = set()
     for path, leaf in old.items():
@@ -208,10 +208,10 @@ def _set(cx: Context, cell: Cell, old: Leaves, new: Leaves) -> None:
 def _write_global(cx: Context, targets: Leaves, value: Leaves) -> None:
     if not facts(without_shadows(value)).items() <= facts(targets).items():
         raise cx.unsupported("assigning a buffer, or a value that holds its own type, to a global")
-    sources: dict[Path, Data] = data(_apart(cx, value, targets))
+    sources: dict[LeafPath, Data] = data(_apart(cx, value, targets))
     for path, target in targets.items():
         if isinstance(target, View):
-            if target.slot.space not in (Space.STATIC, Space.SHARED, Space.BUFFER):
+            if target.slot.space not in (Space.STATIC, Space.GROUP, Space.BUFFER):
                 raise cx.unsupported("assigning to a uniform")
             cx.copy(target, sources.get(path, const(target.type, 0)))
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from slangdiff.front.lower import derivatives, pairs, ports
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.functions import Draft
-from slangdiff.front.lower.leaves import SHADOW, Shape
+from slangdiff.front.lower.leaves import SHADOW, LeafTypes
 from slangdiff.front.lower.ports import Routine
 from slangdiff.front.sema.model.symbols import FunctionRef
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from slangdiff.front.lower.lowering import Lowering
 
 
-def with_shadows(lowering: Lowering, ref: FunctionRef, shapes: Sequence[Shape], routine: Routine) -> Routine:
+def with_shadows(lowering: Lowering, ref: FunctionRef, shapes: Sequence[LeafTypes], routine: Routine) -> Routine:
     """`routine`, or one that also gives the shadows of the pointers that it gives."""
     formals = derivatives.formals_of(lowering.program.signature(ref))
     gives = [

@@ -15,10 +15,10 @@ from slangdiff.front.lower.context import Context, Uses
 from slangdiff.front.lower.frame import scalar_or_zero
 from slangdiff.front.lower.leaves import (
     Data,
-    Kind,
+    LeafPath,
+    LeafType,
+    LeafTypes,
     Leaves,
-    Path,
-    Shape,
     View,
     data,
     facts,
@@ -40,26 +40,26 @@ class Port:
 
     name: str
     direction: Direction
-    shape: Shape
-    entry: Shape = field(default_factory=dict)
+    shape: LeafTypes
+    entry: LeafTypes = field(default_factory=dict)
     differentiable: bool = True
     scratch: bool = False  # its slots are written, but nothing of use is left in them and no scalar comes back
 
     @property
-    def kinds(self) -> list[tuple[Path, Kind]]:
+    def kinds(self) -> list[tuple[LeafPath, LeafType]]:
         return sorted(kinds(self.shape).items())
 
     @property
-    def taken(self) -> list[tuple[Path, Kind]]:
+    def taken(self) -> list[tuple[LeafPath, LeafType]]:
         return [(path, kind) for path, kind in self.kinds if kind.axes or self.direction != "out"]
 
     @property
-    def returned(self) -> list[tuple[Path, Kind]]:
+    def returned(self) -> list[tuple[LeafPath, LeafType]]:
         if self.direction == "in" or self.scratch:
             return []
         return [(path, kind) for path, kind in self.kinds if not kind.axes]
 
-    def only(self, paths: Collection[Path], direction: Direction) -> Port:
+    def only(self, paths: Collection[LeafPath], direction: Direction) -> Port:
         """A port for the derivatives of some of its leaves."""
         return Port(self.name and f"d_{self.name}", direction, {path: self.shape[path] for path in paths})
 
@@ -76,16 +76,16 @@ class Routine:
         return replace(self, function=function)
 
 
-def argument_shape(value: Leaves, direction: Direction, by_row: bool) -> Shape:
+def argument_shape(value: Leaves, direction: Direction, by_row: bool) -> LeafTypes:
     """What a callee is specialised on."""
     shape = {} if direction == "out" else shape_of(value)
     for path, leaf in value.items():
         if by_row and direction == "in" and isinstance(leaf, View) and leaf.slot.space in _PASSED_BY_REFERENCE:
-            shape[path] = Kind(leaf.type, leaf.slot.shape, len(leaf.indices))
+            shape[path] = LeafType(leaf.type, leaf.slot.shape, len(leaf.indices))
     return shape
 
 
-def parameter(name: str, path: Path, kind: Kind) -> Data:
+def parameter(name: str, path: LeafPath, kind: LeafType) -> Data:
     name = name_at(name, path)
     if not kind.axes:
         return Var(kind.type, name)
@@ -146,7 +146,7 @@ def call(
     return outputs
 
 
-def _stage(cx: Context, port: Port, path: Path, kind: Kind, leaf: Data | None, own: set[Slot]) -> Data:
+def _stage(cx: Context, port: Port, path: LeafPath, kind: LeafType, leaf: Data | None, own: set[Slot]) -> Data:
     if not kind.axes:
         return const(kind.type, 0) if leaf is None else leaf
     if not isinstance(leaf, View):

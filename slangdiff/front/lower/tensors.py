@@ -16,8 +16,8 @@ from slangdiff.diagnostics import Span
 from slangdiff.errors import CompileError
 from slangdiff.front.lower import pairs, places
 from slangdiff.front.lower.context import Context, Uses
-from slangdiff.front.lower.layout import Layout, with_axes
-from slangdiff.front.lower.leaves import Buffer, Leaves, Path, View, data, kinds, name_at, scalar, views
+from slangdiff.front.lower.layout import TypeLeaves, with_axes
+from slangdiff.front.lower.leaves import Buffer, LeafPath, Leaves, View, data, kinds, name_at, scalar, views
 from slangdiff.front.lower.ports import Routine
 from slangdiff.front.sema.model.types import BufferType, StructType, Type
 from slangdiff.ir import effects
@@ -44,7 +44,7 @@ Operands = list[Leaves]
 _LAYOUT = "__layout"  # the name of the fields that hold sizes and strides
 
 
-def inner_buffers(layout: Layout, type_: Type) -> Iterator[tuple[Path, BufferType]]:
+def inner_buffers(layout: TypeLeaves, type_: Type) -> Iterator[tuple[LeafPath, BufferType]]:
     """Those of a tensor. The first has its elements, and any other that is not a layout has their derivatives."""
     if isinstance(type_, BufferType):
         yield (), type_
@@ -102,7 +102,7 @@ def _load(cx: Context, operands: Operands, types: list[Type]) -> Leaves:
 def _store(cx: Context, operands: Operands, types: list[Type], accumulates: bool = False, once: bool = False) -> Leaves:
     offset, sources = scalar(operands[1]), data(operands[2])
 
-    def write(path: Path, slot: Slot, at: tuple[Value, ...]) -> None:
+    def write(path: LeafPath, slot: Slot, at: tuple[Value, ...]) -> None:
         args = (slot, offset, *at, cx.element(sources[path], at))
         cx.builder.emit(Store(args, (), cx.span, accumulates=accumulates, once=once))
 
@@ -193,14 +193,14 @@ def _reaches(function: Function, diff: set[Slot]) -> bool:
 
 
 def given(
-    layout: Layout, type_: StructType, path: outside.Path, name: str, span: Span
+    layout: TypeLeaves, type_: StructType, path: outside.FieldPath, name: str, span: Span
 ) -> tuple[Leaves, outside.Tensor]:
     """A tensor that the host binds: its value, and how it looks from outside."""
     data_type, buffers = layout.data_type(type_, span), list(inner_buffers(layout, type_))
     assert isinstance(data_type, outside.TensorType)
     shape = kinds({**with_axes(layout.stored(buffers[0][1].element, span), (DYNAMIC,))})
 
-    def storage(name: str, path: outside.Path, type_: outside.BufferType) -> tuple[Buffer, outside.Global]:
+    def storage(name: str, path: outside.FieldPath, type_: outside.BufferType) -> tuple[Buffer, outside.Global]:
         slots = {at: Slot(x.type, name_at(name, at), x.axes, Space.BUFFER) for at, x in sorted(shape.items())}
         return Buffer({at: View(slot) for at, slot in slots.items()}), outside.Global(path, type_, (*slots.values(),))
 

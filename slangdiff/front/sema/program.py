@@ -27,7 +27,7 @@ from slangdiff.front.sema.checker import (
     statements,
     witnesses,
 )
-from slangdiff.front.sema.loading.library import Library, is_named
+from slangdiff.front.sema.loading.library import Builtins, is_named
 from slangdiff.front.sema.loading.modules import Loader
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.symbols import (
@@ -110,7 +110,7 @@ class Program:
     ) -> None:
         self._start = Span(main, 1, 1)
         self._world = World()
-        self._world.library = Library(self._world)
+        self._world.library = Builtins(self._world)
         folders = [include_dirs] if isinstance(include_dirs, str | PathLike) else include_dirs
         self.include_dirs = [Path(folder) for folder in folders]
         self.defines = _macro_texts(defines)

@@ -15,7 +15,7 @@ from pycparser.c_lexer import CLexer  # type: ignore[import-untyped]
 
 from slangdiff.diagnostics import Source, Span
 
-Kind = Literal["name", "number", "string", "symbol", "invalid", "end"]
+TokenKind = Literal["name", "number", "string", "symbol", "invalid", "end"]
 
 _NOT_C = re.compile(
     r"""(?P<blank>//(?:\\\n|[^\n])*|/\*.*?\*/|\\[ \t]*\n|[\xa0\ufeff\x1a])
@@ -37,7 +37,7 @@ _PUNCTUATION = frozenset("()[]{}<>+-*/%=!&|^~?:;,.#")
 class Token:
     """A word, literal or symbol."""
 
-    kind: Kind
+    kind: TokenKind
     text: str
     span: Span
     starts_line: bool = False
@@ -87,7 +87,7 @@ def _disguise(text: str) -> tuple[str, set[int]]:
     return _NOT_C.sub(stand_in, text), continued
 
 
-def _kind(word: str) -> Kind:
+def _kind(word: str) -> TokenKind:
     first = word[0]
     if first in "0123456789" or (len(word) > 1 and (first == "'" or (first == "." and word[1] != "."))):
         return "number"

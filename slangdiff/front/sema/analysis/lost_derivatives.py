@@ -21,8 +21,8 @@ from slangdiff.front.sema.model.symbols import Field, Formal, Function, Signatur
 from slangdiff.front.sema.model.types import ArrayType, BufferType, EnumType, StructType, Type, without_arrays
 from slangdiff.levels import Level
 
-Path: TypeAlias = tuple[Field, ...]
-Marks: TypeAlias = frozenset[tuple[Path, Diagnostic | None]]  # a loss, or None for a derivative that is carried
+MemberChain: TypeAlias = tuple[Field, ...]
+Marks: TypeAlias = frozenset[tuple[MemberChain, Diagnostic | None]]  # a loss, or None for a derivative that is carried
 State: TypeAlias = dict[Hashable, Marks]  # by variable, global or buffer
 
 CLEAN: Marks = frozenset()
@@ -226,7 +226,7 @@ class _Interpreter:
             elif not formal.no_diff and not any(part.has("no_diff") for part in path if not formal.differentiability):
                 self.summary.leaks[key] = self.summary.leaks.get(key, CLEAN) | {(path, loss)}
 
-    def _is_differentiable(self, type_: Type, path: Path) -> bool:
+    def _is_differentiable(self, type_: Type, path: MemberChain) -> bool:
         for part in path:
             type_ = without_arrays(type_)
             if not isinstance(type_, StructType):
@@ -271,7 +271,7 @@ class _Interpreter:
                 return value
             case tree.Call():
                 return self._call(expr)
-            case tree.Intrinsic() if expr.name.startswith("atomic_"):
+            case tree.BuiltinCall() if expr.name.startswith("atomic_"):
                 held, *operands = map(self.value, expr.operands)
                 self._store(expr.operands[0], held | _whole(operands), expr.span)
                 return held
@@ -299,7 +299,7 @@ class _Interpreter:
     def _combine(self, expr: tree.Expr, values: list[Marks]) -> Marks:
         if isinstance(expr, tree.Op) and expr.name in _FLAT_OPS:
             return CLEAN
-        if isinstance(expr, tree.Intrinsic):
+        if isinstance(expr, tree.BuiltinCall):
             fix = "pass `detach(...)` if no derivative is wanted"
             return self._lose(
                 _whole(values), error("a derivative is lost when the bytes of a value are reused", expr.span, fix=fix)

@@ -62,7 +62,7 @@ class WriteOnly(Read):
 
 
 @dataclass(eq=False, repr=False)
-class Target:
+class StablePlace:
     """A true place that can be used more than once, with what must run before it is used and after it is written."""
 
     place: tree.Expr
@@ -237,7 +237,7 @@ def _only_computes(call: tree.Call) -> bool:
     return all(formal.direction == "in" for formal in headers.signature(function).parameters)
 
 
-def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True, pins: bool = False) -> Target:
+def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True, pins: bool = False) -> StablePlace:
     """`expr` as a place to write.
 
     If not `is_read`, all of it is about to be overwritten. With `pins`, its indices may change before it is used.
@@ -254,7 +254,7 @@ def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True, pins:
                 raise Fault(
                     f"cannot {verb} an element of a read-only buffer", expr.span, fix="use `RWStructuredBuffer`"
                 )
-            result = Target(expr, [], [])
+            result = StablePlace(expr, [], [])
             base, position = stable(expr.base, result.before), stable(expr.index, result.before)
             result.place = tree.Index(expr.span, expr.type, base, position)
             return result
@@ -271,7 +271,7 @@ def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True, pins:
             result.place = replace(expr, base=result.place)
             return result
     _require_mutable(expr, verb)
-    return Target(expr, [], [])
+    return StablePlace(expr, [], [])
 
 
 def _is_constructing(scope: Scope) -> bool:
@@ -313,7 +313,7 @@ def _require_mutable(expr: tree.Expr, verb: str) -> None:
         raise Fault(f"cannot {verb} a value that is not stored anywhere", expr.span, fix="put it in a variable first")
 
 
-def _through_setter(scope: Scope, read: Read, verb: str, is_read: bool) -> Target:
+def _through_setter(scope: Scope, read: Read, verb: str, is_read: bool) -> StablePlace:
     owner = read.callee.function.owner
     assert isinstance(owner, Property)
     if "set" not in owner.members:
@@ -325,7 +325,7 @@ def _through_setter(scope: Scope, read: Read, verb: str, is_read: bool) -> Targe
             notes=[names.declared_here(owner)],
         )
     setter = FunctionRef(Found(owner.members["set"][0], {}).function, read.callee.arguments)
-    result, arguments = Target(read, [], []), read.arguments.copy()
+    result, arguments = StablePlace(read, [], []), read.arguments.copy()
     if headers.signature(setter.function).parameters[0].direction == "inout":
         result = target(scope, arguments[0], verb)
         arguments = [result.place, *(temporary(argument, result.before) for argument in arguments[1:])]

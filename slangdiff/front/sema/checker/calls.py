@@ -104,7 +104,7 @@ def primitive(attribute: ast.Attribute, operands: list[tree.Expr], result: Type,
     assert isinstance(name, ast.String)
     if name.text in ("cast", "assume"):
         return (tree.Convert if name.text == "cast" else tree.Assume)(span, result, operands[0])
-    return (tree.Op if attribute.name == "__op" else tree.Intrinsic)(span, result, name.text, operands)
+    return (tree.Op if attribute.name == "__op" else tree.BuiltinCall)(span, result, name.text, operands)
 
 
 def _by_reference(

@@ -30,7 +30,7 @@ def open_value(
     if not generics.is_erasable(body.type, parameter):
         raise Lacking(f"a result of type `{body.type}`, which depends on a dynamic type", body.span)
     body = conversions.erased(body, generics.apply(scope, body.type, {parameter: value.type}))
-    found = access.target(scope, value, "change") if changes else access.Target(value, [], [])
+    found = access.target(scope, value, "change") if changes else access.StablePlace(value, [], [])
     return access.followed_by(
         found.before, tree.Open(body.span, body.type, found.place, parameter, variable, body, changes), found.after
     )

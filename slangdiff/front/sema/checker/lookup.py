@@ -5,7 +5,7 @@ from __future__ import annotations
 from slangdiff.diagnostics import Note, Span
 from slangdiff.front.sema.checker import conformance, headers
 from slangdiff.front.sema.model.meanings import Found, Known
-from slangdiff.front.sema.model.scopes import Path, Scope
+from slangdiff.front.sema.model.scopes import NamespacePath, Scope
 from slangdiff.front.sema.model.symbols import (
     Case,
     Container,
@@ -29,7 +29,7 @@ _VISIBILITIES = ("private", "internal", "public")
 _FIRST_VERSION_TO_INHERIT_VISIBILITY = 2026
 
 
-def in_namespace(scope: Scope, path: Path, name: str) -> list[Found]:
+def in_namespace(scope: Scope, path: NamespacePath, name: str) -> list[Found]:
     """Names in the module itself come before those it imports."""
     modules = [scope.module, *scope.module.imports]
     found = [

@@ -21,7 +21,7 @@ from slangdiff.front.sema.checker import (
 from slangdiff.front.sema.loading import library
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.meanings import Builtin, Found, Known, Meaning, NamespaceName, Overloads
-from slangdiff.front.sema.model.scopes import Path, Scope
+from slangdiff.front.sema.model.scopes import NamespacePath, Scope
 from slangdiff.front.sema.model.symbols import (
     Alias,
     Associated,
@@ -190,7 +190,7 @@ def _visible_at(level: Scope, scope: Scope, name: str) -> list[Found]:
     return found + _in_namespaces(level, paths, name) if paths else found
 
 
-def _in_namespaces(scope: Scope, paths: list[Path], name: str) -> list[Found]:
+def _in_namespaces(scope: Scope, paths: list[NamespacePath], name: str) -> list[Found]:
     """Look in some namespaces and in those that they use. A `using` at the top of a module is not exported."""
     for path in paths:  # which grows as we go
         for module in [scope.module, *scope.module.imports] if path else [scope.module]:
@@ -200,7 +200,7 @@ def _in_namespaces(scope: Scope, paths: list[Path], name: str) -> list[Found]:
     return [each for path in dict.fromkeys(paths) for each in lookup.in_namespace(scope, path, name)]
 
 
-def used_namespace(scope: Scope, written: ast.Expr) -> Path | None:
+def used_namespace(scope: Scope, written: ast.Expr) -> NamespacePath | None:
     """The namespace after a `using`. While it is being looked up, that `using` shows nothing."""
     world = scope.world
     if written not in world.memo:
@@ -210,7 +210,7 @@ def used_namespace(scope: Scope, written: ast.Expr) -> Path | None:
             if not isinstance(meaning, NamespaceName):
                 raise Fault(f"`{written.span.text}` is {_describe(meaning)}, not a namespace", written.span)
             world.memo[written] = meaning.path
-    path: Path | None = world.memo[written]
+    path: NamespacePath | None = world.memo[written]
     return path
 
 
@@ -274,7 +274,7 @@ def _names_in_sight(scope: Scope) -> list[str]:
     return known
 
 
-def _names_in_namespace(scope: Scope, path: Path) -> list[str]:
+def _names_in_namespace(scope: Scope, path: NamespacePath) -> list[str]:
     return [name for module in (scope.module, *scope.module.imports) for name in module.tables.get(path, {})]
 
 

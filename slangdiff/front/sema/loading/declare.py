@@ -19,7 +19,7 @@ from slangdiff.front.sema.model.symbols import (
     Interface,
     Namespace,
     Property,
-    Storage,
+    StorageClass,
     Struct,
     Symbol,
 )
@@ -112,7 +112,7 @@ def _kind(syntax: ast.Declaration, owner: Symbol | None) -> type[Symbol]:
     return Field if is_member and not syntax.modifiers.has("static") else Global
 
 
-def _storage(syntax: ast.Declaration) -> Storage:
+def _storage(syntax: ast.Declaration) -> StorageClass:
     assert isinstance(syntax, ast.Variable)
     has = syntax.modifiers.has
     if has("groupshared"):

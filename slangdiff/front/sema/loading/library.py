@@ -175,7 +175,7 @@ def known_names() -> list[str]:
     return [name for name in (*_SCALARS, *vectors, *prelude.index().names) if not name.startswith("__")]
 
 
-class Library:
+class Builtins:
     """One program's copy of the prelude, declared piece by piece as names are asked for."""
 
     def __init__(self, world: World) -> None:

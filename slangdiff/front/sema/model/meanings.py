@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from slangdiff.diagnostics import Span
 from slangdiff.front.sema.model import tree
-from slangdiff.front.sema.model.scopes import Path
+from slangdiff.front.sema.model.scopes import NamespacePath
 from slangdiff.front.sema.model.symbols import Function, Mode, Symbol
 from slangdiff.front.sema.model.types import Bindings, SpecialType, Type
 from slangdiff.front.syntax import ast
@@ -71,7 +71,7 @@ class Builtin:
 class NamespaceName:
     """A namespace, in all the modules that add to it."""
 
-    path: Path
+    path: NamespacePath
 
 
 # A `Found` here is a generic type that has not been given its arguments.

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from slangdiff.front.sema.model.world import World
     from slangdiff.front.syntax import ast
 
-Path: TypeAlias = tuple[str, ...]  # of a namespace; the global one is ()
+NamespacePath: TypeAlias = tuple[str, ...]  # of a namespace; the global one is ()
 
 
 class Module:
@@ -26,8 +26,8 @@ class Module:
         self.language_version = 0
         self.imports: list[Module] = []  # those whose names it sees
         self.exports: list[Module] = []  # those whose names its importers see
-        self.tables: defaultdict[Path, dict[str, list[Symbol]]] = defaultdict(dict)
-        self.usings: defaultdict[Path, list[tuple[ast.Expr, Scope]]] = defaultdict(list)
+        self.tables: defaultdict[NamespacePath, dict[str, list[Symbol]]] = defaultdict(dict)
+        self.usings: defaultdict[NamespacePath, list[tuple[ast.Expr, Scope]]] = defaultdict(list)
         self.scope = Scope(world, self, None)
         self.scope.namespace = ()
 
@@ -73,7 +73,7 @@ class Scope:
         self.names: dict[str, list[Symbol]] = {}
         self.locals: dict[str, Variable | Argument] = {}  # variables and generic parameters
         self.usings: list[tuple[ast.Expr, Scope]] = []
-        self.namespace: Path | None = None
+        self.namespace: NamespacePath | None = None
         self.container: Container | None = None
         self.constraints: list[ast.Constraint] = []
         self.facts: list[Fact] = []  # known to hold, beside the constraints

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 Direction: TypeAlias = Literal["in", "out", "inout"]
 Mode: TypeAlias = Literal["forward", "backward"]
-Storage: TypeAlias = Literal["uniform", "static", "const", "groupshared"]
+StorageClass: TypeAlias = Literal["uniform", "static", "const", "groupshared"]
 Differentiability: TypeAlias = Literal["value", "pointer"] | None
 
 
@@ -125,7 +125,7 @@ class Global(Symbol):
     """A variable that outlives calls: at file scope, or `static` in a type or a function. Buffers are `uniform`."""
 
     syntax: ast.Variable
-    storage: Storage = "uniform"
+    storage: StorageClass = "uniform"
 
 
 class Function(Symbol):

@@ -126,7 +126,7 @@ class Op(Expr):
 
 
 @dataclass(eq=False, repr=False)
-class Intrinsic(Expr):
+class BuiltinCall(Expr):
     """An operation that depends on how values are laid out.
 
     `buffer_length(buffer)` is its count of elements. `reinterpret(x)` reads the bytes of `x`, packed in C layout and

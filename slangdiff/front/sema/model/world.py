@@ -23,7 +23,7 @@ from slangdiff.front.syntax import limits
 
 if TYPE_CHECKING:
     from slangdiff.front.sema.checker.derivatives import Custom
-    from slangdiff.front.sema.loading.library import Library
+    from slangdiff.front.sema.loading.library import Builtins
     from slangdiff.front.sema.model.scopes import Module, Scope
     from slangdiff.front.sema.model.symbols import Extension, Function, Interface, Symbol, Variable
     from slangdiff.front.sema.model.tree import Expr
@@ -54,7 +54,7 @@ class Lacking(Exception):
 class World:
     """Everything known about a program."""
 
-    library: Library
+    library: Builtins
 
     def __init__(self) -> None:
         self.diagnostics: dict[tuple[Span, str], Diagnostic] = {}
