@@ -1,6 +1,10 @@
-"""How far a function can be differentiated. The checker works it out, and every later stage asks."""
+"""The modes of differentiation, and how far a function can be differentiated."""
 
 from enum import IntEnum
+from typing import Literal
+
+Mode = Literal["fwd", "bwd"]
+MODES: dict[Mode, str] = {"fwd": "forward", "bwd": "backward"}  # each with its word in messages
 
 
 class Level(IntEnum):

@@ -12,7 +12,8 @@ from slangdiff.autodiff.views import Retarget
 from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, forwarding
-from slangdiff.ir.nodes import BufferPairs, Call, Derivative, Function, Mode, Rules, Value
+from slangdiff.ir.nodes import BufferPairs, Call, Derivative, Function, Rules, Value
+from slangdiff.levels import Mode
 
 
 class Differentiator:

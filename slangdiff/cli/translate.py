@@ -21,7 +21,7 @@ from slangdiff.emit.standalone import Translation, Unit, translate
 from slangdiff.emit.targets import Target
 from slangdiff.errors import CompileError, Error, UnsupportedError
 from slangdiff.front.sema.model.symbols import FunctionRef
-from slangdiff.ir.nodes import Mode
+from slangdiff.levels import Mode
 
 T = TypeVar("T")
 

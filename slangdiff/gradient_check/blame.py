@@ -12,12 +12,11 @@ from slangdiff.gradient_check.subject import Point, Subject, flatten, size
 from slangdiff.gradient_check.tracing import CustomCall
 from slangdiff.gradient_check.trial import Trial
 from slangdiff.ir import effects
-from slangdiff.ir.nodes import Mode
 from slangdiff.ir.types import ceiling
+from slangdiff.levels import MODES, Mode
 from slangdiff.pipeline import Pipeline
 
 _MOST_CALLS = 32  # of each function
-_MODE_NAMES = {"fwd": "forward", "bwd": "backward"}
 
 
 def blame(trial: Trial, mode: Mode, rng: np.random.Generator) -> str:
@@ -52,7 +51,7 @@ def _check_calls(pipeline: Pipeline, calls: Sequence[CustomCall], mode: Mode, rn
                 at = ", ".join(f"{x.name} = {_shown(value)}" for x, value in zip(callee.params, call.args, strict=True))
                 place = custom().span or callee.span
                 return (
-                    f"the custom {_MODE_NAMES[mode]} derivative of `{callee.name}` ({place}) is wrong "
+                    f"the custom {MODES[mode]} derivative of `{callee.name}` ({place}) is wrong "
                     f"in `{callee.params[int(probe.group)].name}` at {at}"
                 )
     return ""

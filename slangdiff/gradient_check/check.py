@@ -22,8 +22,7 @@ from slangdiff.gradient_check.search import spoiler
 from slangdiff.gradient_check.subject import Subject
 from slangdiff.gradient_check.trial import Probe, Trial
 from slangdiff.ir.interpreter import TooLong
-from slangdiff.ir.nodes import Mode
-from slangdiff.levels import Level
+from slangdiff.levels import Level, Mode
 from slangdiff.pipeline import Pipeline
 from slangdiff.runtime.function import Function, Names
 from slangdiff.runtime.module import Module

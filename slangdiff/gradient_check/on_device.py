@@ -19,7 +19,8 @@ from slangdiff.gradient_check.layout import VectorMap
 from slangdiff.gradient_check.subject import Vector
 from slangdiff.gradient_check.trial import Probe, Trial
 from slangdiff.ir import effects
-from slangdiff.ir.nodes import Mode, Space
+from slangdiff.ir.nodes import Space
+from slangdiff.levels import Mode
 from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.memory import Array
 from slangdiff.runtime.runner import Runner

@@ -15,8 +15,9 @@ from slangdiff.gradient_check.tracing import Globals, copied
 from slangdiff.ir import effects
 from slangdiff.ir.builder import forwarding
 from slangdiff.ir.interpreter import Interpreter, SlotContents
-from slangdiff.ir.nodes import Derivative, Function, Mode, Slot, Value, declare
+from slangdiff.ir.nodes import Derivative, Function, Slot, Value, declare
 from slangdiff.ir.types import F64, Scalar
+from slangdiff.levels import Mode
 from slangdiff.pipeline import Pipeline
 
 Vector: TypeAlias = NDArray[np.float64]

@@ -15,8 +15,9 @@ from slangdiff.gradient_check.differences import TOLERANCE, Differences, Verdict
 from slangdiff.gradient_check.subject import Point, Subject, Vector
 from slangdiff.gradient_check.tracing import NonFinite, Recorder, Replayer, Tracer
 from slangdiff.ir.interpreter import Interpreter
-from slangdiff.ir.nodes import Mode, Space
+from slangdiff.ir.nodes import Space
 from slangdiff.ir.transpiler import Transpiler
+from slangdiff.levels import Mode
 
 _MOST_AXES = 4  # a larger field is checked along this many random directions
 _SMALLEST_SCALE = 1e-3

@@ -25,6 +25,7 @@ from weakref import WeakValueDictionary
 from slangdiff.diagnostics import Span
 from slangdiff.ir.ops import Op
 from slangdiff.ir.types import BOOL, I32, Number, Scalar
+from slangdiff.levels import Mode
 
 if TYPE_CHECKING:
     from slangdiff.ir.effects import Effects
@@ -236,7 +237,6 @@ class Intrinsic(Node):
     writes: bool = False  # whether it writes the slots among its arguments, or only reads them
 
 
-Mode = Literal["fwd", "bwd"]
 BufferPairs = tuple[tuple[Slot, Slot], ...]  # buffers that carry a derivative, each with its tangent or its shadow
 
 

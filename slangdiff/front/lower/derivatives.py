@@ -13,10 +13,9 @@ from slangdiff.front.lower import pairs, ports, tensors
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.leaves import LeafPath, Leaves
 from slangdiff.front.lower.ports import Port, Routine
-from slangdiff.front.sema.model.symbols import Direction, Formal, FunctionRef, Mode, Signature
+from slangdiff.front.sema.model.symbols import Direction, Formal, FunctionRef, Signature
 from slangdiff.ir import nodes as ir
-
-IR_MODES: dict[Mode, ir.Mode] = {"forward": "fwd", "backward": "bwd"}
+from slangdiff.levels import Mode
 
 
 def formals_of(signature: Signature) -> list[Formal]:
@@ -99,7 +98,7 @@ def invoke(
     if modes:
         formals = formals_of(cx.program.signature(ref, modes[:-1]))
         call = _Call(cx, ref, modes, formals, reusable, no_diff, wrt)
-        return call.forward(given) if modes[-1] == "forward" else call.backward(arguments)
+        return call.forward(given) if modes[-1] == "fwd" else call.backward(arguments)
     formals = formals_of(cx.program.signature(ref))
     values = [
         x if formal.differentiability else pairs.without_shadows(x) for formal, x in zip(formals, given, strict=True)
@@ -137,9 +136,9 @@ class _Call:
         routine = cx.lowering.routine(self.ref, self.modes[:-1], shapes, cx.span)
         activity = Activity.of(cx, routine, self.formals, self.wrt)
         tracked = tensors.tracked(cx, routine)
-        function = cx.lowering.derivative(routine.function, IR_MODES[mode], activity.inputs, activity.outputs, tracked)
+        function = cx.lowering.derivative(routine.function, mode, activity.inputs, activity.outputs, tracked)
         cx.uses.differentiates = True
-        derived = activity.forward_ports() if mode == "forward" else activity.backward_ports()
+        derived = activity.forward_ports() if mode == "fwd" else activity.backward_ports()
         return Routine(function, derived, routine.uses), activity
 
     def rates(self, activity: Activity, differentials: Sequence[Leaves]) -> list[Leaves]:

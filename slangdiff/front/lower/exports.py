@@ -12,14 +12,15 @@ from slangdiff.diagnostics import error
 from slangdiff.errors import CompileError
 from slangdiff.front.lower import globals, pairs, places, tensors, threads
 from slangdiff.front.lower.context import Context, Uses
-from slangdiff.front.lower.derivatives import IR_MODES, formals_of
+from slangdiff.front.lower.derivatives import formals_of
 from slangdiff.front.lower.functions import Draft
 from slangdiff.front.lower.globals import LoweredGlobal
 from slangdiff.front.lower.leaves import LeafTypes, Leaves, facts, kinds
 from slangdiff.front.lower.ports import Routine
-from slangdiff.front.sema.model.symbols import Formal, FunctionRef, Mode
+from slangdiff.front.sema.model.symbols import Formal, FunctionRef
 from slangdiff.front.sema.model.types import StructType, Type
 from slangdiff.ir import nodes as ir
+from slangdiff.levels import Mode
 
 if TYPE_CHECKING:
     from slangdiff.front.lower.lowering import Lowering
@@ -43,7 +44,7 @@ def export(
     positions = _take_positions(draft, reached)
     _prepend_initialisers(cx, reached, positions)
     formals, shapes = [*formals, *draft.formals[len(formals) :]], [*shapes, *draft.shapes[len(shapes) :]]
-    routine = draft.finish("_".join([ref.function.qualified_name, *(IR_MODES[mode] for mode in modes)]), span)
+    routine = draft.finish("_".join([ref.function.qualified_name, *modes]), span)
     if any(kinds(port.shape).keys() != kinds(shape).keys() for port, shape in zip(routine.ports, shapes, strict=True)):
         raise program.unsupported("giving the host an interface value that holds its own type", span)
     names = [outside.RESULT, *(formal.name for formal in formals[1:])]

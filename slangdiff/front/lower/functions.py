@@ -13,8 +13,9 @@ from slangdiff.front.lower.frame import Cell
 from slangdiff.front.lower.leaves import LeafPath, LeafType, LeafTypes, Leaves, View, facts, kinds, shape_of, views
 from slangdiff.front.lower.ports import Port, Routine
 from slangdiff.front.sema.model import tree
-from slangdiff.front.sema.model.symbols import Formal, FunctionRef, Mode, Variable
+from slangdiff.front.sema.model.symbols import Formal, FunctionRef, Variable
 from slangdiff.ir import nodes as ir
+from slangdiff.levels import Mode
 
 _SIGNS = {"+": "plus", "-": "minus", "*": "times", "/": "over", "=": "equals", "<": "less", ">": "greater"}
 

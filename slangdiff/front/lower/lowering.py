@@ -12,7 +12,7 @@ from slangdiff.diagnostics import Span, refusal
 from slangdiff.errors import CompileError
 from slangdiff.front.lower import exports, pointer_pairs
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.derivatives import IR_MODES, formals_of
+from slangdiff.front.lower.derivatives import formals_of
 from slangdiff.front.lower.flow import Flow
 from slangdiff.front.lower.functions import Draft
 from slangdiff.front.lower.globals import Globals
@@ -20,12 +20,12 @@ from slangdiff.front.lower.layout import TypeLeaves
 from slangdiff.front.lower.leaves import LeafTypes
 from slangdiff.front.lower.ports import Routine
 from slangdiff.front.lower.rules import Adapters
-from slangdiff.front.sema.model.symbols import FunctionRef, Mode
+from slangdiff.front.sema.model.symbols import FunctionRef
 from slangdiff.front.syntax.limits import INSTANTIATION_DEPTH, INSTANTIATIONS
 from slangdiff.ir import nodes as ir
 from slangdiff.ir.builder import forwarding
 from slangdiff.ir.nodes import BufferPairs
-from slangdiff.levels import Level
+from slangdiff.levels import MODES, Level, Mode
 from slangdiff.recursion import deep_recursion
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ class Lowering:
         self._derivatives: dict[ir.Derivative, ir.Function] = {}
         self._unfinished: dict[Hashable, tuple[FunctionRef, Span]] = {}
 
-    def export(self, ref: FunctionRef, mode: ir.Mode | None = None, wrt: Collection[str] | None = None) -> Export:
+    def export(self, ref: FunctionRef, mode: Mode | None = None, wrt: Collection[str] | None = None) -> Export:
         """A concrete function or, with `mode`, its derivative as Slang would call it.
 
         `wrt` names the parameters to differentiate. It leaves the signature as it is: other tangents are ignored, and
@@ -57,7 +57,7 @@ class Lowering:
         key = ref, mode, None if wrt is None else frozenset(wrt)
         with deep_recursion():
             if key not in self._exports:
-                modes = tuple(name for name, short in IR_MODES.items() if short == mode)
+                modes = (mode,) if mode else ()
                 if modes and self.program.level(ref) is Level.NONE:
                     name = ref.function.name
                     fix = f"mark `{name}` [Differentiable]"
@@ -96,15 +96,13 @@ class Lowering:
     def _derived(self, ref: FunctionRef, modes: tuple[Mode, ...], shapes: Sequence[LeafTypes]) -> Routine:
         draft = Draft(Context(self, ref.function.span), formals_of(self.program.signature(ref, modes)), shapes)
         draft.forward_to(ref, modes)
-        return draft.finish(
-            "_".join([ref.function.qualified_name, *map(IR_MODES.__getitem__, modes)]), ref.function.span
-        )
+        return draft.finish("_".join([ref.function.qualified_name, *modes]), ref.function.span)
 
     def _plain(self, ref: FunctionRef, shapes: Sequence[LeafTypes]) -> Routine:
         source = ref.function
         cx = Context(self, source.span, ref.bindings)
         cx.uses.source = source
-        cx.differentiable = not source.has("TreatAsDifferentiable") and any(self.uses_body(ref, x) for x in IR_MODES)
+        cx.differentiable = not source.has("TreatAsDifferentiable") and any(self.uses_body(ref, x) for x in MODES)
         draft = Draft(cx, formals_of(self.program.signature(ref)), shapes)
         if not self.has_only_derivatives(ref):
             draft.run(self.program.body(source))
@@ -121,7 +119,7 @@ class Lowering:
     def has_only_derivatives(self, ref: FunctionRef) -> bool:
         """Whether it is a prototype with a custom derivative. Its routine is then empty, and only carries the rules."""
         is_prototype = not (ref.function.syntax.body or ref.function.is_prelude)
-        return is_prototype and any(self.program.custom_derivative(ref, mode) for mode in IR_MODES)
+        return is_prototype and any(self.program.custom_derivative(ref, mode) for mode in MODES)
 
     def uses_body(self, ref: FunctionRef, mode: Mode) -> bool:
         """Whether the body says what the derivative is, even if that is zero."""
@@ -131,13 +129,13 @@ class Lowering:
         program = self.program
         if program.level(ref) is Level.NONE:
             return False
-        is_special = any(program.custom_derivative(ref, mode) or not self.uses_body(ref, mode) for mode in IR_MODES)
+        is_special = any(program.custom_derivative(ref, mode) or not self.uses_body(ref, mode) for mode in MODES)
         return is_special or program.primal_substitute(ref) is not None
 
     def derivative(
         self,
         function: ir.Function,
-        mode: ir.Mode,
+        mode: Mode,
         inputs: tuple[int, ...],
         outputs: tuple[int, ...],
         buffers: BufferPairs,

@@ -29,7 +29,7 @@ def with_shadows(lowering: Lowering, ref: FunctionRef, shapes: Sequence[LeafType
     takes = [
         k for k, formal in enumerate(formals) if formal.differentiability == "pointer" and formal.direction != "out"
     ]
-    custom = lowering.program.custom_derivative(ref, "forward") if gives else None
+    custom = lowering.program.custom_derivative(ref, "fwd") if gives else None
     if custom is None or (takes and not any(SHADOW in path for k in takes for path in shapes[k])):
         return routine
     cx = Context(lowering, ref.function.span)

@@ -10,21 +10,19 @@ from slangdiff.diagnostics import Note, refusal
 from slangdiff.errors import CompileError
 from slangdiff.front.lower import pairs, ports
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.derivatives import IR_MODES, Activity, backward_order, formals_of, invoke, paired
+from slangdiff.front.lower.derivatives import Activity, backward_order, formals_of, invoke, paired
 from slangdiff.front.lower.leaves import HELD, Leaves, View, data, facts, views
 from slangdiff.front.lower.ports import Port, Routine
-from slangdiff.front.sema.model.symbols import Formal, FunctionRef, Mode
+from slangdiff.front.sema.model.symbols import Formal, FunctionRef
 from slangdiff.ir import effects
 from slangdiff.ir import nodes as ir
-from slangdiff.levels import Level
+from slangdiff.levels import MODES, Level, Mode
 from slangdiff.recursion import deep_recursion
 
 if TYPE_CHECKING:
     from slangdiff.front.lower.lowering import Lowering
 
 Rule = Callable[[], ir.Function]
-
-_ATTRIBUTES = {"forward": "ForwardDerivative", "backward": "BackwardDerivative"}
 
 
 class Adapters:
@@ -41,12 +39,12 @@ class Adapters:
     def rules(self) -> ir.Rules:
         substitute = self.program.primal_substitute(self.ref)
         taken = [(port, kind) for port in self.routine.ports for _, kind in port.taken]
-        lacking = [short for mode, short in IR_MODES.items() if not self.program.custom_derivative(self.ref, mode)]
+        lacking = [mode for mode in MODES if not self.program.custom_derivative(self.ref, mode)]
         return ir.Rules(
             self.activity.inputs,
             self.activity.outputs,
-            self._rule("forward", substitute is not None),
-            self._rule("backward", substitute is not None),
+            self._rule("fwd", substitute is not None),
+            self._rule("bwd", substitute is not None),
             self._lazy(self._substitute, substitute, self.routine.ports) if substitute else None,
             tuple(k for k, (port, kind) in enumerate(taken) if kind.axes and port.direction != "in"),
             frozenset() if self._writes_derivatives() else frozenset(lacking),
@@ -58,7 +56,7 @@ class Adapters:
 
     def _rule(self, mode: Mode, has_substitute: bool) -> Rule | None:
         custom = self.program.custom_derivative(self.ref, mode)
-        if custom and mode == "forward":
+        if custom and mode == "fwd":
             return self._lazy(self._forward, custom, self.activity.forward_ports())
         if custom:
             return self._lazy(self._backward, custom, self.activity.backward_ports())
@@ -69,12 +67,12 @@ class Adapters:
     def _refuse_mode(self, mode: Mode) -> ir.Function:
         if lost := self.program.refusal(self.ref):
             raise CompileError(lost)
-        name, other = self.ref.function.name, "backward" if mode == "forward" else "forward"
+        name, word, other = self.ref.function.name, MODES[mode], MODES["bwd" if mode == "fwd" else "fwd"]
         raise refusal(
-            f"`{name}` has no {mode} derivative",
+            f"`{name}` has no {word} derivative",
             self.ref.function.span,
-            cause=f"it can only be differentiated {other}, but a {mode} derivative reaches it",
-            fix=f"mark `{name}` [Differentiable], or give it a [{_ATTRIBUTES[mode]}]",
+            cause=f"it can only be differentiated {other}, but a {word} derivative reaches it",
+            fix=f"mark `{name}` [Differentiable], or give it a [{word.title()}Derivative]",
         )
 
     def _refuse_nesting(self, custom: FunctionRef) -> ir.Function:
@@ -106,7 +104,7 @@ class Adapters:
             function = ir.Function(custom.function.name, cx.builder.finish(ports.results(own, outputs)), cx.span)
             if self.program.level(custom) is Level.NONE and adapt != self._substitute:
                 refuse = partial(self._refuse_nesting, custom)
-                function.rules = ir.Rules(*_floats(function), refuse, refuse, lacking=frozenset(IR_MODES.values()))
+                function.rules = ir.Rules(*_floats(function), refuse, refuse, lacking=frozenset(MODES))
             self.routine.uses.derivatives.append(cx.uses)
             return function
 

@@ -38,14 +38,13 @@ from slangdiff.front.sema.model.symbols import (
     Global,
     GlobalRef,
     Interface,
-    Mode,
     Signature,
     Variant,
 )
 from slangdiff.front.sema.model.types import Bindings, InterfaceType, StructType, Type, Value
 from slangdiff.front.sema.model.world import Fault, Lacking, World
 from slangdiff.front.syntax import ast, source
-from slangdiff.levels import Level
+from slangdiff.levels import Level, Mode
 from slangdiff.recursion import deep_recursion
 
 P = ParamSpec("P")

@@ -72,18 +72,18 @@ def test_a_bad_name_is_the_callers_fault(program, name, message):
 def test_signatures_of_derivatives(program):
     every = program.find("every")
 
-    assert parameters(program.signature(every, ("forward",))) == [
+    assert parameters(program.signature(every, ("fwd",))) == [
         *("in Pair<float>", "out Pair<float>", "inout Pair<float>"),
         *("in int", "out int", "inout int", "in PtrPair<Handle>"),
     ]
-    assert parameters(program.signature(every, ("backward",))) == [
+    assert parameters(program.signature(every, ("bwd",))) == [
         *("inout Pair<float>", "in float", "inout Pair<float>"),
         *("in int", "in int", "in PtrPair<Handle>", "in float"),
     ]
 
 
 def test_differentiability_follows_the_constraints_and_not_the_arguments(program):
-    signature = program.signature(program.find("loose<float, float>"), ("forward",))
+    signature = program.signature(program.find("loose<float, float>"), ("fwd",))
 
     assert parameters(signature) == ["in float", "in Pair<float>"]
 

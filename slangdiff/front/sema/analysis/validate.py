@@ -41,7 +41,7 @@ from slangdiff.front.sema.model.symbols import (
 from slangdiff.front.sema.model.types import ERROR, VOID, ValueParameter, unsupported_in
 from slangdiff.front.sema.model.world import Fault, World
 from slangdiff.front.syntax import ast
-from slangdiff.levels import Level
+from slangdiff.levels import MODES, Level
 
 # A slip in one of these would silently change a derivative. Other attributes that we do not know are ignored.
 _DERIVATIVE_ATTRIBUTES = (
@@ -292,8 +292,8 @@ def _check_derivatives(function: Function, summaries: dict[Function, lost_deriva
     summaries[function] = summary
     if automatic and customised:
         # Its faults wait until that mode is asked for, since a custom derivative often exists to get round them.
-        message = f"the {automatic[0]} derivative of `{function.name}` comes from its body"
-        cause = f"its {customised[0]} derivative is custom, so the two may disagree"
+        message = f"the {MODES[automatic[0]]} derivative of `{function.name}` comes from its body"
+        cause = f"its {MODES[customised[0]]} derivative is custom, so the two may disagree"
         world.warn(message, function.span, cause, "give it a custom derivative for both modes")
         summary.leaks.clear()
     else:
@@ -325,8 +325,8 @@ def _check_call(caller: Function, call: tree.Call) -> None:
             ref = custom
         elif derivatives.marked_level(target.function) < derivatives.LEVELS[mode]:
             name, operator = ref.function.name, derivatives.OPERATORS[mode]
-            lack = f"has no {mode} derivative" if derivatives.level(scope, ref) else "is not differentiable"
-            fix = f"mark `{name}` [Differentiable], or give it a [{mode.title()}Derivative]"
+            lack = f"has no {MODES[mode]} derivative" if derivatives.level(scope, ref) else "is not differentiable"
+            fix = f"mark `{name}` [Differentiable], or give it a [{MODES[mode].title()}Derivative]"
             raise Fault(
                 f"`{name}` {lack}, so `{operator}` cannot be applied to it",
                 call.span,

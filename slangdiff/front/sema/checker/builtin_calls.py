@@ -21,7 +21,6 @@ from slangdiff.front.sema.loading.library import is_named
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.meanings import Builtin, Meaning, Overloads
 from slangdiff.front.sema.model.scopes import Scope
-from slangdiff.front.sema.model.symbols import Mode
 from slangdiff.front.sema.model.types import (
     BOOL,
     INT,
@@ -36,12 +35,13 @@ from slangdiff.front.sema.model.types import (
 )
 from slangdiff.front.sema.model.world import Fault, Lacking
 from slangdiff.front.syntax import ast
+from slangdiff.levels import Mode
 
 MODES: dict[str, Mode] = {
-    "fwd_diff": "forward",
-    "__fwd_diff": "forward",
-    "bwd_diff": "backward",
-    "__bwd_diff": "backward",
+    "fwd_diff": "fwd",
+    "__fwd_diff": "fwd",
+    "bwd_diff": "bwd",
+    "__bwd_diff": "bwd",
 }
 _BOOL_BYTES = 4
 

@@ -153,7 +153,7 @@ def inferable(function: Function) -> tuple[Parameter, ...]:
 
 
 def _unpacked(found: Found, overloads: Overloads, arguments: list[tree.Expr]) -> Found:
-    if not is_variadic(found.function) or "backward" in overloads.modes:
+    if not is_variadic(found.function) or "bwd" in overloads.modes:
         return found
     return packs.fitted(found, len(arguments))
 
@@ -170,7 +170,7 @@ def _fit(scope: Scope, found: Found, overloads: Overloads, arguments: list[tree.
     missing = len(pattern.parameters) - len(given)
     _require_judgeable(function, declared, overloads.span, missing)
     defaults = function.syntax.parameters[::-1][:missing] if missing > 0 else []
-    if missing < 0 or not all(parameter.value for parameter in defaults) or (missing and "backward" in overloads.modes):
+    if missing < 0 or not all(parameter.value for parameter in defaults) or (missing and "bwd" in overloads.modes):
         wanted = len(arguments) + missing
         raise Misfit(f"it takes {wanted} argument{'s' * (wanted != 1)}, but is given {len(arguments)}")
     ref = _infer(scope, found, overloads, pattern, given)

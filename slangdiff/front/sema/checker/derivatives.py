@@ -20,22 +20,22 @@ from slangdiff.front.sema.checker import (
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.meanings import Found, Overloads
 from slangdiff.front.sema.model.scopes import Frame, Scope
-from slangdiff.front.sema.model.symbols import Formal, Function, FunctionRef, Mode, Signature, Variable
+from slangdiff.front.sema.model.symbols import Formal, Function, FunctionRef, Signature, Variable
 from slangdiff.front.sema.model.types import ERROR, VOID, Argument, Bindings, UnsupportedType, unsupported_in
 from slangdiff.front.sema.model.world import Fault, Lacking
 from slangdiff.front.syntax import ast
-from slangdiff.levels import Level
+from slangdiff.levels import Level, Mode
 
-OPERATORS: dict[Mode, str] = {"forward": "fwd_diff", "backward": "bwd_diff"}
-LEVELS: dict[Mode, Level] = {"forward": Level.FORWARD, "backward": Level.BACKWARD}
+OPERATORS: dict[Mode, str] = {"fwd": "fwd_diff", "bwd": "bwd_diff"}
+LEVELS: dict[Mode, Level] = {"fwd": Level.FORWARD, "bwd": Level.BACKWARD}
 SUBSTITUTE = "substitute"
 
 _ROLES: dict[str, tuple[str, tuple[Mode, ...]]] = {
-    "ForwardDerivative": ("forward", ("forward",)),
-    "BackwardDerivative": ("backward", ("backward",)),
+    "ForwardDerivative": ("fwd", ("fwd",)),
+    "BackwardDerivative": ("bwd", ("bwd",)),
     "PrimalSubstitute": (SUBSTITUTE, ()),
 }
-_ROLE_NAMES = {"forward": "forward derivative", "backward": "backward derivative", SUBSTITUTE: "substitute"}
+_ROLE_NAMES = {"fwd": "forward derivative", "bwd": "backward derivative", SUBSTITUTE: "substitute"}
 
 
 @dataclass(eq=False, repr=False)
@@ -89,7 +89,7 @@ def custom(scope: Scope, ref: FunctionRef, role: str) -> FunctionRef | None:
 def derive(scope: Scope, signature: Signature, modes: tuple[Mode, ...]) -> Signature:
     """The signature of `fwd_diff` or `bwd_diff` of a function, taken once for each mode."""
     for mode in modes:
-        signature = _forward(scope, signature) if mode == "forward" else _backward(scope, signature)
+        signature = _forward(scope, signature) if mode == "fwd" else _backward(scope, signature)
     return signature
 
 

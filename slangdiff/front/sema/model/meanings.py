@@ -8,9 +8,10 @@ from typing import TypeAlias
 from slangdiff.diagnostics import Span
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.scopes import NamespacePath
-from slangdiff.front.sema.model.symbols import Function, Mode, Symbol
+from slangdiff.front.sema.model.symbols import Function, Symbol
 from slangdiff.front.sema.model.types import Bindings, SpecialType, Type
 from slangdiff.front.syntax import ast
+from slangdiff.levels import Mode
 
 LIST = SpecialType("{...}")
 

@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from slangdiff.front.syntax import ast
 
 Direction: TypeAlias = Literal["in", "out", "inout"]
-Mode: TypeAlias = Literal["forward", "backward"]
 StorageClass: TypeAlias = Literal["uniform", "static", "const", "groupshared"]
 Differentiability: TypeAlias = Literal["value", "pointer"] | None
 

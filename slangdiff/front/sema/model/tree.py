@@ -15,8 +15,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from slangdiff.diagnostics import Span
-    from slangdiff.front.sema.model.symbols import Field, FunctionRef, GlobalRef, Mode, Variable
+    from slangdiff.front.sema.model.symbols import Field, FunctionRef, GlobalRef, Variable
     from slangdiff.front.sema.model.types import Type, TypeParameter, Value
+    from slangdiff.levels import Mode
 
 
 @dataclass(eq=False, repr=False)
@@ -142,7 +143,7 @@ class BuiltinCall(Expr):
 class Call(Expr):
     """A call, with one argument of exactly the right type for each parameter; a place for `out` and `inout`.
 
-    `modes` lists the derivatives taken, innermost first: `fwd_diff(bwd_diff(f))` has ("backward", "forward").
+    `modes` lists the derivatives taken, innermost first: `fwd_diff(bwd_diff(f))` has ("bwd", "fwd").
     """
 
     callee: FunctionRef
