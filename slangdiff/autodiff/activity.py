@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
 from slangdiff.ir.dataflow import spread
-from slangdiff.ir.nodes import Apply, Atomic, Call, Function, Load, Node, Slot, Space, Store, Value
+from slangdiff.ir.nodes import Apply, Atomic, Call, Function, Intrinsic, Load, Node, Slot, Space, Store, Value
 
 
 class Activity:
@@ -34,6 +35,10 @@ class Activity:
                 return [node.slot]
             case Call() if is_differentiated(node, active):
                 return [x for x in self.through(node, active) if not isinstance(x, Slot) or x.space is Space.LOCAL]
+            case Intrinsic() if not active.isdisjoint(node.args):
+                if node.op.writes or any(x.type.is_float for x in node.results):
+                    assert node.span
+                    raise refusal(f"`{node.op.name}` has no derivative", node.span, fix="`detach` its arguments")
         return ()
 
     def through(self, node: Call, active: set[Value]) -> list[Value]:

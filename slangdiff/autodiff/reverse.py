@@ -52,7 +52,7 @@ def transcribe_backward(differentiator: Differentiator, derivative: Derivative) 
     plan = TapePlan(differentiator, derivative.of)
     reversible = Reversible(
         differentiator.new_builder(),
-        lambda call: effects.of(call).syncs or bool(effects.of(call).slots & plan.changing),
+        lambda call: effects.of(call).syncs or effects.of(call).prints or bool(effects.of(call).slots & plan.changing),
     )
     derivative = replace(derivative, of=reversible.function(derivative.of))
     while True:
@@ -169,7 +169,7 @@ class _Reverse(Transcriber):
         if isinstance(node, Loop):
             return TapedLoop(self.sweep, node, changing)
         done = effects.of(node)
-        is_idle = not (done.writes or done.syncs or done.traps or done.reads & self.plan.changing)
+        is_idle = not (done.writes or done.syncs or done.traps or done.prints or done.reads & self.plan.changing)
         return (Tail if is_last and is_idle and isinstance(node, If) else Region)(self.sweep, node, changing)
 
     def sweep_backward(self, block: Block, regions: dict[Node, Region]) -> None:

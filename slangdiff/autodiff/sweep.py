@@ -21,7 +21,6 @@ from slangdiff.ir.builder import Builder, Values
 from slangdiff.ir.nodes import (
     Apply,
     Atomic,
-    Barrier,
     Block,
     Call,
     Load,
@@ -101,9 +100,7 @@ class Sweep(Rewriter):
             if isinstance(node, Apply):  # a partial may ask for it
                 self.b.remember(node.op, self.values(node.args), results[0])
             return results
-        if (isinstance(node, Store) and node.slot in now.muted) or (
-            isinstance(node, Trap | Barrier) and not now.is_real
-        ):
+        if (isinstance(node, Store) and node.slot in now.muted) or (effects.is_event(node) and not now.is_real):
             return ()
         if isinstance(node, Call):
             results = super().node(replace(node, callee=self.quiet[now.is_real].of(node.callee)))

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Values
-from slangdiff.ir.nodes import Apply, Barrier, Block, Call, Function, Loop, Node, Slot, Store, Trap, Value, as_slot
+from slangdiff.ir.nodes import Apply, Block, Call, Function, Loop, Node, Slot, Store, Value, as_slot
 from slangdiff.ir.ops import TWINS
 from slangdiff.ir.rewriter import Rewriter
 
@@ -37,16 +37,14 @@ class Quiet(Rewriter):
 
     def of(self, function: Function) -> Function:
         done = effects.of_function(function)
-        if not (done.writes & self.muted or (self.is_replay and done.syncs)):
+        if not (done.writes & self.muted or (self.is_replay and (done.syncs or done.prints))):
             return function
         if function not in self.cache:
             self.cache[function] = self.function(function)
         return self.cache[function]
 
     def node(self, node: Node) -> Values:
-        if (self.is_replay and isinstance(node, Trap | Barrier)) or (
-            isinstance(node, Store) and node.slot in self.muted
-        ):
+        if (self.is_replay and effects.is_event(node)) or (isinstance(node, Store) and node.slot in self.muted):
             return ()
         return super().node(replace(node, callee=self.of(node.callee)) if isinstance(node, Call) else node)
 

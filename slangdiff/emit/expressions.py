@@ -89,8 +89,13 @@ class Speller:
         if varies:
             kind = "narrow" if operand.is_integer and operand.bits < 32 else operand.spelling
             spelling = VARYING.get(f"{name}:{kind}") or VARYING.get(name) or spelling
+        return self.spell(spelling, args, operand, result, varies)
+
+    def spell(
+        self, spelling: Spelling, args: Sequence[Expr], operand: Scalar, result: Scalar, varies: bool, **fields: object
+    ) -> Expr:
         suffixes = {"s": self.suffix(operand, varies), "r": self.suffix(result, varies)}
-        return spell(spelling, args, type=self.type(result, varies), n=self.target.lanes, **suffixes)
+        return spell(spelling, args, type=self.type(result, varies), n=self.target.lanes, **suffixes, **fields)
 
     def construct(self, type: str, values: Sequence[Expr]) -> Expr:
         return spell(Spelling(self.target.construct.format(type=type, values="{all}"), UNARY), values)

@@ -13,6 +13,7 @@ from slangdiff.emit.expressions import Expr, linear
 from slangdiff.emit.storage import Root, SlotAddress, dense
 from slangdiff.emit.targets import PRIMARY, UNARY
 from slangdiff.ir import effects
+from slangdiff.ir.intrinsics import split
 from slangdiff.ir.nodes import (
     Access,
     Alloc,
@@ -30,7 +31,7 @@ from slangdiff.ir.nodes import (
     Value,
     as_slot,
 )
-from slangdiff.ir.types import BOOL, F32, I32, U32
+from slangdiff.ir.types import BOOL, I32, U32
 
 if TYPE_CHECKING:
     from slangdiff.emit.module import ModuleEmitter
@@ -240,39 +241,26 @@ class FunctionEmitter(BodyEmitter):
         return [self.target.address.format(name=self.exprs[x]) for x in results]
 
     def intrinsic(self, node: Intrinsic) -> None:
-        speller, slots = self.speller, [x for x in node.args if isinstance(x, Slot)]
-        if node.name in ("read_rows", "write_rows"):
-            self.rows(node, slots)
-        elif slots:
-            self.packed(node, slots)
-        elif node.name == "sincos":
-            angle, suffix = self.use(node.args[0]), speller.suffix(F32, node.args[0] in self.varying)
-            (cosine,) = self.receivers(node.results[1:])
-            self.define(node.results[0], Expr(f"sd_sincos_{suffix}({angle}, {cosine})"), can_wait=False)
+        """Its spelling is given the place of its slots, its values, and references to the results but a sole one."""
+        op, (slots, indices, values) = node.op, split(node.args)
+        varies = self.target.lanes > 1 and (op.varies is not None or not self.varying.isdisjoint(node.args))
+        type = node.args[0].type if node.args else I32
+        result = node.results[0].type if node.results else type
+        spelling = self.target.spelling(op.name, type, result)
+        returns = len(node.results) == 1 or spelling.returns_first
+        args = self.place(slots[0], indices, op.scattered) if slots else []
+        args += [*(self.use(x, varies) for x in values), *map(Expr, self.receivers(node.results[returns:]))]
+        expr = self.speller.spell(spelling, args, type, result, varies, count=len(slots) if len(slots) > 1 else "")
+        if returns:
+            is_pure = effects.of(node) == effects.NONE and not op.reduces and len(node.results) == 1
+            self.define(node.results[0], expr, can_wait=is_pure)
         else:
-            (result,), varies = node.results, self.target.lanes > 1 and bool(node.args)
-            args = [self.use(x, varies) for x in node.args]
-            self.define(
-                result, speller.op(node.name, args, result.type, result.type, varies), can_wait=node.name != "sum"
-            )
+            self.add(s.Evaluate(expr.text))
 
-    def packed(self, node: Intrinsic, slots: Sequence[Slot]) -> None:
-        storage, rank = self.storage_of(slots[0]), len(slots[0].shape)
-        indices, values = node.args[len(slots) :][:rank], node.args[len(slots) + rank :]
+    def place(self, slot: Slot, indices: Sequence[Value], is_scattered: bool) -> list[Expr]:
+        """The address of an element. If lanes are scattered, how far each is from there comes next."""
+        storage = self.storage_of(slot)
         terms = [(self.use(x), stride, x in self.varying) for x, stride in zip(indices, storage.strides, strict=True)]
         start = storage.element(self.name_of(storage.root), [Expr("0") if varies else x for x, _, varies in terms])
         position = linear([(x, stride) for x, stride, varies in terms if varies])
-        args = [f"&{start}", position.text, *(self.use(x, True).text for x in values), *self.receivers(node.results)]
-        self.add(s.Evaluate(f"sd_{node.name}{len(slots)}_{self.speller.suffix(F32, True)}({', '.join(args)})"))
-
-    def rows(self, node: Intrinsic, slots: Sequence[Slot]) -> None:
-        storage = self.storage_of(slots[0])
-        start = f"&{storage.element(self.name_of(storage.root), [self.use(node.args[0])])}"
-        suffix = f"{len(slots) if len(slots) > 1 else ''}_{self.speller.suffix(F32, True)}"
-        if node.writes:
-            values = [self.use(x, True).text for x in node.args[1 + len(slots) :]]
-            self.add(s.Evaluate(f"sd_store{suffix}({', '.join([start, *values])})"))
-        elif len(slots) == 1:
-            self.define(node.results[0], Expr(f"sd_load{suffix}({start})", UNARY), can_wait=False)
-        else:
-            self.add(s.Evaluate(f"sd_load{suffix}({', '.join([start, *self.receivers(node.results)])})"))
+        return [Expr(self.target.address.format(name=start)), *[position] * is_scattered]

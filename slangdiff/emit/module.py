@@ -97,7 +97,7 @@ class ModuleEmitter:
         ]
         if not has_lanes:
             definition.group_size = kernel.group_size
-            definition.needs_scratch = any(isinstance(x, Intrinsic) and x.name == "sum" for x in function.body.walk())
+            definition.needs_scratch = any(isinstance(x, Intrinsic) and x.op.reduces for x in function.body.walk())
         self.definitions.append(definition)
         self.use_lanes(1)
         return [body.name_of(root) for root in roots]
@@ -105,7 +105,9 @@ class ModuleEmitter:
     def plan(self, kernels: Sequence[Kernel]) -> None:
         """Comes first, with every kernel of the file, even if only their functions are to be emitted."""
         for kernel in kernels:
+            self.use_lanes(kernel.group_size if kernel.schedule == "lanes" else 1)
             check_kernel(kernel, self.target)
+        self.use_lanes(1)
         self.bindings.plan(kernels)
         for kernel in kernels:
             needed = {

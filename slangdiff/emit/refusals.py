@@ -7,15 +7,13 @@ from collections.abc import Iterator
 from slangdiff.abi.kernels import Kernel
 from slangdiff.abi.signature import Export
 from slangdiff.diagnostics import Span, refusal
-from slangdiff.emit.targets import Target
+from slangdiff.emit.targets import Feature, Target
 from slangdiff.errors import CompileError
-from slangdiff.ir.nodes import Atomic, Node, Slot, reachable
+from slangdiff.ir.intrinsics import IntrinsicOp
+from slangdiff.ir.nodes import Atomic, Intrinsic, Node, Slot, reachable
+from slangdiff.ir.types import Scalar
 
-_FIXES = {
-    "buffers": "pass the data in a uniform array or a parameter, or choose another profile",
-    "arrays of arrays": "use one array, or an array of structs, or choose another profile",
-    "atomics on 64-bit integers": "use 32-bit integers, or the target `opencl`",
-}
+Lack = Feature | IntrinsicOp | Scalar
 
 
 def check_kernel(kernel: Kernel, target: Target) -> None:
@@ -31,22 +29,30 @@ def check_kernel(kernel: Kernel, target: Target) -> None:
 
 
 def check_signature(export: Export, target: Target, nests_arrays: bool) -> None:
-    if nests_arrays and "arrays of arrays" in target.lacks and export.function.span:
-        raise _refusal(target, "arrays of arrays", export.function.span)
+    if nests_arrays and Feature.NESTED_ARRAYS in target.lacks and export.function.span:
+        raise _refusal(target, Feature.NESTED_ARRAYS, export.function.span)
 
 
-def _lacks(node: Node, kernel: Kernel, target: Target) -> Iterator[str]:
+def _lacks(node: Node, kernel: Kernel, target: Target) -> Iterator[Lack]:
     for value in (*node.args, *node.results):
         if value.type not in target.scalars:
-            yield f"`{value.type}`"
+            yield value.type
         place = kernel.placements.get(value) if isinstance(value, Slot) else None
-        if place and place.argument.role == "buffer" and "buffers" in target.lacks:
-            yield "buffers"
+        if place and place.argument.role == "buffer" and Feature.BUFFERS in target.lacks:
+            yield Feature.BUFFERS
     is_wide = isinstance(node, Atomic) and node.slot.type.is_integer and node.slot.type.bits == 64
-    if is_wide and "atomics on 64-bit integers" in target.lacks:
-        yield "atomics on 64-bit integers"
+    if is_wide and Feature.WIDE_ATOMICS in target.lacks:
+        yield Feature.WIDE_ATOMICS
+    if isinstance(node, Intrinsic) and not target.spells(node.op.name):
+        yield node.op
 
 
-def _refusal(target: Target, lack: str, span: Span) -> CompileError:
-    fix = _FIXES.get(lack, "use a 32-bit type, or another target or profile")
-    return refusal(f"{target.title} has no {lack}", span, fix=fix)
+def _refusal(target: Target, lack: Lack, span: Span) -> CompileError:
+    match lack:
+        case Feature():
+            name, fix = lack.value, target.lacks[lack]
+        case IntrinsicOp():
+            name, fix = f"`{lack.name}`", "choose another target, profile or schedule"
+        case _:
+            name, fix = f"`{lack}`", "use a 32-bit type, or another target or profile"
+    return refusal(f"{target.title} has no {name}", span, fix=fix)

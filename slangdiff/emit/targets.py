@@ -1,14 +1,16 @@
 """What may differ between the languages that we write, and the spellings that they share. Layout is in the templates.
 
 In a spelling, `{0}` is an operand, `{type}` is the result's type, and `sd_name_{s}` is the support function `name` for
-the operands' type, which a macro of that name in the target's templates defines.
+the operands' type, which a macro of that name in the target's templates defines. `{count}` is the number of an
+intrinsic's slots, or nothing for one.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum
 from typing import Literal
 
 from slangdiff.ir.types import BOOL, F32, F64, I32, U32, Scalar
@@ -36,6 +38,7 @@ class Spelling:
     format: str
     precedence: int = PRIMARY
     operands: tuple[int, ...] = ()  # the loosest that each may be without brackets; anything, if not given
+    returns_first: bool = False  # of an intrinsic's several results
 
 
 def infix(symbol: str, precedence: int, operands: int | None = None) -> Spelling:
@@ -54,6 +57,14 @@ def call(name: str) -> Spelling:
 
 def support(name: str) -> Spelling:
     return call(f"sd_{name}_{{s}}")
+
+
+class Feature(Enum):
+    """What a target may lack, besides types and intrinsics. The value is its name in a message."""
+
+    BUFFERS = "buffers"
+    NESTED_ARRAYS = "arrays of arrays"
+    WIDE_ATOMICS = "atomics on 64-bit integers"
 
 
 @dataclass(frozen=True)
@@ -93,7 +104,7 @@ class Target:
     address: str  # an argument for such a parameter
     profile: str = ""
     needs_precise: bool = False  # see `glsl/precision.py`
-    lacks: frozenset[str] = frozenset()  # besides types: see `refusals.py`
+    lacks: Mapping[Feature, str] = field(default_factory=dict)  # with what a user can do about each
     driver: Driver = Driver()
     lanes: int = 1  # how many a varying value has
     libraries: tuple[str, ...] = ("support",)  # the templates that define support functions, the first choice first
@@ -102,6 +113,9 @@ class Target:
         """The vector or matrix type of that shape, if the language has one."""
         stem = {1: self.vectors, 2: self.matrices}.get(len(shape), {}).get(scalar)
         return stem + "x".join(map(str, shape)) if stem and all(2 <= n <= 4 for n in shape) else None
+
+    def spells(self, name: str) -> bool:
+        return any(key.partition(":")[0] == name for key in self.spellings)
 
     def spelling(self, name: str, operand: Scalar, result: Scalar, fits: bool = False) -> Spelling:
         """`fits` says that an integer op cannot overflow or divide by zero, which the kind "plain" spells."""

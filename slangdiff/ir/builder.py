@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from slangdiff.diagnostics import Span
+from slangdiff.ir.intrinsics import INTRINSICS
 from slangdiff.ir.nodes import (
     TRUE,
     Alloc,
@@ -17,6 +18,7 @@ from slangdiff.ir.nodes import (
     Const,
     Function,
     If,
+    Intrinsic,
     Length,
     Load,
     Loop,
@@ -98,6 +100,10 @@ class Builder:
 
     def accumulate(self, slot: Slot, indices: Sequence[Value], value: Value, checked: bool = True) -> None:
         self.emit(Store((slot, *indices, value), (), self.span, checked, accumulates=True))
+
+    def intrinsic(self, name: str, *args: Value) -> Values:
+        op = INTRINSICS[name]
+        return self.emit(Intrinsic(args, tuple(map(Var, op.results(args) or ())), self.span, op))
 
     def length(self, buffer: Slot) -> Value:
         return self.emit(Length((buffer,), (Var(I32),), self.span))[0]

@@ -34,6 +34,7 @@ class Effects:
     syncs: bool = False  # it waits at a barrier
     has_rules: bool = False  # differentiating it would run a custom derivative or a substitute
     races: bool = False  # it has an `Atomic`, which gives threads different results for the same operands
+    prints: bool = False
 
     @property
     def slots(self) -> frozenset[Slot]:
@@ -63,7 +64,7 @@ def of_nodes(nodes: Iterable[Node]) -> Effects:
     writes: set[Slot] = set()
     measures: set[Slot] = set()
     own: set[Slot] = set()
-    traps = syncs = has_rules = races = False
+    traps = syncs = has_rules = races = prints = False
     for node in nodes:
         if isinstance(node, Alloc):
             own.add(node.slot)
@@ -76,8 +77,14 @@ def of_nodes(nodes: Iterable[Node]) -> Effects:
             syncs |= effects.syncs
             has_rules |= effects.has_rules
             races |= effects.races
+            prints |= effects.prints
     slots = frozenset(reads - own), frozenset(writes - own), frozenset(measures)
-    return Effects(*slots, traps, syncs, has_rules, races)
+    return Effects(*slots, traps, syncs, has_rules, races, prints)
+
+
+def is_event(node: Node) -> bool:
+    """Whether it only reports or waits, which a replay must not do again."""
+    return isinstance(node, Trap | Barrier) or (isinstance(node, Intrinsic) and node.op.prints)
 
 
 def write_counts(block: Block) -> Counter[Slot]:
@@ -96,9 +103,12 @@ def _slots(values: Iterable[Value]) -> frozenset[Slot]:
 
 def _compute(node: Node) -> Effects:
     match node:
-        case Load() | Intrinsic(writes=False):
+        case Load():
             return Effects(reads=_slots(node.args))
-        case Store() | Intrinsic():
+        case Intrinsic(op=op):
+            done = Effects(writes=_slots(node.args)) if op.writes else Effects(reads=_slots(node.args))
+            return replace(done, syncs=op.syncs, prints=op.prints)
+        case Store():
             return Effects(writes=_slots(node.args))
         case Atomic():
             return Effects(reads=_slots(node.args), writes=_slots(node.args), races=True)
@@ -115,7 +125,7 @@ def _compute(node: Node) -> Effects:
                 _slots(actual.get(x, x) for x in slots) for slots in (inner.reads, inner.writes, inner.measures)
             )
             has_rules = not node.no_diff and (inner.has_rules or callee.rules is not None)
-            return Effects(reads, writes, measures, inner.traps, inner.syncs, has_rules, inner.races)
+            return Effects(reads, writes, measures, inner.traps, inner.syncs, has_rules, inner.races, inner.prints)
         case _ if node.blocks:
             return of_nodes(inner for block in node.blocks for inner in block.nodes)
         case _:

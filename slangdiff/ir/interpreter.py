@@ -7,6 +7,7 @@ from collections.abc import Mapping, MutableSequence, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from slangdiff.ir.intrinsics import split
 from slangdiff.ir.nodes import (
     Access,
     Alloc,
@@ -53,6 +54,11 @@ class SlotContents:
             position += index * stride
         return position
 
+    def position(self, indices: Sequence[int]) -> int:
+        position = self.locate(indices)
+        assert position is not None, "an unchecked access is out of range"
+        return position
+
 
 class TooLong(Exception):
     """A function ran for more steps than it was allowed."""
@@ -72,6 +78,8 @@ class _Frame(dict[Value, Any]):
 
 class Interpreter:
     """One thread. With `wide`, every `float` is computed as a `double`."""
+
+    group = lane = 0
 
     def __init__(
         self, memory: Mapping[Slot, SlotContents] | None = None, wide: bool = False, steps: float = math.inf
@@ -163,5 +171,13 @@ class Interpreter:
     def barrier(self) -> None:
         """A thread on its own has none to wait for."""
 
+    def exchange(self, value: Any) -> list[Any]:
+        """What each thread of the group gives here."""
+        return [value]
+
     def intrinsic(self, node: Intrinsic, args: list[Any]) -> Sequence[Any]:
-        raise NotImplementedError(f"`{node.name}` only has a meaning in a kernel")
+        slots, _, values = split(node.args)
+        start = len(args) - len(values)
+        place = (args[: len(slots)], args[len(slots) : start]) if slots else ()
+        results = zip(node.results, node.op.meaning(self, *place, *args[start:]), strict=True)
+        return [self.widened(result.type).convert(x) for result, x in results]

@@ -29,6 +29,7 @@ from slangdiff.levels import Mode
 
 if TYPE_CHECKING:
     from slangdiff.ir.effects import Effects
+    from slangdiff.ir.intrinsics import IntrinsicOp
 
 
 @dataclass(eq=False)
@@ -231,10 +232,9 @@ class Trap(Node):
 
 @dataclass(eq=False)
 class Intrinsic(Node):
-    """A step of a kernel that the target provides: `kernel/schedules.py` lists them. It is never differentiated."""
+    """A step that the target provides: see `intrinsics`."""
 
-    name: str
-    writes: bool = False  # whether it writes the slots among its arguments, or only reads them
+    op: IntrinsicOp
 
 
 BufferPairs = tuple[tuple[Slot, Slot], ...]  # buffers that carry a derivative, each with its tangent or its shadow

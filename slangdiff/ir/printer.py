@@ -105,8 +105,8 @@ class _Printer:
                 pairs = zip(body.params[1:], node.args[1:], strict=True)
                 carried = "".join(f", {self.value(x)} = {self.value(first)}" for x, first in pairs)
                 return f"{'reverse ' * node.reverse}loop {self.value(body.params[0])}{bound}{carried}:"
-            case Intrinsic(name=name):
-                return f"{name} {self.values(node.args)}"
+            case Intrinsic():
+                return f"{node.op.name} {self.values(node.args)}"
             case _:
                 return f"{type(node).__name__.lower()} {self.values(node.args)}"
 

@@ -14,6 +14,7 @@ from slangdiff.ir.nodes import (
     Const,
     Function,
     If,
+    Intrinsic,
     Load,
     Loop,
     Node,
@@ -101,6 +102,8 @@ def _is_well_typed(node: Node) -> bool:
         case Loop(body=body):
             stays = not node.reverse or body.yields[0] is TRUE
             return stays and args == _types(body.params) == [I32, *results] and _types(body.yields) == [BOOL, *results]
+        case Intrinsic():
+            return node.op.results(node.args) == results
         case Trap():
             return args == [BOOL]
         case _:

@@ -34,7 +34,7 @@ from slangdiff.kernel import tensors
 from slangdiff.kernel.arguments import Arguments, PartialSums
 from slangdiff.kernel.barriers import converge, cooperation
 from slangdiff.kernel.globals import localise_statics
-from slangdiff.kernel.schedules import Groups, Items, Lanes, intrinsic
+from slangdiff.kernel.schedules import Groups, Items, Lanes
 from slangdiff.kernel.tasks import ElementWork, Feed, plan_task
 from slangdiff.pipeline import Pipeline
 
@@ -144,7 +144,7 @@ class KernelBuilder:
         b = self.b
 
         def reduce_one(at: Values) -> None:
-            (total,) = intrinsic(b, "sum", [b.load(private, at)], [private.type])
+            (total,) = b.intrinsic("sum", b.load(private, at))
             with b.only_if(self.schedule.is_leader()):
                 b.store(partial, at, total)
 

@@ -38,7 +38,6 @@ from slangdiff.ir.ops import TWINS
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.types import BOOL, F32, I32
 from slangdiff.kernel.packing import pack_accesses
-from slangdiff.kernel.schedules import intrinsic
 from slangdiff.kernel.uniformity import controls, varying_values
 from slangdiff.opt.dead import remove_dead_code
 from slangdiff.opt.folding import FoldingBuilder
@@ -101,7 +100,7 @@ class _Masker(Rewriter):
         return new
 
     def any(self, mask: Value) -> Value:
-        return intrinsic(self.b, "any", [mask], [BOOL])[0]
+        return self.b.intrinsic("any", mask)[0]
 
     def masked(self, value: Value, otherwise: Value | int) -> Value:
         return self.b.apply("select", self.mask, value, otherwise)
@@ -131,7 +130,7 @@ class _Masker(Rewriter):
         if node.op.name not in TWINS or node.args[0] not in self.angles:
             return (self.b.apply(node.op.name, *args),)
         if args[0] not in self.known:
-            self.known[args[0]] = intrinsic(self.b, "sincos", args, [F32, F32])
+            self.known[args[0]] = self.b.intrinsic("sincos", *args)
         return (self.known[args[0]][node.op.name == "cos"],)
 
     def length(self, slot: Slot) -> Value:
@@ -165,9 +164,7 @@ class _Masker(Rewriter):
             self.scatter(node, needs_mask)
         elif node.accumulates:
             value = self.masked(value, 0) if needs_mask else value
-            b.accumulate(
-                slot, indices, value if is_local else intrinsic(b, "sum", [value], [value.type])[0], node.checked
-            )
+            b.accumulate(slot, indices, value if is_local else b.intrinsic("sum", value)[0], node.checked)
         else:
             old = b.load(slot, indices, node.checked) if needs_mask and is_local else value
             b.store(slot, indices, self.masked(value, old), node.checked)
@@ -227,7 +224,7 @@ class _Masker(Rewriter):
         b, (count, *initial) = self.b, self.values(node.args)
         counter, *carried = self.renew(node.body.params)
         is_ragged, can_leave = node.args[0] in self.varying, node.body.yields[0] is not TRUE
-        longest = intrinsic(b, "most", [self.masked(count, 0)], [I32])[0] if is_ragged else count
+        longest = b.intrinsic("most", self.masked(count, 0))[0] if is_ragged else count
         going = (Var(BOOL, "going"),) * can_leave
         with self.scope(Block((counter, *going, *carried)), going[0] if going else self.mask) as body:
             if is_ragged:

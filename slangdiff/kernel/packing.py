@@ -1,11 +1,7 @@
 """Lanes that each reach a different place read or write their neighbouring floats together.
 
 The components of a texel, or the rows of a matrix, then cost each lane one short vector access and a share of a
-transpose, rather than an access and a lane move for each. This makes the intrinsics
-
-    gather(*slots, *indices)            a float from each of `slots`; the indices are those of the first
-    scatter(*slots, *indices, *values)  likewise, from the last lane to the first
-    scatter_add(*slots, *indices, *values)
+transpose, rather than an access and a lane move for each.
 """
 
 from __future__ import annotations
@@ -15,6 +11,7 @@ from dataclasses import replace
 
 from slangdiff.abi.kernels import Placement
 from slangdiff.ir import effects
+from slangdiff.ir.intrinsics import INTRINSICS
 from slangdiff.ir.nodes import Access, Block, Const, Intrinsic, Load, Node, Slot, Store, Value
 from slangdiff.ir.types import F32
 
@@ -87,4 +84,4 @@ def _joined(group: list[Access]) -> Intrinsic:
     first = group[0]
     values = [node.args[-1] for node in group if isinstance(node, Store)]
     args = (*(node.slot for node in group), *first.indices, *values)
-    return Intrinsic(args, tuple(x for node in group for x in node.results), first.span, _name(first), bool(values))
+    return Intrinsic(args, tuple(x for node in group for x in node.results), first.span, INTRINSICS[_name(first)])

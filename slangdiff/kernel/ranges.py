@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from slangdiff.ir.intrinsics import Range
 from slangdiff.ir.nodes import Access, Apply, Block, Const, If, Intrinsic, Length, Loop, Node, Value
 from slangdiff.ir.types import I32
-
-Range = tuple[int, int]
 
 _EXACT: dict[str, Callable[[int, int], int]] = {
     "add": lambda x, y: x + y,
@@ -18,7 +17,6 @@ _EXACT: dict[str, Callable[[int, int], int]] = {
     "min": min,
     "max": max,
 }
-_MOST_THREADS = 1024  # in a group
 
 
 class Ranges:
@@ -62,12 +60,8 @@ class Ranges:
                 return self.hull(node.args[position + 1], node.body.yields[position + 1])
             case Length():
                 return 0, I32.highest
-            case Intrinsic(name="group"):
-                return 0, (I32.highest - _MOST_THREADS) // self.of(node.args[0])[1]
-            case Intrinsic(name="lane"):
-                return 0, _MOST_THREADS - 1
-            case Intrinsic(name="most" | "hidden"):
-                return self.of(node.args[0])
+            case Intrinsic() if node.op.bounds:
+                return node.op.bounds(*map(self.of, node.args))
             case Apply(op=op) if not node.args[-1].type.is_float:
                 return self.hull(*node.args[1:]) if op.name == "select" else self.of_op(op.name, node.args)
         return None

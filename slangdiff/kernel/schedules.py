@@ -1,16 +1,4 @@
-"""How the threads of a group share out the batch. Either way a kernel is written for one thread.
-
-Kernels use these intrinsics:
-
-    group(size)                 the index of this group, of which there are no more than the batch needs
-    lane()                      the index of this thread within it
-    sum(x)                      x summed over the group, in its first thread; all must reach this together
-    any(c), most(n)             lanes only: whether c holds in any lane; the largest n
-    read_rows(first, *slots)    lanes only: element `first + lane` of slots that are interleaved in one array
-    write_rows(first, *slots, *values)
-    hidden(n)                   GLSL only: n, in a form that the driver cannot see through
-    sincos(x)                   lanes only: both at the price of one
-"""
+"""How the threads of a group share out the batch. Either way a kernel is written for one thread."""
 
 from __future__ import annotations
 
@@ -20,14 +8,10 @@ from collections.abc import Callable, Sequence
 
 from slangdiff.abi.signature import Field
 from slangdiff.ir.builder import Builder, Formula, Values, named
-from slangdiff.ir.nodes import TRUE, Block, Intrinsic, Slot, Value, Var, const
+from slangdiff.ir.nodes import TRUE, Block, Slot, Value, Var, const
 from slangdiff.ir.types import F32, I32, Scalar
 
 _MOST_WRITTEN_OUT = 64  # scalars
-
-
-def intrinsic(b: Builder, name: str, args: Sequence[Value], types: Sequence[Scalar], writes: bool = False) -> Values:
-    return b.emit(Intrinsic(tuple(args), tuple(Var(type) for type in types), b.span, name, writes))
 
 
 class Items:
@@ -40,8 +24,8 @@ class Items:
         self.b = builder
         self.size = size
         self.count = count
-        self.group = named(intrinsic(builder, "group", [const(I32, size)], [I32])[0], "group")
-        self.lane = named(intrinsic(builder, "lane", (), [I32])[0], "lane")
+        self.group = named(builder.intrinsic("group", const(I32, size))[0], "group")
+        self.lane = named(builder.intrinsic("lane")[0], "lane")
 
     def for_each_element(self, rounds: Value | None, visit: Callable[[], None]) -> None:
         if rounds is None:
@@ -115,7 +99,7 @@ class Lanes(Items):
         if not self.is_transposed(slots, at):
             return super().read(slots, at)
         with self.b.inside(Block()) as whole:
-            whole.yields = intrinsic(self.b, "read_rows", (self.first, *slots), [F32] * len(slots))
+            whole.yields = self.b.intrinsic("read_rows", *slots, self.first)
         with self.b.inside(Block()) as part:
             part.yields = super().read(slots)
         return self.b.branch(self.is_full, whole, part)
@@ -126,7 +110,7 @@ class Lanes(Items):
             super().write(slots, values, at)
             return
         with self.b.inside(Block()) as whole:
-            intrinsic(self.b, "write_rows", (self.first, *slots, *values), (), writes=True)
+            self.b.intrinsic("write_rows", *slots, self.first, *values)
         with self.b.inside(Block()) as part:
             super().write(slots, values, at)
         self.b.branch(self.is_full, whole, part)

@@ -8,8 +8,6 @@ from slangdiff.ir import effects
 from slangdiff.ir.dataflow import spread
 from slangdiff.ir.nodes import Function, Intrinsic, Loop, Node, Space, Value
 
-_VARIES = {"lane": True, "read_rows": True, "group": False, "sum": False, "any": False, "most": False}
-
 
 def varying_values(function: Function, params: Iterable[Value]) -> set[Value]:
     """The variables and local slots that vary, if `params` do. A loop's counter never does."""
@@ -22,8 +20,8 @@ def controls(node: Node) -> tuple[Value, ...]:
 
 
 def _varied_by(node: Node, varying: set[Value]) -> Iterable[Value]:
-    if isinstance(node, Intrinsic) and node.name in _VARIES:
-        return node.results if _VARIES[node.name] else ()
+    if isinstance(node, Intrinsic) and node.op.varies is not None:
+        return node.results if node.op.varies else ()
     races = not node.blocks and effects.of(node).races
     if not races and varying.isdisjoint(controls(node) if node.blocks else node.args):
         return ()

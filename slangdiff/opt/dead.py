@@ -61,7 +61,7 @@ class _Liveness:
         self.loops[node] = loops
         for slot in done.writes:
             self.writers[slot].append(node)
-        escapes = done.traps or done.syncs or any(slot not in self.depth for slot in done.writes)
+        escapes = done.traps or done.syncs or done.prints or any(slot not in self.depth for slot in done.writes)
         if (escapes and node not in self.optional) or (self.keep_rules and done.has_rules):
             self.roots.append(node)
 

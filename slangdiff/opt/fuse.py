@@ -33,7 +33,8 @@ def _fused(block: Block) -> Block:
 def _can_join(first: Loop, second: Loop) -> bool:
     if first.args != second.args or first.span != second.span or len(second.body.nodes) > _LONGEST_BODY:
         return False
-    if any(x.results or x.reverse or x.body.yields[0] is not TRUE or effects.of(x).syncs for x in (first, second)):
+    is_ordered = any(done.syncs or done.prints for done in map(effects.of, (first, second)))
+    if is_ordered or any(x.results or x.reverse or x.body.yields[0] is not TRUE for x in (first, second)):
         return False
     one, other = effects.of(first), effects.of(second)
     return one.writes.isdisjoint(other.slots) and other.writes.isdisjoint(one.slots)

@@ -232,7 +232,9 @@ class _Simplifier(Rewriter):
         inner = effects.of_function(callee)
         if node.no_diff:
             # A backward derivative performs the side effects of such a call together or not at all.
-            has_side_effects = inner.syncs or any(slot.space is not Space.LOCAL for slot in inner.writes)
+            has_side_effects = (
+                inner.syncs or inner.prints or any(slot.space is not Space.LOCAL for slot in inner.writes)
+            )
             # Inlined, what it reads from arrays and buffers could carry a derivative.
             takes_floats = any(x.type.is_float and x.space in (Space.LOCAL, Space.BUFFER) for x in inner.slots)
             return has_side_effects or takes_floats or inner.has_rules or callee.prefer == "checkpoint"

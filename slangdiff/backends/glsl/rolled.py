@@ -7,8 +7,6 @@ from dataclasses import replace
 from slangdiff.ir.builder import Values
 from slangdiff.ir.nodes import UNBOUNDED, Block, Call, Const, Function, Intrinsic, Loop, Node, reachable
 from slangdiff.ir.rewriter import DeepRewriter
-from slangdiff.ir.types import I32
-from slangdiff.kernel.schedules import intrinsic
 
 _SUM_WEIGHT = 40  # a sum over the group is several steps, each with a barrier
 
@@ -26,7 +24,7 @@ def keep_rolled(function: Function, most: int) -> Function:
         match node:
             case Call():
                 return weights[node.callee]
-            case Intrinsic(name="sum"):
+            case Intrinsic() if node.op.reduces:
                 return _SUM_WEIGHT
             case Loop(args=(Const() as count, *_)) if count is not UNBOUNDED:
                 if weight * count.value <= most:
@@ -37,7 +35,7 @@ def keep_rolled(function: Function, most: int) -> Function:
     class Hider(DeepRewriter):
         def node(self, node: Node) -> Values:
             if node in hidden:
-                node = replace(node, args=(*intrinsic(self.b, "hidden", node.args[:1], [I32]), *node.args[1:]))
+                node = replace(node, args=(*self.b.intrinsic("hidden", node.args[0]), *node.args[1:]))
             return super().node(node)
 
     for each in reachable(function):

@@ -14,6 +14,7 @@ from slangdiff.emit.targets import (
     SHIFT,
     SUM,
     UNARY,
+    Feature,
     Spelling,
     Target,
     call,
@@ -121,7 +122,7 @@ GLSL = Target(
     member="{name}.{member}",
     address="{name}",
     needs_precise=True,
-    lacks=frozenset({"atomics on 64-bit integers"}),
+    lacks={Feature.WIDE_ATOMICS: "use 32-bit integers, or the target `opencl`"},
     libraries=("support", "elementary"),
 )
 
@@ -139,6 +140,10 @@ PROFILES = {
         profile="es300",
         spellings={**GLSL.spellings, "fma": support("fma")},
         needs_precise=False,
-        lacks=GLSL.lacks | {"buffers", "arrays of arrays"},
+        lacks={
+            **GLSL.lacks,
+            Feature.BUFFERS: "pass the data in a uniform array or a parameter, or choose another profile",
+            Feature.NESTED_ARRAYS: "use one array, or an array of structs, or choose another profile",
+        },
     ),
 }

@@ -13,12 +13,13 @@ from typing import Any
 
 from slangdiff.abi.kernels import Argument, Kernel
 from slangdiff.ir.interpreter import Interpreter, SlotContents
-from slangdiff.ir.nodes import DYNAMIC, Intrinsic, Slot, Space
-from slangdiff.ir.types import ceiling
+from slangdiff.ir.nodes import DYNAMIC, Slot, Space
+from slangdiff.ir.types import I32, ceiling
 from slangdiff.recursion import deep_recursion
 from slangdiff.runtime.device import Device, GroupShape, Launcher, Preference
 
 _Shared = dict[Slot, SlotContents]
+_POSTED = Slot(I32, "posted", space=Space.GROUP)  # stands for the values that threads exchange
 
 
 class InterpreterDevice(Device):
@@ -57,8 +58,13 @@ class _Thread(Interpreter):
         start = self.group * math.prod(place.argument.shape) * place.per_group
         return self.memory.setdefault(slot, SlotContents(cells, shape, place.strides, start + place.offset))
 
-    def intrinsic(self, node: Intrinsic, args: list[Any]) -> Sequence[Any]:
-        return {"group": [self.group], "lane": [self.lane], "sum": args}[node.name]
+    def exchange(self, value: Any) -> list[Any]:
+        posted = self.shared.setdefault(_POSTED, SlotContents.dense([0] * self.kernel.group_size, ())).cells
+        posted[self.lane] = value
+        self.barrier()
+        values = list(posted)
+        self.barrier()
+        return values
 
     def barrier(self) -> None:
         if self.kernel.group_size > 1:

@@ -129,6 +129,10 @@ _LANES = {
     "most": support("most"),
     "any": Spelling("sd_any_f{n}({0})"),
     "lane": Spelling("sd_lane_i{n}()"),
+    "sincos": replace(support("sincos"), returns_first=True),
+    **{name: support(name + "{count}") for name in ("gather", "scatter", "scatter_add")},
+    "read_rows": support("load{count}"),
+    "write_rows": support("store{count}"),
 }
 
 # And these only for varying values. A varying bool is a mask of ints, each -1 or 0.

@@ -28,6 +28,7 @@ from slangdiff.front.lower.places import Place
 from slangdiff.front.sema.model import tree, types
 from slangdiff.front.sema.model.symbols import Variable, Variant
 from slangdiff.front.sema.model.types import BufferType
+from slangdiff.ir.intrinsics import INTRINSICS
 from slangdiff.ir.nodes import FALSE, TRUE, Barrier, Const, Space, Value, const
 from slangdiff.ir.ops import OPS
 from slangdiff.ir.types import U32
@@ -148,8 +149,8 @@ def _atomic(cx: Context, node: tree.BuiltinCall, operation: str) -> Leaves:
 
 
 def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
-    if node.name.startswith("atomic_"):
-        return _atomic(cx, node, node.name.removeprefix("atomic_"))
+    if node.atomic:
+        return _atomic(cx, node, node.atomic)
     if node.name in threads.POSITIONS:
         return cx.lowering.globals.position(cx, node.name)
     if node.name == "barrier":
@@ -158,6 +159,13 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
     operands, type_ = _operands(cx, node.operands), cx.type(node.type)
     if node.name in tensors.INTRINSICS:
         return tensors.INTRINSICS[node.name](cx, operands, [*(cx.type(x.type) for x in node.operands), type_])
+    if node.name in INTRINSICS:  # on each component of the result, or else once on all those of the operands
+        if type_ is types.VOID:
+            cx.builder.intrinsic(node.name, *(x for operand in operands for x in scalars(operand)))
+            return {}
+        columns = [[scalar(x)] * len(components(type_)) if () in x else scalars(x) for x in operands]
+        rows = zip(components(type_), *columns, strict=True)
+        return {path: cx.builder.intrinsic(node.name, *row)[0] for path, *row in rows}
     source = cx.type(node.operands[-1].type)
     match node.name:
         case "buffer_length":

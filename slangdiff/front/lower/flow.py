@@ -74,7 +74,7 @@ class Flow:
                 summary.declares.add(node.variable)
             case tree.Assign():
                 summary.record_write(node.target)
-            case tree.BuiltinCall() if node.name.startswith("atomic_"):
+            case tree.BuiltinCall() if node.atomic:
                 summary.record_write(node.operands[-1])  # it may be the one that gets the old value
             case tree.Open():
                 summary.declares.add(node.variable)

@@ -271,7 +271,7 @@ class _Interpreter:
                 return value
             case tree.Call():
                 return self._call(expr)
-            case tree.BuiltinCall() if expr.name.startswith("atomic_"):
+            case tree.BuiltinCall() if expr.atomic:
                 held, *operands = map(self.value, expr.operands)
                 self._store(expr.operands[0], held | _whole(operands), expr.span)
                 return held

@@ -24,7 +24,7 @@ def written(node: tree.Node) -> list[tuple[tree.Expr, Direction]]:
     match node:
         case tree.Assign():
             return [(node.target, "out")]
-        case tree.BuiltinCall() if node.name.startswith("atomic_"):
+        case tree.BuiltinCall() if node.atomic:
             return [(node.operands[0], "inout")]
         case tree.Call() if not node.modes:
             passed = zip(node.arguments, headers.signature(node.callee.function).parameters, strict=True)

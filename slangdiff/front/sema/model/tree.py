@@ -132,11 +132,17 @@ class BuiltinCall(Expr):
 
     `buffer_length(buffer)` is its count of elements. `reinterpret(x)` reads the bytes of `x`, packed in C layout and
     padded with zeros, as the result type. `dynamic_object(id, data)` is the variant with that id, reinterpreted from
-    `data`.
+    `data`. Any row of `ir/intrinsics.py` is one too.
     """
 
     name: str
     operands: list[Expr]
+
+    @property
+    def atomic(self) -> str | None:
+        """The operation, if this one changes its first operand atomically."""
+        kind, _, operation = self.name.partition("_")
+        return operation if kind == "atomic" else None
 
 
 @dataclass(eq=False, repr=False)

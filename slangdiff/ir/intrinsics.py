@@ -1,0 +1,126 @@
+"""The steps that a target provides and that are no op, one row each: they involve the group, or several elements.
+
+The arguments of one are its slots, an index for each axis of the first, and its values. Any of these may be absent.
+Each target in `backends/` spells those that it has, as `FunctionEmitter.intrinsic` describes.
+
+A derivative that reaches one is refused. To give it one, wrap it in a function that has a custom derivative.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from slangdiff.ir.nodes import Slot, Value
+from slangdiff.ir.ops import OPS
+from slangdiff.ir.types import BOOL, F32, I32, Number, Scalar
+
+if TYPE_CHECKING:
+    from slangdiff.ir.interpreter import Interpreter, SlotContents
+
+Range = tuple[int, int]
+Types = list[Scalar]
+Typing = Callable[[Types, Types], Types | None]  # from those of the slots and the values; None if they do not fit
+
+_MOST_THREADS = 1024  # in a group
+
+
+@dataclass(frozen=True, eq=False)
+class IntrinsicOp:
+    name: str
+    types: Typing  # of the results
+    meaning: Callable[..., Sequence[Number]]  # of the thread, the slots and the indices if it has slots, and the values
+    writes: bool = False  # its slots, which it otherwise reads
+    prints: bool = False  # it has an output outside memory, so it is neither dropped nor replayed
+    syncs: bool = False  # it is a barrier too
+    reduces: bool = False  # through the group's scratch memory, so all threads must reach it together
+    varies: bool | None = None  # whether its results differ between lanes; None if they do when an argument does
+    scattered: bool = False  # each lane has indices of its own
+    bounds: Callable[..., Range] | None = None  # of an integer result, given those of the arguments
+
+    def results(self, args: Sequence[Value]) -> Types | None:
+        """Their types, or None if it cannot take `args`."""
+        slots, indices, values = split(args)
+        rank = len(slots[0].shape) if slots else 0
+        if [x.type for x in indices] != [I32] * rank or any(isinstance(x, Slot) for x in (*indices, *values)):
+            return None
+        return self.types([x.type for x in slots], [x.type for x in values])
+
+
+def split(args: Sequence[Value]) -> tuple[list[Slot], Sequence[Value], Sequence[Value]]:
+    """The slots, the indices and the values."""
+    slots = [x for x in args if isinstance(x, Slot)]
+    end = len(slots) + (len(slots[0].shape) if slots else 0)
+    return slots, args[len(slots) : end], args[end:]
+
+
+def _takes(operands: Types, results: Types) -> Typing:
+    return lambda slots, values: results if not slots and values == operands else None
+
+
+def _same_number(slots: Types, values: Types) -> Types | None:
+    return values if not slots and len(values) == 1 and values != [BOOL] else None
+
+
+def _float_from_each(slots: Types, values: Types) -> Types | None:
+    return slots if set(slots) == {F32} and not values else None
+
+
+def _float_to_each(slots: Types, values: Types) -> Types | None:
+    return [] if set(slots) == {F32} and values == slots else None
+
+
+def _sincos(thread: Interpreter, x: float) -> list[Number]:
+    return [OPS[name].evaluate(F32, thread.widened(F32), [x]) for name in ("sin", "cos")]
+
+
+def _gather(_: Interpreter, slots: Sequence[SlotContents], indices: Sequence[int]) -> list[Any]:
+    return [slots[0].cells[slots[0].position(indices) + k] for k in range(len(slots))]
+
+
+def _scatter(_: Interpreter, slots: Sequence[SlotContents], indices: Sequence[int], *values: float) -> list[Number]:
+    for k, value in enumerate(values):
+        slots[0].cells[slots[0].position(indices) + k] = value
+    return []
+
+
+def _scatter_add(thread: Interpreter, slots: Sequence[SlotContents], at: Sequence[int], *values: float) -> list[Number]:
+    sums = (thread.widened(F32).convert(x + y) for x, y in zip(_gather(thread, slots, at), values, strict=True))
+    return _scatter(thread, slots, at, *sums)
+
+
+def _by_row(access: Callable[..., Sequence[Number]]) -> Callable[..., Sequence[Number]]:
+    return lambda thread, slots, first, *values: access(thread, slots, [first[0] + thread.lane], *values)
+
+
+_ROWS = (
+    # Which group this is, given the size of one. There are no more of them than the batch needs.
+    IntrinsicOp(
+        "group",
+        _takes([I32], [I32]),
+        lambda thread, _: [thread.group],
+        varies=False,
+        bounds=lambda size: (0, (I32.highest - _MOST_THREADS) // size[1]),
+    ),
+    IntrinsicOp(
+        "lane", _takes([], [I32]), lambda thread: [thread.lane], varies=True, bounds=lambda: (0, _MOST_THREADS - 1)
+    ),
+    # Over the group. Only its first thread is sure to get the sum.
+    IntrinsicOp("sum", _same_number, lambda thread, x: [sum(thread.exchange(x))], reduces=True, varies=False),
+    IntrinsicOp("any", _takes([BOOL], [BOOL]), lambda thread, x: [any(thread.exchange(x))], varies=False),
+    IntrinsicOp(
+        "most", _takes([I32], [I32]), lambda thread, n: [max(thread.exchange(n))], varies=False, bounds=lambda n: n
+    ),
+    # Its operand, in a form that the driver cannot see through.
+    IntrinsicOp("hidden", _takes([I32], [I32]), lambda _, n: [n], bounds=lambda n: n),
+    IntrinsicOp("sincos", _takes([F32], [F32, F32]), _sincos),
+    # Neighbouring floats of one array, one for each slot, which are in range. Lanes write from the last to the first.
+    IntrinsicOp("gather", _float_from_each, _gather, scattered=True),
+    IntrinsicOp("scatter", _float_to_each, _scatter, writes=True, scattered=True),
+    IntrinsicOp("scatter_add", _float_to_each, _scatter_add, writes=True, scattered=True),
+    # Likewise, where the index of a lane is the one given plus its own.
+    IntrinsicOp("read_rows", _float_from_each, _by_row(_gather), varies=True),
+    IntrinsicOp("write_rows", _float_to_each, _by_row(_scatter), writes=True, varies=True),
+)
+INTRINSICS = {row.name: row for row in _ROWS}
