@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Literal
 
+from slangdiff.abi.layout import C, Layout, Rule
 from slangdiff.diagnostics import Diagnostic
 from slangdiff.ir.nodes import BufferPairs, Function, Slot
-from slangdiff.ir.types import U32, Scalar, dense_strides, round_up
+from slangdiff.ir.types import U32, Scalar
 from slangdiff.levels import Level
 
 
@@ -99,19 +100,14 @@ class Field:
     axes: tuple[int, ...]  # those of arrays, outermost first; its leaves are slots if there are any
     components: tuple[int, ...]  # those of a vector or a matrix
     first_leaf: int  # within the whole value
-    offset: int  # bytes from the start of the whole value, in C's layout
+    offset: int  # bytes from the start of the whole value
     strides: tuple[int, ...]  # bytes, for each of `axes`
+    component_strides: tuple[int, ...] = ()  # and for each of `components`
     by_column: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.axes + self.components
-
-    @property
-    def component_strides(self) -> tuple[int, ...]:
-        """Bytes, for each of `components`."""
-        steps = (1, self.components[0]) if self.by_column else dense_strides(self.components)
-        return tuple(step * self.scalar.size for step in steps)
 
     @property
     def leaf_offsets(self) -> list[int]:
@@ -124,60 +120,51 @@ class Field:
         return range(self.first_leaf, self.first_leaf + math.prod(self.components))
 
 
-def alignment(type: DataType) -> int:
+@lru_cache(maxsize=1024)
+def layout(type: DataType, rule: Rule) -> Layout:
     match type:
         case Scalar():
-            return type.size
+            return rule.scalar(type.size)
+        case VectorType():
+            return rule.vector(layout(type.element, rule), type.length)
+        case MatrixType() if type.by_column:
+            columns = layout(MatrixType(type.element, type.columns, type.rows), rule)
+            return replace(columns, strides=columns.strides[::-1])
+        case MatrixType():
+            return rule.array(layout(VectorType(type.element, type.columns), rule), type.rows)
+        case ArrayType():
+            return rule.array(layout(type.element, rule), type.length)
         case StructType():
-            return max((alignment(member) for _, member in type.members), default=1)
+            return rule.struct(layout(member, rule) for _, member in type.members)
         case BufferType():
-            return 1
-        case _:
-            return alignment(type.element)
-
-
-def _aligned(offset: int, type: DataType) -> int:
-    return round_up(offset, alignment(type))
+            return Layout(0, 1)
 
 
 def size_of(type: DataType) -> int:
-    """Bytes in C's layout: a `float3` takes 12."""
-    match type:
-        case Scalar():
-            return type.size
-        case VectorType() | ArrayType():
-            return type.length * size_of(type.element)
-        case MatrixType():
-            return type.rows * type.columns * type.element.size
-        case StructType():
-            end = 0
-            for _, member in type.members:
-                end = _aligned(end, member) + size_of(member)
-            return _aligned(end, type)
-        case BufferType():
-            return 0
+    """Bytes in C layout: a `float3` takes 12."""
+    return layout(type, C).size
 
 
-def fields(type: DataType, path: FieldPath = ()) -> list[Field]:
+def fields(type: DataType, path: FieldPath = (), rule: Rule = C) -> list[Field]:
     found: list[Field] = []
 
     def visit(type: DataType, path: FieldPath, axes: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> None:
-        first = found[-1].leaves.stop if found else 0
+        first, laid = found[-1].leaves.stop if found else 0, layout(type, rule)
         match type:
             case Scalar():
                 found.append(Field(path, type, axes, (), first, offset, strides))
             case VectorType():
-                found.append(Field(path, type.element, axes, (type.length,), first, offset, strides))
+                found.append(Field(path, type.element, axes, (type.length,), first, offset, strides, laid.strides))
             case MatrixType():
                 grid = type.rows, type.columns
-                found.append(Field(path, type.element, axes, grid, first, offset, strides, type.by_column))
+                found.append(
+                    Field(path, type.element, axes, grid, first, offset, strides, laid.strides, type.by_column)
+                )
             case ArrayType():
-                visit(type.element, path, (*axes, type.length), offset, (*strides, size_of(type.element)))
+                visit(type.element, path, (*axes, type.length), offset, (*strides, laid.strides[0]))
             case StructType():
-                for name, member in type.members:
-                    offset = _aligned(offset, member)
-                    visit(member, (*path, name), axes, offset, strides)
-                    offset += size_of(member)
+                for (name, member), start in zip(type.members, laid.offsets, strict=True):
+                    visit(member, (*path, name), axes, offset + start, strides)
 
     visit(type, path, (), 0, ())
     return found

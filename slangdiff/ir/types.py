@@ -8,8 +8,6 @@ from enum import Enum
 
 Number = bool | int | float
 
-_FLOAT32 = struct.Struct("f")
-
 
 class Scalar(Enum):
     """Each member gives its name in Slang, its width, and its `struct` code in memory, where a bool takes 32 bits."""
@@ -31,7 +29,7 @@ class Scalar(Enum):
         self.bits = bits
         self.code = code
         self.size = bits // 8
-        self.is_float = code in "fd"
+        self.is_float = code in "efd"
         self.is_integer = not self.is_float and spelling != "bool"
         self.is_signed = self.is_integer and code.islower()
         self.lowest = -(1 << (bits - 1)) if self.is_signed else 0
@@ -45,7 +43,7 @@ class Scalar(Enum):
     def convert(self, x: Number) -> Number:
         """`x` in this type: floats round to nearest, integers wrap, and a float saturates an integer (NaN gives 0)."""
         if self.is_float:
-            return float(x) if self.bits == 64 else _round_to_float32(x)
+            return float(x) if self.bits == 64 else _rounded(x, self.code)
         if not self.is_integer:
             return bool(x)
         if isinstance(x, float):
@@ -53,14 +51,14 @@ class Scalar(Enum):
         return ((x - self.lowest) & ((1 << self.bits) - 1)) + self.lowest
 
 
-def _round_to_float32(x: Number) -> float:
+def _rounded(x: Number, code: str) -> float:
     if not isinstance(x, float):
         # An exact number goes through a double. Rounding that to odd keeps the second rounding right.
         near = float(x)
         is_even = near == 0 or near / math.ulp(near) % 2 == 0  # a host may flush the ulp of zero to zero
         x = math.nextafter(near, math.inf if x > near else -math.inf) if near != x and is_even else near
     try:
-        return float(_FLOAT32.unpack(_FLOAT32.pack(x))[0])
+        return float(struct.unpack(code, struct.pack(code, x))[0])
     except OverflowError:
         return math.copysign(math.inf, x)
 

@@ -1,4 +1,4 @@
-"""Structured buffers. An array in the natural C layout is used where it lies; any other is packed and unpacked."""
+"""Structured buffers. An array in C layout is used where it lies; any other is packed and unpacked."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from slangdiff.abi.layout import C
 from slangdiff.abi.signature import (
     ArrayType,
     BufferType,
@@ -17,8 +18,8 @@ from slangdiff.abi.signature import (
     Field,
     FieldPath,
     StructType,
-    alignment,
     fields,
+    layout,
     size_of,
 )
 from slangdiff.errors import ArgumentError
@@ -55,8 +56,8 @@ class Buffer:
         return np.ndarray(shape, dtype, self.data, part.offset, strides) if self.length else np.empty(shape, dtype)
 
     def elements(self, element: DataType) -> Array:
-        """A copy on the host, with the `natural_dtype`."""
-        array = np.frombuffer(self.data.copy(), natural_dtype(element), self.length)
+        """A copy on the host, with the `c_dtype`."""
+        array = np.frombuffer(self.data.copy(), c_dtype(element), self.length)
         for part in _fields(element):
             if part.by_column:
                 functools.reduce(lambda whole, name: whole[name], part.path, array)[...] = self.column(element, part)
@@ -76,7 +77,7 @@ def stage(value: Any, type: BufferType, path: FieldPath, written: bool, memory: 
         return _stage_whole(_as_stored(value, type.element), type, path, written, memory)
     if is_resident(value):
         raise ArgumentError(
-            f"{title(path)} has type {type}, so on a device it wants the natural C layout, but got {describe(value)}"
+            f"{title(path)} has type {type}, so on a device it wants C layout, but got {describe(value)}"
         )
     return _stage_fields(value, type, path, written)
 
@@ -87,13 +88,13 @@ def _fields(element: DataType) -> list[Field]:
 
 
 def _is_laid_out(array: Array, element: DataType) -> bool:
-    """Whether the items of `array`, set end to end, are elements in the natural layout."""
+    """Whether the items of `array`, set end to end, are elements in C layout."""
     dtype = array.dtype
     if dtype == np.uint8:
         return True
     if dtype.names:
         is_by_row = not any(part.by_column for part in _fields(element))
-        return isinstance(element, StructType) and is_by_row and dtype == natural_dtype(element)
+        return isinstance(element, StructType) and is_by_row and dtype == c_dtype(element)
     return all(
         dtype == STORED[part.scalar]
         or (part.scalar.is_integer and dtype.kind in "iu" and dtype.itemsize == part.scalar.size and dtype.isnative)
@@ -109,12 +110,14 @@ def _as_stored(array: Array, element: DataType) -> Array:
 
 
 @functools.cache
-def natural_dtype(type: DataType) -> np.dtype[Any]:
+def c_dtype(type: DataType) -> np.dtype[Any]:
     match type:
         case StructType():
-            return np.dtype([(name, natural_dtype(member)) for name, member in type.members], align=True)
+            names, formats = [name for name, _ in type.members], [c_dtype(member) for _, member in type.members]
+            laid = layout(type, C)
+            return np.dtype({"names": names, "formats": formats, "offsets": laid.offsets, "itemsize": laid.size}, True)
         case ArrayType():
-            inner = natural_dtype(type.element)
+            inner = c_dtype(type.element)
             return np.dtype((inner.base, (type.length, *inner.shape)))
         case _:
             (only,) = fields(type)
@@ -171,7 +174,7 @@ def _stage_whole(array: Array, type: BufferType, path: FieldPath, written: bool,
         _check_writable(array, type, path)
     data = memory.dense(array, array.shape, array.dtype)
     on_host = isinstance(data, np.ndarray)
-    if on_host and data.dtype.alignment < (needed := alignment(type.element)) and data.ctypes.data % needed:
+    if on_host and data.dtype.alignment < (needed := layout(type.element, C).alignment) and data.ctypes.data % needed:
         data = data.copy()
     buffer = Buffer(np.asarray(data).reshape(-1).view(np.uint8) if on_host else data, length, written, [array])
     if written and data is not array:

@@ -70,7 +70,7 @@ def test_a_strided_or_float64_buffer_is_updated_and_its_other_elements_keep_ever
     assert wide.tolist() == [3, 2, 1, 0.1]
 
 
-@pytest.mark.parametrize("dtype", [np.dtype(PARTICLE, align=True), np.dtype(PARTICLE[::-1])], ids=["natural", "other"])
+@pytest.mark.parametrize("dtype", [np.dtype(PARTICLE, align=True), np.dtype(PARTICLE[::-1])], ids=["C", "other"])
 def test_a_buffer_of_structs_is_a_structured_array_or_a_dict(m, dtype):
     particles = np.zeros(2, dtype)
     particles["alive"] = [0, 1]

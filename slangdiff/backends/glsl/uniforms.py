@@ -5,14 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 from slangdiff.abi.kernels import Argument, Placement
+from slangdiff.abi.layout import STD140, Layout
+from slangdiff.abi.signature import ArrayType, DataType, VectorType, layout
 from slangdiff.emit.expressions import Expr, linear
 from slangdiff.emit.targets import Target
-from slangdiff.ir.types import dense_strides
 
 MOST_BYTES = 16384  # that every driver allows in a uniform block
-_ROW = 16  # std140 pads an element of an array, and a row of a matrix, to a multiple of this
 
 
 @dataclass(frozen=True)
@@ -40,26 +41,26 @@ class Uniform:
     @property
     def unit(self) -> int:
         """The bytes of a scalar. A narrow integer takes as many as an `int`."""
-        return max(self.argument.scalar.size, 4)
+        return layout(self.argument.scalar, STD140).size
 
     @property
     def alignment(self) -> int:
-        width = self.components[-1] if self.components else 1
-        vector = self.unit * (4 if width == 3 else width)
-        return max(vector, _ROW) if self.axes or len(self.components) > 1 else vector
+        return self._layout(self.axes).alignment
 
     @property
     def strides(self) -> tuple[int, ...]:
         """In bytes, for each axis of the argument's shape."""
-        rows = self.argument.shape[: -1 if self.components else None]
-        outer = tuple(stride * self.alignment for stride in dense_strides(rows))
-        return outer + (self.unit,) * bool(self.components)
+        return self._layout(self.axes).strides
 
     @property
     def size(self) -> int:
-        if self.axes or len(self.components) > 1:
-            return (self.length or 1) * math.prod(self.components[:-1]) * self.alignment
-        return math.prod(self.components) * self.unit
+        return self._layout((self.length,) if self.length else ()).size
+
+    def _layout(self, axes: tuple[int, ...]) -> Layout:
+        """A matrix lies as an array of its rows does."""
+        scalar = self.argument.scalar
+        element: DataType = VectorType(scalar, self.components[-1]) if self.components else scalar
+        return layout(reduce(ArrayType, reversed(axes + self.components[:-1]), element), STD140)
 
     def element(self, place: Placement, name: str, indices: Sequence[Expr]) -> str:
         scalars = math.prod(self.components)

@@ -1,6 +1,6 @@
 """Values as bytes, for `reinterpret`, `createDynamicObject` and interface values in buffers. Bytes carry no derivative.
 
-The layout is the natural one, of `sema.extents`.
+They lie in Slang layout.
 An interface value is four words, of which the third is the id of its type, and then the bytes of what it holds.
 """
 
@@ -56,11 +56,11 @@ def _components(type_: Type, by_column: bool) -> tuple[LeafPath, ...]:
 
 def _pieces(cx: Context, value: Leaves, type_: Type, offset: int, by_column: bool = False) -> Iterator[Piece]:
     if isinstance(type_, ArrayType):
-        stride = cx.layout.extent(type_.element, cx.span).stride
+        stride = cx.layout.as_bytes(type_, cx.span).strides[0]
         for k in range(size(type_.count)):
             yield from _pieces(cx, _element(cx, value, k), type_.element, offset + k * stride, by_column)
     elif isinstance(type_, StructType):
-        for member in cx.layout.placed(type_, cx.layout.extent(type_, cx.span)):
+        for member in cx.layout.placed(type_, cx.span):
             yield from _pieces(cx, part(value, member.step), member.type, offset + member.offset, member.by_column)
     elif is_dynamic(type_):
         yield offset + ID_WORD * WORD, scalar(value, TAG)
@@ -88,13 +88,12 @@ def _bytes(pieces: Iterator[Piece]) -> Bytes:
 
 
 def _read(cx: Context, found: Bytes, type_: Type, offset: int, by_column: bool = False) -> Leaves:
-    extent = cx.layout.extent(type_, cx.span)
     if isinstance(type_, ArrayType):
-        stride = cx.layout.extent(type_.element, cx.span).stride
+        stride = cx.layout.as_bytes(type_, cx.span).strides[0]
         starts = [offset + k * stride for k in range(size(type_.count))]
         return aggregates.array(cx, type_, [_read(cx, found, type_.element, start, by_column) for start in starts])
     if isinstance(type_, StructType):
-        members = cx.layout.placed(type_, extent)
+        members = cx.layout.placed(type_, cx.span)
         parts = [under(_read(cx, found, x.type, offset + x.offset, x.by_column), x.step) for x in members]
         return {path: leaf for each in parts for path, leaf in each.items()}
     if is_dynamic(type_):
@@ -136,7 +135,7 @@ def _as_type(cx: Context, x: Value, type_: Scalar) -> Value:
 
 
 def to_buffer(cx: Context, value: Leaves, type_: Type) -> Leaves:
-    """The leaves of `Layout.stored`."""
+    """The leaves of `TypeLeaves.stored`."""
 
     def store(value: Leaves, type_: Type) -> Leaves:
         header: list[Value] = [const(U32, 0)] * HEADER_WORDS

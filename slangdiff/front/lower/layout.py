@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from slangdiff.abi import signature as outside
+from slangdiff.abi.layout import SLANG, Layout
 from slangdiff.diagnostics import Span, refusal
 from slangdiff.front.lower.leaves import (
     NOTHING,
@@ -24,7 +25,6 @@ from slangdiff.front.lower.leaves import (
     under,
     variant_step,
 )
-from slangdiff.front.sema.extents import Extent, array_extent, struct_extent
 from slangdiff.front.sema.model import types
 from slangdiff.front.sema.model.symbols import Variant
 from slangdiff.front.sema.model.types import (
@@ -152,7 +152,7 @@ class TypeLeaves:
         if dynamic not in self._payloads:
             self._measuring.add(dynamic)
             try:
-                sizes = {x.type: self.extent(x.type, span).size for x in self.program.variants(dynamic)}
+                sizes = {x.type: self.as_bytes(x.type, span).size for x in self.program.variants(dynamic)}
             finally:
                 self._measuring.remove(dynamic)
             room = self.program.payload_size(dynamic)
@@ -164,21 +164,14 @@ class TypeLeaves:
             self._payloads[dynamic] = ceiling(room, WORD)
         return self._payloads[dynamic]
 
-    def placed(self, struct: StructType, extent: Extent) -> list[Member]:
-        fields = zip(self.program.fields(struct), extent.offsets, strict=True)
+    def placed(self, struct: StructType, span: Span) -> list[Member]:
+        fields = zip(self.program.fields(struct), self.as_bytes(struct, span).offsets, strict=True)
         return [Member(field_step(x), type_, offset, types.is_by_column(type_)) for (x, type_), offset in fields]
 
-    def extent(self, type_: Type, span: Span) -> Extent:
-        if isinstance(type_, ArrayType):
-            return array_extent(self.extent(type_.element, span), size(type_.count))
-        if isinstance(type_, StructType):
-            return struct_extent([self.extent(member, span) for _, member in self.program.fields(type_)])
-        if types.is_dynamic(type_):
-            return Extent((HEADER_WORDS + self.payload_words(type_, span)) * WORD, WORD)
-        if isinstance(type_, BufferType):
+    def as_bytes(self, type_: Type, span: Span) -> Layout:
+        if any(self.buffers(type_, {}, span)):
             raise self.program.unsupported("a buffer as bytes", span)
-        width = self.scalar(type_, span).size
-        return Extent(width * len(components(type_)), width)
+        return outside.layout(self.data_type(type_, span, packed=True), SLANG)
 
     def _shape(self, type_: Type, span: Span, enclosing: tuple[Type, ...] | None) -> LeafTypes:
         shape: LeafTypes = {}
@@ -273,4 +266,4 @@ def is_tensor(type_: Type) -> bool:
 def _is_lacking(type_: Type) -> bool:
     while isinstance(type_, ArrayType | VectorType | MatrixType | BufferType):
         type_ = type_.element
-    return type_ is types.HALF or isinstance(type_, types.UnsupportedType)
+    return type_.code not in _SCALARS if isinstance(type_, ScalarType) else isinstance(type_, UnsupportedType)

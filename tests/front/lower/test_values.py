@@ -162,7 +162,7 @@ def test_a_size_has_no_padding_at_its_end_but_a_stride_has(interpret):
     assert module.stride(odds) == odds.itemsize
 
 
-def test_bytes_are_reinterpreted_in_the_natural_layout(interpret):
+def test_bytes_are_reinterpreted_in_slang_layout(interpret):
     module = interpret("""
         struct Mixed { uint8_t a; uint16_t b; float c; }
         uint2 pack(Mixed m) { return reinterpret<uint2>(m); }

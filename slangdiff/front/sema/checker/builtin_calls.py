@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from slangdiff.abi.layout import SLANG, Layout
 from slangdiff.diagnostics import Span
 from slangdiff.front.sema.checker import (
     access,
@@ -16,7 +17,6 @@ from slangdiff.front.sema.checker import (
     numeric,
     type_constructors,
 )
-from slangdiff.front.sema.extents import Extent, array_extent, struct_extent
 from slangdiff.front.sema.loading.library import is_named
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.meanings import Builtin, Meaning, Overloads
@@ -69,23 +69,23 @@ def _type_of(scope: Scope, node: ast.Expr) -> Type:
     return meaning.type if isinstance(meaning, tree.Expr) else names.meant_as_type(scope, meaning, node.span)
 
 
-def _extent(scope: Scope, type_: Type, span: Span) -> Extent:
+def _layout(scope: Scope, type_: Type, span: Span) -> Layout:
     if scalar := constants.scalar_of(numeric.element(type_)):
         size = _BOOL_BYTES if scalar is BOOL else scalar.bits // 8
-        return Extent(size * (numeric.scalar_count(type_) or 0), size)
+        return SLANG.vector(SLANG.scalar(size), numeric.scalar_count(type_) or 0)
     if isinstance(type_, ArrayType) and isinstance(type_.count, int):
-        return array_extent(_extent(scope, type_.element, span), type_.count)
+        return SLANG.array(_layout(scope, type_.element, span), type_.count)
     if not isinstance(type_, StructType):
         raise Lacking(f"the size of `{type_}`", span)
     headers.require_finite(type_.decl)
-    return struct_extent([_extent(scope, part, span) for _, part in headers.field_types(scope, type_)])
+    return SLANG.struct([_layout(scope, part, span) for _, part in headers.field_types(scope, type_)])
 
 
 def measure(scope: Scope, term: Measure) -> Value:
     if not is_concrete(term.type):
         return term
-    extent = _extent(scope, term.type, term.span)
-    return extent.alignment if term.name == "alignof" else extent.size
+    laid = _layout(scope, term.type, term.span)
+    return laid.alignment if term.name == "alignof" else laid.size
 
 
 def _size(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:

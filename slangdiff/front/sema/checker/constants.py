@@ -42,7 +42,7 @@ def scalar_of(type_: Type) -> ScalarType | None:
 
 
 def _in_ir(scalar: ScalarType) -> Scalar:
-    return Scalar.F32 if scalar.code == "f16" else Scalar[scalar.code.upper()]
+    return Scalar.__members__.get(scalar.code.upper(), Scalar.F32)  # a float that the IR lacks is folded as `float`
 
 
 def cast(value: int | float, target: ScalarType) -> int | float:
