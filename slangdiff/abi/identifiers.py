@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-_LONGEST = 200  # GLSL allows 1,024 characters, and a name may be joined to others
+_LONGEST = 200  # a language may allow only 1,024 characters, and a name may be joined to others
 
 
 def identifier(name: str) -> str:

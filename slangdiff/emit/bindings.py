@@ -1,4 +1,4 @@
-"""How generated code reaches a kernel's arguments: through pointers here, and storage blocks in `glsl/blocks.py`."""
+"""How generated code reaches a kernel's arguments. Each target has a subclass of `Bindings`."""
 
 from __future__ import annotations
 
@@ -77,25 +77,29 @@ class Bindings(ABC):
 class Pointers(Bindings):
     """Each argument is a parameter of the kernel, and of the functions that use it."""
 
+    global_space = ""  # what comes before the type of a pointer to an argument
+    group_space = ""  # and of one to `groupshared` memory
+    restrict = ""  # what comes after it, if nothing else points there
+
     def __init__(self, module: ModuleEmitter) -> None:
         super().__init__(module)
         self.roots: dict[tuple[Key, Scalar, bool], Root] = {}
 
     def pointer(self, argument: Argument, scalar: Scalar) -> str:
-        return f"global {'' if argument.written else 'const '}{self.module.target.scalars[stored(scalar)]}*"
+        return f"{self.global_space}{'' if argument.written else 'const '}{self.module.speller.type(stored(scalar))}*"
 
     def root(self, argument: Argument) -> Root:
         key = ((argument.role, argument.path), argument.scalar, argument.written)
         if key not in self.roots:
             type = self.pointer(argument, argument.scalar) if argument.is_array else self.module.target.scalars[I32]
             # Users may pass one array as two buffers.
-            type += " restrict" if argument.is_array and argument.role != "buffer" else ""
+            type += self.restrict if argument.is_array and argument.role != "buffer" else ""
             self.roots[key] = Root(hint_of(argument), lambda name: f"{type} {name}")
         return self.roots[key]
 
     def shared(self, slot: Slot) -> SlotAddress:
         type = self.module.target.scalars[slot.type]
-        return replace(dense(slot, Root(slot.name, lambda name: f"volatile local {type}* {name}")), is_atomic=True)
+        return replace(dense(slot, Root(slot.name, lambda name: f"{self.group_space}{type}* {name}")), is_atomic=True)
 
     def placed(self, slot: Slot, place: Placement) -> SlotAddress:
         argument = place.argument

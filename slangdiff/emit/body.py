@@ -195,7 +195,7 @@ class BodyEmitter:
         return speller.resized_mask(expr, 32) if varies and node.op.compares and operand.bits != 32 else expr
 
     def fits(self, node: Apply) -> bool:
-        if node.op.name == "rem" and node.args[0].type.is_integer:  # GLSL leaves it undefined for negative operands
+        if node.op.name == "rem" and node.args[0].type.is_integer:  # some languages leave it undefined if negative
             return node in self.ranges.fitting and self.ranges.of(node.args[0])[0] >= 0
         return node in self.ranges.fitting
 

@@ -7,7 +7,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from slangdiff.backends.opencl.target import VARYING
 from slangdiff.emit.targets import CONDITIONAL, PRIMARY, PRODUCT, SUFFIXES, SUM, UNARY, Spelling, Target
 from slangdiff.ir.types import BOOL, F32, I32, Number, Scalar
 
@@ -86,9 +85,9 @@ class Speller:
             count = args[1].text.removesuffix("u")
             fits = count.isdecimal() and int(count) < operand.bits
         spelling = self.target.spelling(name, operand, result, fits)
-        if varies:
+        if varies and (lanes := self.target.in_lanes):
             kind = "narrow" if operand.is_integer and operand.bits < 32 else operand.spelling
-            spelling = VARYING.get(f"{name}:{kind}") or VARYING.get(name) or spelling
+            spelling = lanes.varying.get(f"{name}:{kind}") or lanes.varying.get(name) or spelling
         return self.spell(spelling, args, operand, result, varies)
 
     def spell(
@@ -103,6 +102,10 @@ class Speller:
     def splat(self, scalar: Expr, type: Scalar) -> Expr:
         """A uniform value in every lane."""
         return self.construct(self.type(type, True), [self.as_mask(scalar) if type is BOOL else scalar])
+
+    def lane(self, varying: Expr, lane: int) -> Expr:
+        assert self.target.in_lanes
+        return Expr(f"{varying}.{self.target.in_lanes.component.format(lane=lane)}")
 
     def as_mask(self, condition: Expr) -> Expr:
         if condition.text in ("true", "false"):

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import TYPE_CHECKING
 
-from slangdiff.backends.glsl.precision import needing_variables
 from slangdiff.emit import statements as s
 from slangdiff.emit.body import MEMORY, BodyEmitter
 from slangdiff.emit.expressions import Expr, linear
@@ -41,8 +40,8 @@ class FunctionEmitter(BodyEmitter):
     def __init__(self, module: ModuleEmitter, function: Function, varying: Sequence[Value] = ()) -> None:
         super().__init__(module, function, varying)
         self.written = effects.write_counts(function.body)
-        if self.target.needs_precise:
-            self.far |= needing_variables(function)
+        if self.target.precise:
+            self.far |= self.target.precise(function)
 
     def internal(self, name: str, varies: bool) -> s.Definition:
         """With a parameter per leaf. One result is returned, and several are written through references."""
@@ -119,7 +118,7 @@ class FunctionEmitter(BodyEmitter):
 
     def in_lane(self, values: Sequence[Value], exprs: Sequence[Expr], lane: int | None) -> list[Expr]:
         pairs = zip(values, exprs, strict=True)
-        return [Expr(f"{expr}.s{lane:x}") if lane is not None and x in self.varying else expr for x, expr in pairs]
+        return [self.speller.lane(expr, lane) if lane is not None and x in self.varying else expr for x, expr in pairs]
 
     def indices_by_lane(self, node: Access) -> list[list[Expr]]:
         """Where several indices vary, all lanes work out their position at once, and use it as the last of them."""
@@ -130,7 +129,7 @@ class FunctionEmitter(BodyEmitter):
             indices = [Expr("0") if k in axes else x for k, x in enumerate(indices)]
             indices[axes[-1]], varying = self.simple(position, self.speller.type(I32, True)), axes[-1:]
         lanes = range(self.target.lanes)
-        return [[Expr(f"{x}.s{lane:x}") if k in varying else x for k, x in enumerate(indices)] for lane in lanes]
+        return [[self.speller.lane(x, lane) if k in varying else x for k, x in enumerate(indices)] for lane in lanes]
 
     def element(self, node: Access, indices: Sequence[Expr], lane: int | None) -> Expr:
         storage = self.storage_of(node.slot)

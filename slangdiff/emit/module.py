@@ -6,9 +6,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from slangdiff.abi.kernels import Kernel
-from slangdiff.backends.glsl.blocks import Blocks
-from slangdiff.backends.opencl.target import with_lanes
-from slangdiff.emit.bindings import Bindings, Pointers
 from slangdiff.emit.expressions import Expr, Speller
 from slangdiff.emit.functions import FunctionEmitter
 from slangdiff.emit.names import Namer
@@ -21,8 +18,6 @@ from slangdiff.ir.nodes import Function, Intrinsic, Slot, Space
 from slangdiff.kernel.globals import BindGlobals
 from slangdiff.kernel.lanes import mask_control_flow
 from slangdiff.kernel.legalise import legalise
-
-_BINDINGS: dict[str, Callable[[ModuleEmitter], Bindings]] = {"pointers": Pointers, "blocks": Blocks}
 
 
 @dataclass(frozen=True)
@@ -50,11 +45,11 @@ class ModuleEmitter:
         self.names: dict[tuple[Function, tuple[bool, ...], int], str] = {}
         self.specialised: dict[tuple[Function, tuple[Slot | int, ...]], Function] = {}
         self.use_lanes(1)
-        self.bindings = _BINDINGS[target.bindings](self)
+        self.bindings = target.bindings(self)
 
     def use_lanes(self, lanes: int) -> None:
         """For the functions emitted from now on."""
-        self.target = with_lanes(self.language, lanes) if lanes > 1 else self.language
+        self.target = self.language.with_lanes(lanes)
         self.speller = Speller(self.target)
 
     def internal(self, function: Function, pattern: tuple[bool, ...]) -> str:

@@ -12,7 +12,6 @@ from pathlib import Path
 import jinja2
 
 from slangdiff.abi.kernels import Kernel
-from slangdiff.backends.opencl.target import OPENCL
 from slangdiff.emit.module import ModuleEmitter
 from slangdiff.emit.statements import Definition
 from slangdiff.emit.targets import SUFFIXES, Target
@@ -20,7 +19,7 @@ from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import Scalar
 
 _PACKAGE = Path(__file__).parent.parent
-_FOLDERS = [_PACKAGE / "templates", _PACKAGE.parent / "templates"]  # in a wheel, and in a checkout
+_OURS = next(filter(Path.is_dir, [_PACKAGE / "templates", _PACKAGE.parent / "templates"]))  # a wheel, or a checkout
 _SCALARS = {suffix: scalar for scalar, suffix in SUFFIXES.items()}
 _SUPPORT = re.compile(rf"\bsd_(\w+)_({'|'.join(_SCALARS)})(\d*)(?=\()")
 _COMMENT = re.compile(r"//.*")
@@ -63,7 +62,7 @@ def emit_kernel(kernel: Kernel, target: Target) -> ModuleEmitter:
     return module
 
 
-def render_kernel(kernel: Kernel, target: Target = OPENCL) -> str:
+def render_kernel(kernel: Kernel, target: Target) -> str:
     return render(emit_kernel(kernel, target), kernel.group_size if kernel.schedule == "lanes" else 1)
 
 
@@ -72,16 +71,20 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
     if templates is not None and not Path(templates).is_dir():
         raise ArgumentError(f"the templates folder {templates} does not exist")
     module.use_lanes(lanes)
-    target, environment = module.target, _environment(templates)
+    target, folder = module.target, _OURS / module.target.templates
+    own = _own_environment(folder)
+    environment = own if templates is None else _new_environment(folder, [Path(templates)])
+    for_floats = target.in_lanes.library if target.in_lanes and lanes > 1 else None
 
     def template(name: str, among: jinja2.Environment = environment) -> jinja2.Template:
-        return among.get_template(f"{target.name}/{name}.{target.extension}.j2")
+        return among.get_template(f"{folder.name}/{name}.{target.extension}.j2")
 
     def define(name: str, suffix: str, width: int) -> str:
-        for among, library in itertools.product((environment, _own_environment()), target.libraries):
-            macro = getattr(template(library, among).module, name, None)  # a user's copy lacks those added since
-            if macro and (library != "maths" or suffix == "f"):
-                return str(macro(width if library == "maths" else SupportType(target, _SCALARS[suffix], width))).strip()
+        libraries = (for_floats, *target.libraries) if for_floats and suffix == "f" else target.libraries
+        for among, library in itertools.product((environment, own), libraries):
+            if macro := getattr(template(library, among).module, name, None):  # a user's copy lacks those added since
+                type = SupportType(target, _SCALARS[suffix], width)
+                return str(macro(width if library == for_floats else type)).strip()
         raise jinja2.TemplateError(f"no macro defines the support function `{name}`")
 
     support: dict[tuple[str, str, str], str] = {}
@@ -119,29 +122,26 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
 
 
 def overriding_files(folder: str) -> list[str]:
-    names = _own_environment().list_templates()
+    names = jinja2.FileSystemLoader(_OURS).list_templates()
     places = (Path(folder, place) for name in names for place in (name, Path(name).name))
     return [str(place) for place in places if place.is_file()]
 
 
-def _environment(templates: str | PathLike[str] | None) -> jinja2.Environment:
-    return _own_environment() if templates is None else _new_environment([Path(templates)])
-
-
 @functools.cache
-def _own_environment() -> jinja2.Environment:
-    return _new_environment([])
+def _own_environment(folder: Path) -> jinja2.Environment:
+    return _new_environment(folder, [])
 
 
-def _new_environment(overrides: list[Path]) -> jinja2.Environment:
+def _new_environment(folder: Path, overrides: list[Path]) -> jinja2.Environment:
+    """`folder` is the target's. A template there takes the place of a common one of the same name."""
     try:
         cache = jinja2.FileSystemBytecodeCache(pattern="slangdiff-%s.cache")  # compiling takes longer than rendering
     except (OSError, RuntimeError):
         cache = None
-    given = jinja2.FileSystemLoader(overrides)
-    flat = jinja2.PrefixLoader({"opencl": given, "glsl": given})  # a copy of one target's folder serves too
+    given, own, ours = map(jinja2.FileSystemLoader, (overrides, [folder], [_OURS]))
+    flat = jinja2.PrefixLoader({folder.name: jinja2.ChoiceLoader([given, own])})  # a copy of that folder serves too
     return jinja2.Environment(
-        loader=jinja2.ChoiceLoader([given, flat, jinja2.FileSystemLoader(next(filter(Path.is_dir, _FOLDERS)))]),
+        loader=jinja2.ChoiceLoader([given, flat, own, ours]),
         bytecode_cache=cache,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -68,7 +68,7 @@ class Types:
                 return target.scalars[type]
             case VectorType():
                 return target.scalars[type.element] if type.length == 1 else target.shaped(type.element, (type.length,))
-            case MatrixType():  # GLSL calls our rows columns
+            case MatrixType():  # a language may call our rows columns
                 return target.shaped(type.element, (type.rows, type.columns))
         return None
 

@@ -12,7 +12,6 @@ from typing import Any
 
 from slangdiff.abi.kernels import Kernel, Key, Request, Schedule
 from slangdiff.abi.signature import Export
-from slangdiff.backends.opencl.target import OPENCL
 from slangdiff.emit.comments import printable
 from slangdiff.emit.explain import explain
 from slangdiff.emit.module import ModuleEmitter
@@ -59,7 +58,7 @@ class _Piece:
 def translate(
     pipeline: Pipeline,
     units: Sequence[Unit],
-    target: Target = OPENCL,
+    target: Target,
     schedule: Schedule = "items",
     templates: str | PathLike[str] | None = None,
     with_kernels: bool = True,

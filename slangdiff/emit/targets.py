@@ -8,12 +8,18 @@ intrinsic's slots, or nothing for one.
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum
-from typing import Literal
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from slangdiff.ir.types import BOOL, F32, F64, I32, U32, Scalar
+
+if TYPE_CHECKING:
+    from slangdiff.emit.bindings import Bindings
+    from slangdiff.emit.module import ModuleEmitter
+    from slangdiff.ir.nodes import Function, Value
 
 # C's precedences, from the loosest.
 CONDITIONAL, OR, AND, BIT_OR, BIT_XOR, BIT_AND, EQUALITY, RELATION, SHIFT, SUM, PRODUCT, UNARY, PRIMARY = range(13)
@@ -79,11 +85,22 @@ class Driver:
 
 
 @dataclass(frozen=True)
+class LaneSpellings:
+    """What changes in the lanes schedule."""
+
+    spellings: Mapping[str, Spelling]  # for uniform values too: a replay must give the same bits either way
+    varying: Mapping[str, Spelling]  # only for varying values. A varying bool is a mask of ints, each -1 or 0
+    component: str  # the member of a varying value that holds one `{lane}`
+    library: str  # is the first choice for `float`, and its macros take the number of lanes
+
+
+@dataclass(frozen=True)
 class Target:
-    name: str  # and the folder of its templates
-    extension: str  # of those templates
+    name: str
     title: str
-    bindings: Literal["pointers", "blocks"]  # how code reaches a kernel's arguments
+    templates: str | Path  # their folder: the name of one of ours, or an absolute path
+    extension: str  # of those templates
+    bindings: Callable[[ModuleEmitter], Bindings]  # how code reaches a kernel's arguments
     scalars: Mapping[Scalar, str]
     vectors: Mapping[Scalar, str]  # the name of a vector, less its length
     matrices: Mapping[Scalar, str]  # likewise; any other matrix is a struct of rows
@@ -103,11 +120,22 @@ class Target:
     member: str  # a member of that
     address: str  # an argument for such a parameter
     profile: str = ""
-    needs_precise: bool = False  # see `glsl/precision.py`
+    precise: Callable[[Function], set[Value]] | None = None  # the values that drivers keep exact only in variables
     lacks: Mapping[Feature, str] = field(default_factory=dict)  # with what a user can do about each
     driver: Driver = Driver()
+    in_lanes: LaneSpellings | None = None  # if it has that schedule
     lanes: int = 1  # how many a varying value has
     libraries: tuple[str, ...] = ("support",)  # the templates that define support functions, the first choice first
+
+    @property
+    def needs_precise(self) -> bool:
+        return self.precise is not None
+
+    def with_lanes(self, lanes: int) -> Target:
+        if lanes == 1:
+            return self
+        assert self.in_lanes, f"{self.title} has no lanes schedule"
+        return replace(self, lanes=lanes, spellings={**self.spellings, **self.in_lanes.spellings})
 
     def shaped(self, scalar: Scalar, shape: tuple[int, ...]) -> str | None:
         """The vector or matrix type of that shape, if the language has one."""

@@ -18,7 +18,7 @@ def legalise(function: Function, kernel: Kernel | None = None) -> Function:
 
 
 def _is_outside(index: Value, length: int) -> bool:
-    """GLSL refuses a constant index that is out of range, even where it is never reached."""
+    """A driver may refuse a constant index that is out of range, even where it is never reached."""
     return isinstance(index, Const) and (index.value < 0 or DYNAMIC < length <= index.value)
 
 

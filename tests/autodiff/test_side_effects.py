@@ -6,6 +6,7 @@ from inspection import export_of
 from pytest import approx
 
 import slangdiff as sd
+from slangdiff.backends.opencl.target import OPENCL
 from slangdiff.emit.standalone import Unit, translate
 from slangdiff.front.lower import Lowering
 from slangdiff.front.sema.program import check_text
@@ -92,7 +93,7 @@ def test_standalone_code_has_no_one_to_tell_and_gives_nan(opencl):
     """
     queue = cl.CommandQueue(cl.Context([opencl]))
     state, out = (cl.array.to_device(queue, np.zeros(2, np.float32)) for _ in range(2))
-    built = cl.Program(queue.context, translate(Pipeline(), [unit]).source + caller).build()
+    built = cl.Program(queue.context, translate(Pipeline(), [unit], OPENCL).source + caller).build()
     built.run(queue, (1,), (1,), state.data, out.data)
     assert out.get() == approx([2 * 2 * 2.0, np.nan], nan_ok=True)
 

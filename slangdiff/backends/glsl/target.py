@@ -8,6 +8,8 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
+from slangdiff.backends.glsl.blocks import Blocks
+from slangdiff.backends.glsl.precision import needing_variables
 from slangdiff.emit.targets import (
     C_LIKE,
     PRIMARY,
@@ -82,10 +84,11 @@ def _conversions() -> dict[str, Spelling]:
 
 GLSL = Target(
     name="glsl",
+    templates="glsl",
     extension="glsl",
     title="GLSL",
     profile="opengl",
-    bindings="blocks",
+    bindings=Blocks,
     scalars={type: held.spelling for type, held in _HELD_AS.items()},
     vectors={type: _VECTORS[held] for type, held in _HELD_AS.items()},
     matrices={F32: "mat", F64: "dmat"},
@@ -121,7 +124,7 @@ GLSL = Target(
     referent="{name}",
     member="{name}.{member}",
     address="{name}",
-    needs_precise=True,
+    precise=needing_variables,
     lacks={Feature.WIDE_ATOMICS: "use 32-bit integers, or the target `opencl`"},
     libraries=("support", "elementary"),
 )
@@ -139,7 +142,7 @@ PROFILES = {
         title="GLSL ES 3.00",
         profile="es300",
         spellings={**GLSL.spellings, "fma": support("fma")},
-        needs_precise=False,
+        precise=None,
         lacks={
             **GLSL.lacks,
             Feature.BUFFERS: "pass the data in a uniform array or a parameter, or choose another profile",

@@ -143,11 +143,12 @@ class OpenCLDevice(Device):
         return 2 * self.register_lanes
 
     def render(self, kernel: Kernel) -> str:
+        from slangdiff.backends.opencl.target import OPENCL
         from slangdiff.emit.render import render_kernel
 
         if not self.has_doubles and _uses_doubles(kernel):
             raise DeviceError(f"`{kernel.name}` uses `double`, which {self.name} lacks: choose another device")
-        return render_kernel(kernel)
+        return render_kernel(kernel, OPENCL)
 
     def launcher(self, kernel: Kernel) -> Launcher:
         scalars = [None if argument.is_array else np.int32 for argument in kernel.arguments]

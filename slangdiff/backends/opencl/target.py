@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 from typing import get_args
 
+from slangdiff.emit.bindings import Pointers
 from slangdiff.emit.targets import (
     C_LIKE,
     CONDITIONAL,
@@ -13,6 +14,7 @@ from slangdiff.emit.targets import (
     PRODUCT,
     SHIFT,
     UNARY,
+    LaneSpellings,
     Spelling,
     Target,
     call,
@@ -58,11 +60,48 @@ _SCALARS = {
     Scalar.U64: "ulong",
 }
 
+_INLINE = "fma floor ceil trunc sqrt abs min max exp exp2 log log2 pow sin cos tan asin acos atan atan2 sinh cosh tanh"
+
+_LANES = {
+    **{f"{name}:float": support(name) for name in _INLINE.split()},
+    "round:float": support("rint"),
+    "rsqrt:float": Spelling("1.0f / sd_sqrt_{s}({0})", PRODUCT),
+    "min:integer": support("lesser"),
+    "max:integer": support("greater"),
+    "sum": support("total"),
+    "most": support("most"),
+    "any": Spelling("sd_any_f{n}({0})"),
+    "lane": Spelling("sd_lane_i{n}()"),
+    "sincos": replace(support("sincos"), returns_first=True),
+    **{name: support(name + "{count}") for name in ("gather", "scatter", "scatter_add")},
+    "read_rows": support("load{count}"),
+    "write_rows": support("store{count}"),
+}
+
+_VARYING = {
+    "and:bool": C_LIKE["and"],
+    "or:bool": C_LIKE["or"],
+    "xor:bool": C_LIKE["xor"],
+    "not:bool": C_LIKE["not"],
+    **{f"{name}:narrow": C_LIKE[name] for name in ("and", "or", "xor", "select")},
+    "cast": call("convert_{type}"),
+    "rem:double": support("fmod_by_lane"),
+    "pow:double": support("pow_by_lane"),
+}
+
+
+class _Pointers(Pointers):
+    global_space = "global "
+    group_space = "volatile local "
+    restrict = " restrict"
+
+
 OPENCL = Target(
     name="opencl",
+    templates="opencl",
     extension="cl",
     title="OpenCL C",
-    bindings="pointers",
+    bindings=_Pointers,
     scalars=_SCALARS,
     vectors=_SCALARS | {BOOL: "int"},
     matrices={},
@@ -114,39 +153,7 @@ OPENCL = Target(
     referent="*{name}",
     member="{name}->{member}",
     address="&{name}",
+    in_lanes=LaneSpellings(_LANES, _VARYING, component="s{lane:x}", library="maths"),
 )
 
-_INLINE = "fma floor ceil trunc sqrt abs min max exp exp2 log log2 pow sin cos tan asin acos atan atan2 sinh cosh tanh"
-
-# The lanes schedule spells these differently, for uniform values too: a replay must give the same bits either way.
-_LANES = {
-    **{f"{name}:float": support(name) for name in _INLINE.split()},
-    "round:float": support("rint"),
-    "rsqrt:float": Spelling("1.0f / sd_sqrt_{s}({0})", PRODUCT),
-    "min:integer": support("lesser"),
-    "max:integer": support("greater"),
-    "sum": support("total"),
-    "most": support("most"),
-    "any": Spelling("sd_any_f{n}({0})"),
-    "lane": Spelling("sd_lane_i{n}()"),
-    "sincos": replace(support("sincos"), returns_first=True),
-    **{name: support(name + "{count}") for name in ("gather", "scatter", "scatter_add")},
-    "read_rows": support("load{count}"),
-    "write_rows": support("store{count}"),
-}
-
-# And these only for varying values. A varying bool is a mask of ints, each -1 or 0.
-VARYING = {
-    "and:bool": C_LIKE["and"],
-    "or:bool": C_LIKE["or"],
-    "xor:bool": C_LIKE["xor"],
-    "not:bool": C_LIKE["not"],
-    **{f"{name}:narrow": C_LIKE[name] for name in ("and", "or", "xor", "select")},
-    "cast": call("convert_{type}"),
-    "rem:double": support("fmod_by_lane"),
-    "pow:double": support("pow_by_lane"),
-}
-
-
-def with_lanes(target: Target, lanes: int) -> Target:
-    return replace(target, lanes=lanes, spellings={**target.spellings, **_LANES}, libraries=("maths", "support"))
+PROFILES = {"": OPENCL}
