@@ -18,7 +18,7 @@ from slangdiff.abi.kernels import Key, Role
 from slangdiff.abi.signature import RESULT, VOID, FieldPath
 from slangdiff.backends.opencl.device import OpenCLDevice
 from slangdiff.runtime.device import Device
-from slangdiff.runtime.memory import is_resident
+from slangdiff.runtime.memory import on_host
 from slangdiff.runtime.selection import select
 from slangdiff.runtime.values import nest
 
@@ -108,5 +108,5 @@ class _Caller:
 
 def _flat(role: Role, path: FieldPath, value: Any) -> dict[Key, Array]:
     if not isinstance(value, Mapping):
-        return {(role, path): value.get() if is_resident(value) else value}
+        return {(role, path): on_host(value)}
     return {key: x for name, member in value.items() for key, x in _flat(role, (*path, name), member).items()}

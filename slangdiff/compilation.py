@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from slangdiff.diagnostics import Diagnostic
+from slangdiff.diagnostics import Diagnostic, Span
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.recursion import deep_recursion
 
@@ -20,13 +20,6 @@ if TYPE_CHECKING:
     from slangdiff.front.sema.model.symbols import FunctionRef
     from slangdiff.front.sema.program import Program
     from slangdiff.pipeline import Pipeline
-
-TARGETS = ("opencl", "glsl")
-
-
-def require_target(target: str) -> None:
-    if target not in TARGETS:
-        raise ArgumentError(f"`target` must be one of {', '.join(TARGETS)}, but got {target!r}")
 
 
 class Compilation:
@@ -113,6 +106,26 @@ class Compilation:
             f"every differentiable function in {file} is generic: "
             f"name one with its arguments, such as `{FunctionRef(generic[0], generic[0].generics)}`"
         )
+
+    def marked(self, *attributes: str) -> list[str]:
+        """The functions of the main file that have one of these attributes."""
+        with self.working():
+            return [function.name for function in self.program.functions if function.has(*attributes)]
+
+    def has_attribute(self, name: str, *attributes: str) -> bool:
+        return self.find(name).function.has(*attributes)
+
+    def place(self, name: str) -> Span:
+        return self.find(name).function.span
+
+    def members(self, name: str) -> list[str] | None:
+        """Those of a struct, if `name` is one."""
+        from slangdiff.front.sema.model.types import StructType
+
+        with self.working(), suppress(ArgumentError):
+            if isinstance(struct := self.program.find_type(name), StructType):
+                return [field.name for field, _ in self.program.fields(struct)]
+        return None
 
     def export(self, ref: FunctionRef) -> Export:
         with self.working():

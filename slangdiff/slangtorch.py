@@ -18,9 +18,7 @@ from slangdiff.abi.kernels import Task
 from slangdiff.abi.signature import ArrayType, DataType, FieldPath, StructType, TensorType
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.front.sema.model import types
 from slangdiff.levels import Level
-from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import Library, UnknownName, load
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.values import innermost, listing, title
@@ -70,45 +68,38 @@ class Module:
         self.__library__ = library
 
     def __dir__(self) -> list[str]:
-        return [x.name for x in self.__library__.compilation.program.functions if x.has(*_KERNEL_ATTRIBUTES)]
+        return self.__library__.compilation.marked(*_KERNEL_ATTRIBUTES)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
         library = self.__library__
-        self.__dict__[name] = _kernel(library.find(name)) if name in library.names else self.__struct(name)
+        self.__dict__[name] = Kernel(library, name) if name in library.names else self.__struct(name)
         return self.__dict__[name]
 
     def __struct(self, name: str) -> type:
-        compilation = self.__library__.compilation
-        with compilation.working():
-            try:
-                struct = compilation.program.find_type(name)
-            except ArgumentError:
-                struct = None
-            if not isinstance(struct, types.StructType):
-                hint = near_miss(name, dir(self)) or f"its kernels are {listing(dir(self))}"
-                raise UnknownName(f"{self.__library__.file} has no kernel or struct `{name}`: {hint}")
-            return namedtuple(name, [field.name for field, _ in compilation.program.fields(struct)], rename=True)
-
-
-def _kernel(function: Function) -> Kernel:
-    source = function._ref.function
-    if source.has("TorchEntryPoint"):
-        raise Error(
-            f"`{source.name}` ({source.span}) is a [TorchEntryPoint], which is host code that slangdiff does not run: "
-            "allocate the tensors in Python, and launch its kernel from there"
-        )
-    if not source.has(*_KERNEL_ATTRIBUTES):
-        raise UnknownName(f"`{source.name}` ({source.span}) is not a kernel: mark it [AutoPyBindCUDA] [CUDAKernel]")
-    return Kernel(function)
+        members = self.__library__.compilation.members(name)
+        if members is None:
+            hint = near_miss(name, dir(self)) or f"its kernels are {listing(dir(self))}"
+            raise UnknownName(f"{self.__library__.file} has no kernel or struct `{name}`: {hint}")
+        return namedtuple(name, members, rename=True)
 
 
 class Kernel:
     """Calling it, or one of its derivatives, binds the arguments. Nothing runs until `launchRaw`."""
 
-    def __init__(self, function: Function) -> None:
-        self._function = function
+    def __init__(self, library: Library, name: str) -> None:
+        compilation = library.compilation
+        if compilation.has_attribute(name, "TorchEntryPoint"):
+            raise Error(
+                f"`{name}` ({compilation.place(name)}) is a [TorchEntryPoint], which is host code that slangdiff "
+                "does not run: allocate the tensors in Python, and launch its kernel from there"
+            )
+        if not compilation.has_attribute(name, *_KERNEL_ATTRIBUTES):
+            raise UnknownName(
+                f"`{name}` ({compilation.place(name)}) is not a kernel: mark it [AutoPyBindCUDA] [CUDAKernel]"
+            )
+        self._library, self._name = library, name
 
     def __call__(self, /, *positional: Any, **named: Any) -> Launch:
         return self._bind("dispatch", positional, named)
@@ -123,12 +114,10 @@ class Kernel:
 
     @cached_property
     def _runner(self) -> Runner:
-        function = self._function
-        return Runner(function._compilation, function._export, function._settings, dispatched=True)
+        return self._library.dispatcher(self._name)
 
     def _bind(self, task: Task, positional: tuple[Any, ...], named: dict[str, Any]) -> Launch:
-        self._function._differentiable(task, _LEVELS[task])
-        runner = self._runner
+        runner = self._runner.requiring(_LEVELS[task], task)
         known = {variable.path[0]: variable.type for variable in runner.export.globals if len(variable.path) == 1}
         known |= {name: parameter.type for name, parameter in runner.binder.parameters.items()}
         values = runner.binder.by_name(positional, named)

@@ -9,10 +9,11 @@ lanes of its vectors.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
 
 from slangdiff.abi.signature import DataType, FieldPath
+from slangdiff.ir import effects
 from slangdiff.ir.nodes import Function, Slot, Trap
 from slangdiff.ir.types import Scalar
 
@@ -110,19 +111,45 @@ class Placement:
     per_group: bool = False  # each group has its own copy of the argument's `shape`
 
 
-@dataclass(eq=False)
-class Kernel:
+@dataclass(eq=False, kw_only=True)
+class Outline:
+    """What a launch must know of any kernel."""
+
     name: str
-    function: Function  # it takes the arguments that are not arrays, in order
     arguments: list[Argument]
     schedule: Schedule
     group_size: int
-    placements: dict[Slot, Placement] = field(default_factory=dict)
-    traps: list[Trap] = field(default_factory=list)
-    status: Slot | None = None
     private_bytes: int = 0  # of arrays, for each thread
-    spills_registers: bool = False  # its inner loops hold more values than wide vectors leave registers for
-    source: str | None = None  # the disk cache keeps this in the place of the IR, and says exactly what is `written`
     group_bytes: int = 0  # of `groupshared` memory, for each group
     # Set if the threads of a group work together. The dispatch is then rounded up to whole groups of this shape.
     group_shape: tuple[int, int, int] | None = None
+
+
+@dataclass(eq=False, kw_only=True)
+class Kernel(Outline):
+    function: Function  # it takes the arguments that are not arrays, in order
+    placements: dict[Slot, Placement] = field(default_factory=dict)
+    traps: list[Trap] = field(default_factory=list)
+    status: Slot | None = None
+    spills_registers: bool = False  # its inner loops hold more values than wide vectors leave registers for
+
+    def compiled(self, source: str, bindings: object = None) -> CompiledKernel:
+        slots = effects.of_function(self.function).writes & self.placements.keys()
+        stored = {self.placements[slot].argument for slot in slots}
+        return CompiledKernel(
+            **{each.name: getattr(self, each.name) for each in fields(Outline)},
+            source=source,
+            written=frozenset(x for x in self.arguments if x.written and (x.role != "buffer" or x in stored)),
+            failures=[f"{x.message}\n{x.span.excerpt()}" if x.span else x.message for x in self.traps],
+            bindings=bindings,
+        )
+
+
+@dataclass(eq=False, kw_only=True)
+class CompiledKernel(Outline):
+    """Plain data, which the disk cache keeps."""
+
+    source: str
+    written: frozenset[Argument]  # a writable buffer is among them only if the kernel has a store to it
+    failures: list[str]  # the message of each trap
+    bindings: Any  # whatever else its back end needs for a launch

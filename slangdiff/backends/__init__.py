@@ -1,1 +1,68 @@
-"""The back ends."""
+"""The back ends: one package and one row each. A package is imported only when it is wanted.
+
+`target.py` has `PROFILES`, a `Target` by the name of each profile, and needs no driver.
+`device.py` has `offers()`, which lists the devices, and `open_handle(handle)` if the row has `handles`.
+`memory.py` has `MEMORY`, a subclass of `DeviceMemory`, if the row has `adopts`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from slangdiff.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from slangdiff.emit.targets import Target
+
+
+@dataclass(frozen=True)
+class Backend:
+    package: str
+    language: str
+    profiles: tuple[str, ...] = ()  # the default first
+    kernelless: tuple[str, ...] = ()  # the profiles that have no kernels
+    schedules: tuple[str, ...] = ("items",)
+    handles: str = ""  # the objects of its driver that may stand for a device
+    is_handle: Callable[[object], bool] = lambda _: False
+    adopts: Callable[[object], bool] = lambda _: False  # whether a value is an array on one of its devices
+
+    def part(self, name: str) -> Any:
+        return importlib.import_module(f"{self.package}.{name}")
+
+    def target(self, profile: str | None = None) -> Target:
+        profiles: dict[str, Target] = self.part("target").PROFILES
+        return profiles[profile] if profile else next(iter(profiles.values()))
+
+
+def _instance_of(module: str, *names: str) -> Callable[[object], bool]:
+    """If the module was never imported, nothing is."""
+    return lambda value: any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in names)
+
+
+DEFAULT = "opencl"
+BACKENDS = {
+    "opencl": Backend(
+        "slangdiff.backends.opencl",
+        "OpenCL C",
+        schedules=("items", "lanes"),
+        handles="a pyopencl Device, Context or CommandQueue",
+        is_handle=_instance_of("pyopencl", "Device", "Context", "CommandQueue"),
+        adopts=_instance_of("pyopencl.array", "Array"),
+    ),
+    "glsl": Backend("slangdiff.backends.glsl", "GLSL", profiles=("opengl", "vulkan", "es300"), kernelless=("es300",)),
+}
+
+
+def backend(name: str) -> Backend:
+    if not isinstance(name, str) or name not in BACKENDS:
+        raise ArgumentError(f"`target` must be one of {', '.join(BACKENDS)}, but got {name!r}")
+    return BACKENDS[name]
+
+
+def offering(option: str) -> list[str]:
+    """The back ends that have a profile or a schedule."""
+    return [name for name, row in BACKENDS.items() if option in row.profiles + row.schedules]

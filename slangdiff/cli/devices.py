@@ -4,34 +4,21 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
 
-from slangdiff.backends.glsl import device as opengl
-from slangdiff.backends.opencl import device as opencl
+from slangdiff.backends import BACKENDS
 from slangdiff.errors import DeviceError
 
 
-def _opencl() -> Iterator[str]:
-    for device in opencl.available():
-        units, memory = device.max_compute_units, device.global_mem_size / 2**30
-        doubles = "" if opencl.has_doubles(device) else ", no double precision"
-        yield f"{opencl.describe(device)}, OpenCL, {units} compute units, {memory:.1f} GiB{doubles}"
-
-
-def _opengl() -> Iterator[str]:
-    return (f"{device.name}, for the target glsl" for device in opengl.available())
-
-
 def main(_: Namespace) -> int:
-    """Fails only if neither target has a device."""
+    """Fails only if no target has a device."""
     problems = []
-    for listing in (_opencl, _opengl):
+    for row in BACKENDS.values():
         try:
-            for index, line in enumerate(listing()):
-                print(f"{index}: {line}")
+            for index, offer in enumerate(row.part("device").offers()):
+                print(f"{index}: {offer.name}, {offer.details}")
         except DeviceError as error:
             problems.append(str(error))
-    if len(problems) > 1:
+    if len(problems) == len(BACKENDS):
         raise DeviceError("\n".join(problems))
     for problem in problems:
         print(f"note: {problem}", file=sys.stderr)

@@ -8,10 +8,9 @@ import os
 import re
 from collections.abc import Sequence
 
-from slangdiff.compilation import TARGETS
+from slangdiff.backends import BACKENDS, DEFAULT, offering
 
 MODES = ("primal", "fwd", "bwd")
-PROFILES = ("opengl", "vulkan", "es300")
 STAGES = ("lowered", "optimised", "differentiated", "final")
 _NEGATIVE = re.compile(r"-(\.?\d|inf\b)")
 
@@ -84,7 +83,9 @@ def _compiled(parser: Parser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE")
     _source(parser)
-    add("-t", "--target", choices=TARGETS, default="opencl", help="the language to generate (default: opencl)")
+    add(
+        "-t", "--target", choices=list(BACKENDS), default=DEFAULT, help=f"the language to generate (default: {DEFAULT})"
+    )
     add("-O0", dest="optimize", action="store_false", help="turn optimisation off")
     add("--wrt", type=_names, action="extend", metavar="A,B", help="the parameters to differentiate (default: all)")
 
@@ -108,7 +109,10 @@ def _translate(parser: Parser) -> None:
     add("-f", "--function", action="append", default=[], metavar="FUNC", help="(default: every differentiable one)")
     add("-e", "--entry", action="append", default=[], help="a compute entry point")
     add("--mode", type=_modes, action="extend", metavar="primal,fwd,bwd", help="(default: all that a function has)")
-    add("--profile", choices=PROFILES, help="the kind of GLSL (default: opengl); es300 implies --functions-only")
+    rows = [row for row in BACKENDS.values() if row.profiles]
+    kinds = [f"the kind of {row.language} (default: {row.profiles[0]})" for row in rows]
+    kinds += [f"{profile} implies --functions-only" for row in rows for profile in row.kernelless]
+    add("--profile", choices=[profile for row in rows for profile in row.profiles], help="; ".join(kinds))
     add("--functions-only", action="store_true", help="leave out the kernels, to include the code in your own")
     add("-o", "--output", metavar="OUT", help="write the code to OUT (default: standard output)")
     add("--reflect", metavar="OUT.json", help="describe the functions and the kernels' bindings")
@@ -148,7 +152,7 @@ def _gradcheck(parser: Parser) -> None:
 
 
 _COMMANDS = {
-    "translate": (_translate, "write functions, their derivatives and kernels as OpenCL C or GLSL"),
+    "translate": (_translate, "write functions, their derivatives and kernels as source code"),
     "check": (_check, "report the errors and warnings in files"),
     "run": (_run, "call a function or a derivative, or dispatch an entry point"),
     "gradcheck": (_gradcheck, "compare derivatives with finite differences"),
@@ -157,13 +161,15 @@ _COMMANDS = {
 
 
 def _translation_conflict(options: argparse.Namespace) -> str:
-    if options.profile and options.target != "glsl":
-        return "--profile goes with -t glsl only"
+    row = BACKENDS[options.target]
+    if options.profile and options.profile not in row.profiles:
+        return f"--profile goes with -t {' or '.join(offering(options.profile))} only"
     if os.path.realpath(options.output or "-") == (options.reflect and os.path.realpath(options.reflect)):
         return "the code and the reflection would go to the same place: give -o and --reflect different files"
-    options.functions_only |= options.profile == "es300"
+    options.functions_only |= options.profile in row.kernelless
     if options.functions_only and (options.entry or options.schedule == "lanes"):
-        return "-e and --schedule lanes are about kernels, which --functions-only and --profile es300 leave out"
+        profiles = " or ".join(profile for each in BACKENDS.values() for profile in each.kernelless)
+        return f"-e and --schedule lanes are about kernels, which --functions-only and --profile {profiles} leave out"
     return ""
 
 
@@ -171,8 +177,8 @@ def _conflict(options: argparse.Namespace) -> str:
     """Settles the mode of `run`, and returns what is wrong with the options taken together, if anything."""
     if options.command == "gradcheck" and not options.samples:
         return "--samples must be at least 1"
-    if getattr(options, "target", "") == "glsl" and options.schedule == "lanes":
-        return "--schedule lanes goes with -t opencl only"
+    if "schedule" in options and options.schedule not in ("auto", *BACKENDS[options.target].schedules):
+        return f"--schedule {options.schedule} goes with -t {' or '.join(offering(options.schedule))} only"
     if options.command == "translate":
         return _translation_conflict(options)
     if options.command != "run":

@@ -11,14 +11,13 @@ from dataclasses import dataclass, replace
 from typing import TypeVar, get_args
 
 from slangdiff.abi.signature import Export
-from slangdiff.backends.opencl.target import OPENCL
+from slangdiff.backends import BACKENDS, DEFAULT
 from slangdiff.cli.files import read_shader, write_all
 from slangdiff.cli.options import MODES, STAGES
 from slangdiff.compilation import Compilation
 from slangdiff.diagnostics import near_miss
 from slangdiff.emit.render import overriding_files
 from slangdiff.emit.standalone import Translation, Unit, translate
-from slangdiff.emit.targets import Target
 from slangdiff.errors import CompileError, Error, UnsupportedError
 from slangdiff.front.sema.model.symbols import FunctionRef
 from slangdiff.levels import Mode
@@ -40,7 +39,7 @@ def main(options: Namespace) -> int:
         raise Error(f"--templates: {options.templates} is not a folder")
     templates = overriding_files(options.templates) if options.templates else []
     if options.templates and not templates:
-        example = "a name such as opencl/module.cl.j2"
+        example = f"a name such as {DEFAULT}/module.{BACKENDS[DEFAULT].target().extension}.j2"
         print(f"warning: --templates: {options.templates} overrides nothing: a template has {example}", file=sys.stderr)
     compilation = read_shader(options.file, options)
     with compilation.working():
@@ -146,18 +145,9 @@ def _translate(compilation: Compilation, wishes: list[_Wish], options: Namespace
             if mode in wish.modes:
                 exports[mode] = compilation.lowering.export(wish.ref, mode, wrt=wish.wrt)
         units.append(Unit(primal, exports, wish.wrt))
+    target = BACKENDS[options.target].target(options.profile)
     settings = {"schedule": options.schedule, "templates": options.templates}
-    return units, translate(
-        compilation.pipeline, units, _target(options), **settings, with_kernels=not options.functions_only
-    )
-
-
-def _target(options: Namespace) -> Target:
-    if options.target == "opencl":
-        return OPENCL
-    from slangdiff.backends.glsl.target import PROFILES
-
-    return PROFILES[options.profile or "opengl"]
+    return units, translate(compilation.pipeline, units, target, **settings, with_kernels=not options.functions_only)
 
 
 def _translate_possible(

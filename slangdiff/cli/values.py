@@ -13,7 +13,7 @@ import numpy as np
 from slangdiff.cli.files import read_shader
 from slangdiff.errors import ArgumentError
 from slangdiff.runtime.module import Library
-from slangdiff.runtime.runner import Settings
+from slangdiff.runtime.selection import Settings
 
 _WORDS = {"true": True, "false": False, "inf": float("inf"), "nan": float("nan")}
 _NAME = r"(?!\d)[\w$]+"

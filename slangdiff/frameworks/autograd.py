@@ -16,7 +16,7 @@ from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import rules
 from slangdiff.frameworks.operations import Operation, Site, is_writable, leaves
 from slangdiff.runtime.binding import Binder
-from slangdiff.runtime.memory import Array, is_resident
+from slangdiff.runtime.memory import Array, adopter
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.tensors import unpair
 from slangdiff.runtime.values import title
@@ -71,8 +71,8 @@ def _sort(
     tensors, constants, writable = {}, {}, []
     for path, leaf in leaves(binder, values):
         value = _stack(leaf, path)
-        if is_resident(value):
-            raise ArgumentError(f"{title(path)} is a PyOpenCL array, which cannot be used in a call with tensors")
+        if kind := adopter(value):
+            raise ArgumentError(f"{title(path)} is a {kind.noun}, which cannot be used in a call with tensors")
         if not isinstance(value, torch.Tensor):
             constants[path] = value
         elif is_writable(binder, path):

@@ -19,7 +19,7 @@ from slangdiff.errors import ArgumentError, Error
 from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
 from slangdiff.runtime.binding import Arguments, Binder, look_up
-from slangdiff.runtime.memory import Array, DType, Shape
+from slangdiff.runtime.memory import Array, Description, DType, Shape
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.tensors import unpair
 from slangdiff.runtime.values import STORED, members, nest, title
@@ -85,28 +85,26 @@ class Operation:
 
     def describe(self, arrays: Sequence[Any]) -> list[tuple[Shape, DType]]:
         """The shapes and types of the results, from those of `arrays`. This compiles, so any fault is raised here."""
-        runner, blanks = self.site.runner, [_blank(array.shape, array.dtype) for array in arrays]
-        bound = self._bind_slice(blanks)
+        runner, bound = self.site.runner, self._bind_slice(arrays)
         plan = runner.plan(self.task, bound, self._wrt)
         if written := [path for path in bound.buffers if plan.buffers.get(path)]:
             raise Error(
                 f"`{runner.export.name}` or its derivative writes to {title(written[0])}, which cannot be done under "
                 "`vmap` or in JAX: return the values, or call it with NumPy arrays"
             )
-        if self.depth and (fused := self._fuse(blanks)):
-            runner.plan(self.task, self._bind(fused), self._wrt)
-        shapes = [
-            bound.arrays["input", path].shape if self._wrt else plan.batch + runner.binder.fields[path].shape
-            for path in self.results
-        ]
-        outer = self._outer(arrays)
-        return [(outer + shape, self._dtype(path)) for path, shape in zip(self.results, shapes, strict=True)]
+        if self.depth and (fused := self._fused_shapes(arrays)):
+            described = [Description(shape, np.dtype(x.dtype)) for x, (_, shape) in zip(arrays, fused, strict=True)]
+            runner.plan(self.task, self._bind(described), self._wrt)
+        given = {("gradient", path): bound.arrays["input", path] for path in self._wrt} | plan.results
+        outer, role = self._outer(arrays), _GIVES[self.task]
+        return [(outer + given[role, path].shape, self._dtype(path)) for path in self.results]
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         if not self.depth:
             return self._launch(arrays)
         described, outer = self.describe(arrays), self._outer(arrays)
-        if fused := self._fuse(arrays):
+        if shapes := self._fused_shapes(arrays):
+            fused = [np.broadcast_to(x, wide).reshape(shape) for x, (wide, shape) in zip(arrays, shapes, strict=True)]
             return [array.reshape(shape) for array, (shape, _) in zip(self._launch(fused), described, strict=True)]
         results = [np.empty(shape, dtype) for shape, dtype in described]
         spread = [np.broadcast_to(array, outer + array.shape[self.depth :]) for array in arrays]
@@ -137,8 +135,8 @@ class Operation:
         return bound
 
     def _bind_slice(self, arrays: Sequence[Array]) -> Arguments:
-        """Binds blanks with the shapes that `arrays` have at one index of the mapped axes."""
-        return self._bind([_blank(array.shape[self.depth :], array.dtype) for array in arrays])
+        """Binds descriptions of `arrays` at one index of the mapped axes."""
+        return self._bind([Description(tuple(array.shape[self.depth :]), np.dtype(array.dtype)) for array in arrays])
 
     def _launch(self, arrays: Sequence[Array]) -> list[Array]:
         runner, bound = self.site.runner, self._bind(arrays)
@@ -149,28 +147,26 @@ class Operation:
         written = runner.run(self.task, bound, self._wrt).arrays
         return [written[_GIVES[self.task], path].astype(self._dtype(path), copy=False) for path in self.results]
 
-    def _fuse(self, arrays: Sequence[Array]) -> list[Array] | None:
-        """`arrays` with the mapped axes as the first of the batch, unless that is impossible or wasteful."""
+    def _fused_shapes(self, arrays: Sequence[Array]) -> list[tuple[Shape, Shape]] | None:
+        """What to broadcast and then reshape each array to, to make the mapped axes the first of the batch.
+
+        None if that is impossible or wasteful.
+        """
         runner, depth, wrt, outer = self.site.runner, self.depth, self._wrt, self._outer(arrays)
         batched = {port.field.path: port.field for port in runner.export.ports}
         batch = runner.plan(self.task, self._bind_slice(arrays), wrt).batch
         fused = []
         for (role, path), array in zip(self.operands, arrays, strict=True):
-            inner = array.shape[depth:]
+            mapped, inner = array.shape[:depth], array.shape[depth:]
             if role == "input" and path in wrt:  # each index has its own gradient, where a shared one would be a sum
-                array = np.broadcast_to(array, outer + inner)
-            elif math.prod(array.shape[:depth]) == 1:
-                fused.append(array.reshape(inner))
+                mapped = outer
+            elif math.prod(mapped) == 1:
+                fused.append((array.shape, inner))
                 continue
             if path not in batched:
                 return None
             lead = inner[: len(inner) - len(batched[path].shape)]
             if batched[path].axes and math.prod(lead) != math.prod(batch):  # a large argument, copied for each element
                 return None
-            fused.append(array.reshape(array.shape[:depth] + (1,) * (len(batch) - len(lead)) + inner))
+            fused.append((mapped + inner, mapped + (1,) * (len(batch) - len(lead)) + inner))
         return fused
-
-
-def _blank(shape: Shape, dtype: DType) -> Array:
-    """Zeros that take no memory."""
-    return np.broadcast_to(np.zeros((), dtype), shape)

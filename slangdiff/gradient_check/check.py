@@ -76,7 +76,7 @@ def check_functions(
     lacks: dict[Function, UnsupportedError] = {}
     for function in functions:
         with _noting(lacks, function):
-            runners[function] = function._differentiable("gradcheck", Level.FORWARD)
+            runners[function] = function._runner.requiring(Level.FORWARD, "gradcheck")
     if runners:
         check_ranges(ranges or {}, set().union(*(range_names(runner.binder) for runner in runners.values())))
     pipeline = Pipeline(optimize=False)

@@ -15,7 +15,7 @@ from slangdiff.ir.types import BOOL
 from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
-from slangdiff.runtime.memory import HOST, Array, Shape, is_resident
+from slangdiff.runtime.memory import HOST, Array, Shape, on_host
 from slangdiff.runtime.values import STORED, describe, dotted_prefixes, nest, tag_ids, unknown_name
 
 # Samples take turns between a range inside nearly every function's domain, and one that reaches most branches.
@@ -99,7 +99,7 @@ def _on_host(value: Any) -> Any:
         return {name: _on_host(member) for name, member in value.items()}
     if isinstance(value, tuple):
         return tuple(map(_on_host, value))
-    return value.get() if is_resident(value) else value
+    return on_host(value)
 
 
 def range_names(binder: Binder) -> set[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from slangdiff.abi.kernels import Key, Role
 from slangdiff.abi.signature import (
+    RESULT,
     VOID,
     BufferType,
     DataType,
@@ -23,7 +25,7 @@ from slangdiff.abi.signature import (
 )
 from slangdiff.errors import ArgumentError, CompileError, Error
 from slangdiff.runtime.buffers import Buffer
-from slangdiff.runtime.memory import Array, is_resident, on_host
+from slangdiff.runtime.memory import Array, Description, is_array, on_host
 from slangdiff.runtime.tensors import TensorBinder, unpair
 from slangdiff.runtime.values import (
     STORED,
@@ -41,8 +43,10 @@ from slangdiff.runtime.values import (
     unknown_name,
 )
 
+_NOT_SIMPLE: tuple[Any, ...] = (None,) * 4
 
-@dataclass
+
+@dataclass(slots=True)
 class Arguments:
     """All that one call is given, checked but not yet converted."""
 
@@ -82,8 +86,15 @@ class Binder:
         }  # no axis is the batch's
         self.uniforms |= self.tensor_fields
         self.fields = self.uniforms | {port.field.path: port.field for port in export.ports}
+        # The parameters and results that are one array of floats. A tiny call has no time to take them apart.
+        self._simple = {
+            path[0]: (path, STORED[part.scalar], part.shape, slice(-len(part.shape) or sys.maxsize, None))
+            for path, part in self.fields.items()
+            if len(path) == 1 and part.scalar.is_float and path not in self.uniforms
+        }
         self._names = dict.fromkeys([*self.parameters, *(x.path[0] for x in export.globals), *other_globals])
         self._written_only = {p.name for p in export.parameters if p.direction == "out"}
+        self._has_one_result = self.results == [export.result] and bool(export.result.differentiable)
         self._all = frozenset(self.differentiable)
         self._selections: dict[str, list[FieldPath]] = {}  # by what `wrt` may name
         for path in self.differentiable:
@@ -97,7 +108,7 @@ class Binder:
                 f"({listing(self.parameters)}), but got {len(positional)}"
             )
         values = dict(zip(self.parameters, positional, strict=False))
-        for name in named:
+        for name in named if positional or not named.keys() <= self.parameters.keys() else ():
             if name in values:
                 raise ArgumentError(f"`{self.name}` got `{name}` twice, by position and by name")
             if name in self._written_only:
@@ -122,7 +133,8 @@ class Binder:
     def bind(self, values: Mapping[str, Any]) -> Arguments:
         """A global that is left out is missed only if the kernel turns out to need it."""
         bound = Arguments()
-        for name, parameter in self.parameters.items():
+        for name in self._take_ready(bound, "input", self.parameters, values):
+            parameter = self.parameters[name]
             if name not in values and parameter.default:
                 defaults = _default_arrays(parameter.type, (name,), parameter.default)
                 bound.arrays |= {("input", path): array for path, array in defaults}
@@ -151,6 +163,20 @@ class Binder:
                 raise ArgumentError(f"{title(tensor.path)} has type {tensor.type}, so it wants an array, but got None")
         return bound
 
+    def _take_ready(self, bound: Arguments, role: Role, names: Iterable[str], values: Mapping[str, Any]) -> list[str]:
+        """Binds the values that need no more checking than their dtype and their last axes. Returns the other names."""
+        rest = []
+        for name in names:
+            value: Any = values.get(name)
+            path, dtype, shape, last = self._simple.get(name, _NOT_SIMPLE)
+            if value.__class__ is np.ndarray and value.dtype is dtype and value.shape[last] == shape:
+                bound.arrays[role, path] = value
+            elif value.__class__ is float and shape == () and abs(value) < 1e38:
+                bound.arrays[role, path] = np.array(value, dtype)
+            else:
+                rest.append(name)
+        return rest
+
     def _split(self, values: Mapping[str, Any], name: str, role: str) -> list[tuple[FieldPath, DataType, Any]]:
         """The fields of `values[name]` that are given, those of its tensors included."""
         parameter = self.parameters.get(name)
@@ -173,6 +199,8 @@ class Binder:
 
     def add_cotangents(self, bound: Arguments, cotangent: Any) -> None:
         """One that belongs to a result with no derivative has no effect, and is ignored."""
+        if self._has_one_result and not self._take_ready(bound, "cotangent", [RESULT], {RESULT: cotangent}):
+            return
         written = [x for x in self.tensors if x.is_written and x.differentiable and not self.results]
         if written and not any(tensor.diff_path in bound.buffers for tensor in written):
             raise ArgumentError(
@@ -194,20 +222,25 @@ class Binder:
                     bound.arrays["cotangent", path] = self._array(value, type, path, "cotangent")
 
     def add_out(self, bound: Arguments, out: Mapping[str, Any], wrt: Collection[FieldPath]) -> None:
-        for name in out:
+        for name, array in out.items():
+            given: Array = bound.arrays.get(("input", (name,))) if (name,) in wrt else None
+            is_alike = array.__class__ is given.__class__ is np.ndarray and array.dtype is given.dtype
+            if is_alike and array.shape == given.shape and array.flags.carray and array.dtype.kind == "f":
+                bound.out["gradient", (name,)] = array
+                continue
             if (name,) not in wrt and not any(path[0] == name for path in wrt):
                 wanted = dict.fromkeys(path[0] for path in self.differentiable if path in wrt)
                 raise unknown_name(name, wanted, "`out` does not match this call, which has no gradient", "gradients")
-            for path, _, array in self._split(out, name, "out"):
+            for path, _, part in self._split(out, name, "out"):
                 if path in wrt:
-                    _check_out(array, bound.arrays["input", path].shape, path)
-                    bound.out["gradient", path] = array
+                    _check_out(part, bound.arrays["input", path].shape, path)
+                    bound.out["gradient", path] = part
 
     def select(self, wrt: Any) -> frozenset[FieldPath]:
         """The fields that `wrt` names: parameters, or members such as "ray.origin"."""
         if wrt is None:
             return self._all
-        if wrt.__class__ is not tuple and not isinstance(wrt, Iterable):
+        if wrt.__class__ is not tuple and wrt.__class__ is not list and not isinstance(wrt, Iterable):
             raise ArgumentError(f"`wrt` must be a name or several, but got {describe(wrt)}")
         chosen: set[FieldPath] = set()
         for name in [wrt] if isinstance(wrt, str) else wrt:
@@ -235,8 +268,7 @@ class Binder:
 
     def _array(self, value: Any, type: DataType, path: FieldPath, role: Role) -> Array:
         part = self.fields[path]
-        is_ready = value.__class__ is np.ndarray and part.scalar.is_float and value.dtype is STORED[part.scalar]
-        array = value if is_ready else as_array(value, part.scalar, path, type, role)
+        array = as_array(value, part.scalar, path, type, role)
         if part.shape and array.shape[-len(part.shape) :] != part.shape:
             return _reshaped(array, part, type, role)
         return array
@@ -288,6 +320,8 @@ def _reshaped(array: Array, part: Field, type: DataType, role: Role) -> Array:
             return np.broadcast_to(array, part.shape)
         if array.shape == (0,):
             return array.reshape((0, *part.shape))
+    if isinstance(array, Description) and array.shape == (0,):
+        return Description((0, *part.shape), array.dtype)
     raise ArgumentError(
         f"{title(part.path, role)} has type {type}, so it wants shape {shape_text(part.shape)}, but got {array.shape}"
     )
@@ -308,7 +342,7 @@ def look_up(values: Mapping[str, Any], path: FieldPath) -> Any:
 
 def _check_out(array: Any, shape: tuple[int, ...], path: FieldPath) -> None:
     is_host = isinstance(array, np.ndarray)
-    if not (is_host or is_resident(array)) or array.dtype.kind != "f" or array.shape != shape:
+    if not is_array(array) or array.dtype.kind != "f" or array.shape != shape:
         raise ArgumentError(
             f"{title(path, 'out')} wants an array of floats with the shape {shape}, but got {describe(array)}"
         )

@@ -24,7 +24,7 @@ from slangdiff.abi.signature import (
 )
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL, I32
-from slangdiff.runtime.memory import HOST, Array, Memory, is_resident
+from slangdiff.runtime.memory import HOST, Array, Memory, is_array, is_opaque
 from slangdiff.runtime.values import (
     STORED,
     as_array,
@@ -68,14 +68,13 @@ def stage(value: Any, type: BufferType, path: FieldPath, written: bool, memory: 
     """`value` as a kernel wants it. It is `written` if this kernel may write to it, whatever its type allows."""
     if isinstance(value, bytes | bytearray | memoryview):
         value = np.frombuffer(value, np.uint8)
-    is_array = isinstance(value, np.ndarray) or is_resident(value)
-    if is_array and _is_laid_out(value, type.element):
+    if is_array(value) and _is_laid_out(value, type.element):
         if value.dtype == np.uint8:
             _check_bytes(value, type, path)
         elif not value.dtype.names:
             _check_length(value, type, path)
         return _stage_whole(_as_stored(value, type.element), type, path, written, memory)
-    if is_resident(value):
+    if is_opaque(value):
         raise ArgumentError(
             f"{title(path)} has type {type}, so on a device it wants C layout, but got {describe(value)}"
         )
@@ -159,7 +158,7 @@ def _check_length(array: Array, type: BufferType, path: FieldPath) -> None:
 
 
 def _check_writable(value: Any, type: BufferType, path: FieldPath) -> None:
-    if not is_resident(value) and not (isinstance(value, np.ndarray) and value.flags.writeable):
+    if not is_opaque(value) and not (isinstance(value, np.ndarray) and value.flags.writeable):
         got = "a read-only array" if isinstance(value, np.ndarray) else describe(value)
         raise ArgumentError(
             f"{title(path)} has type {type} and is written, so it wants a writable array, but got {got}"
@@ -204,7 +203,7 @@ def _columns(value: Any, type: BufferType, path: FieldPath, written: bool) -> li
     is_struct = isinstance(innermost(type.element), StructType)
     columns = []
     for part, (where, _, given) in zip(_fields(type.element), split(value, type.element, path), strict=True):
-        if is_resident(given):
+        if is_opaque(given):
             raise ArgumentError(f"{title(path)} has type {type}, so on a device it wants one array, not one per member")
         array = as_array(given, part.scalar, where, type)
         if not is_struct:

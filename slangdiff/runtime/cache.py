@@ -1,4 +1,4 @@
-"""Rendered kernels on disk, so that a second process neither differentiates nor generates code.
+"""Compiled kernels on disk, so that a second process neither differentiates nor generates code.
 
 Drivers keep what they build from that code in caches of their own. An entry is a file that appears in one rename, and
 starts with a checksum, so there are no locks: whatever cannot be read is made again, and what cannot be written is not.
@@ -14,14 +14,12 @@ import pickle
 import tempfile
 import time
 import zlib
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 
-from slangdiff.abi.kernels import Kernel, Request
+from slangdiff.abi.kernels import CompiledKernel, Request
 from slangdiff.abi.signature import Export
 from slangdiff.compilation import Compilation
-from slangdiff.ir.nodes import Block, Function, Trap
-from slangdiff.runtime.device import Device, written_arguments
 
 _MOST_BYTES = 32 << 20
 _BLOCK_BYTES = 4096  # the least that a file takes
@@ -30,17 +28,19 @@ _PACKAGE = Path(__file__).parents[1]
 _IMPORTED_AT = time.time()
 
 
-def kernel_for(compilation: Compilation, export: Export, request: Request, device: Device) -> Kernel:
-    folder = _folder() if device.renders else None
-    identity = compilation.identify(export)
+def cached(
+    compilation: Compilation, export: Export, request: Request, setting: object, make: Callable[[], CompiledKernel]
+) -> CompiledKernel:
+    """What `make` gives. `setting` is all else that this depends on, such as the device."""
+    folder, identity = _folder(), compilation.identify(export)
     if folder is None or identity is None or _compiler() is None:
-        return compilation.kernel(export, request)
+        return make()
     options = [sorted(map(repr, x)) if isinstance(x, frozenset) else x for x in vars(request).values()]
-    key = hashlib.sha256(ascii([_compiler(), identity, options, device.name]).encode()).hexdigest()
+    key = hashlib.sha256(ascii([_compiler(), identity, options, setting]).encode()).hexdigest()
     path = folder / (key + _SUFFIX)
     kernel = _read(path)
     if kernel is None:
-        kernel = _rendered(compilation.kernel(export, request), device)
+        kernel = make()
         if not compilation.has_late_warnings:  # a later process would not repeat them
             _write(path, kernel)
     return kernel
@@ -72,25 +72,11 @@ def _compiler() -> str | None:
     return digest.hexdigest() if Path(__file__) in paths else None
 
 
-def _rendered(kernel: Kernel, device: Device) -> Kernel:
-    """`kernel` with source text in the place of its IR."""
-    written = written_arguments(kernel)
-    return replace(
-        kernel,
-        source=device.render(kernel),
-        function=Function(kernel.name, Block()),
-        arguments=[replace(argument, written=argument in written) for argument in kernel.arguments],
-        placements={},
-        traps=[Trap((), (), trap.span, trap.message) for trap in kernel.traps],
-        status=None,
-    )
-
-
 def _checksum(path: Path, payload: bytes) -> bytes:
     return hashlib.sha256(path.name.encode() + payload).hexdigest().encode()
 
 
-def _read(path: Path) -> Kernel | None:
+def _read(path: Path) -> CompiledKernel | None:
     try:
         checksum, _, payload = path.read_bytes().partition(b"\n")
     except OSError:
@@ -99,11 +85,11 @@ def _read(path: Path) -> Kernel | None:
         return None
     with contextlib.suppress(OSError):
         os.utime(path)  # it is now the last to be evicted
-    kernel: Kernel = pickle.loads(zlib.decompress(payload))
+    kernel: CompiledKernel = pickle.loads(zlib.decompress(payload))
     return kernel
 
 
-def _write(path: Path, kernel: Kernel) -> None:
+def _write(path: Path, kernel: CompiledKernel) -> None:
     payload = zlib.compress(pickle.dumps(kernel))
     with contextlib.suppress(OSError):
         path.parent.mkdir(0o700, parents=True, exist_ok=True)

@@ -1,29 +1,23 @@
-"""What the runtime needs of a device: how to arrange threads, and a way to run a kernel."""
+"""What the runtime needs of a device: how to arrange threads, and a way to compile and run a kernel."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from slangdiff.abi.kernels import Argument, Kernel, Schedule
-from slangdiff.ir import effects
+from slangdiff.abi.kernels import CompiledKernel, Kernel, Schedule
+
+if TYPE_CHECKING:
+    from slangdiff.runtime.memory import Memory
 
 Preference = Literal["auto", "items", "lanes"]
 GroupShape = tuple[Schedule, int]  # a schedule and a group size
 
-# Takes a value for each of a kernel's arguments and the number of groups, and returns when the kernel has finished.
-# Arrays are dense, and are written in place.
-Launcher = Callable[[Sequence[Any], int], None]
-
-
-def written_arguments(kernel: Kernel) -> set[Argument]:
-    """A writable buffer is among them only if the kernel has a store to it."""
-    if kernel.source is not None:
-        return {x for x in kernel.arguments if x.written}
-    slots = effects.of_function(kernel.function).writes & kernel.placements.keys()
-    stored = {kernel.placements[slot].argument for slot in slots}
-    return {x for x in kernel.arguments if x.written and (x.role != "buffer" or x in stored)}
+# Takes a dense array or an int for each of a kernel's arguments, the number of groups, and the memory of the call.
+# The launch is queued behind all earlier work on that memory. It is waited for only if it writes to a NumPy array, as
+# one that can trap does.
+Launcher = Callable[[Sequence[Any], int, "Memory"], None]
 
 
 class Device(ABC):
@@ -33,16 +27,25 @@ class Device(ABC):
     most_threads: int | None = None  # in a group
     most_group_bytes: int | None = None  # of `groupshared` memory
     register_lanes = 1  # floats in a vector register
-    renders = False  # whether `launcher` can do with the text from `render` and no IR, which lets kernels be cached
+    is_cached = True  # what `compile` gives is worth keeping on disk
     sums_in_copies = False  # its groups are so few that each can have a copy of a tensor's gradient
 
     @abstractmethod
-    def layouts(self, preference: Preference, tiny: bool) -> list[GroupShape]:
+    def group_shapes(self, preference: Preference, tiny: bool) -> list[GroupShape]:
         """The best first, then ever smaller groups. A `tiny` kernel runs too briefly to repay a longer build."""
 
-    def render(self, kernel: Kernel) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def compile(self, kernel: Kernel) -> CompiledKernel:
+        """Generates its code, or refuses it. The driver has no part in this."""
 
     @abstractmethod
-    def launcher(self, kernel: Kernel) -> Launcher:
-        """Builds `kernel`."""
+    def launcher(self, kernel: CompiledKernel) -> Launcher:
+        """Has the driver build `kernel`."""
+
+
+class Offer(NamedTuple):
+    """A device that could be opened."""
+
+    name: str
+    details: str
+    open: Callable[[], Device]

@@ -18,8 +18,8 @@ from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
 from slangdiff.runtime.binding import Arguments, look_up
 from slangdiff.runtime.jacobians import jacobian_blocks
-from slangdiff.runtime.runner import Results, Runner, Settings
-from slangdiff.runtime.shortcuts import Shortcuts
+from slangdiff.runtime.runner import Results, Runner
+from slangdiff.runtime.selection import Settings
 from slangdiff.runtime.values import describe, nest
 
 if TYPE_CHECKING:
@@ -60,8 +60,7 @@ class Function:
             from slangdiff.frameworks import autograd
 
             return autograd.call(runner, values)
-        values = self._shortcuts.as_arrays(values)
-        return self._outputs(self._shortcuts.run("primal", lambda: runner.binder.bind(values), values))
+        return self._outputs(runner.run("primal", runner.binder.bind(values)))
 
     def jvp(self, args: Any, tangents: Any) -> tuple[Any, Any]:
         """The results, and their derivatives along `tangents`. A tangent that is left out is zero."""
@@ -72,23 +71,15 @@ class Function:
 
     def vjp(self, args: Any, cotangent: Any, wrt: Names = None, out: Mapping[str, Any] | None = None) -> Gradients:
         """The gradients, by name, of the results weighted by `cotangent`. Those named in `out` are written there."""
-        binder = self._differentiable("vjp", Level.BACKWARD).binder
-        values, chosen = self._shortcuts.as_arrays(binder.unpack(args)), binder.select(wrt)
+        binder = self._runner.requiring(Level.BACKWARD, "vjp").binder
+        values, chosen = binder.unpack(args), binder.select(wrt)
         if out is not None and out.__class__ is not dict and not isinstance(out, Mapping):
             raise ArgumentError(f"`out` must be a dict of arrays by name, but got {describe(out)}")
-
-        def bind() -> Arguments:
-            bound = binder.bind(values)
-            binder.add_cotangents(bound, cotangent)
-            binder.add_out(bound, out or {}, chosen)
-            return bound
-
-        results = self._shortcuts.run("bwd", bind, values, chosen, (cotangent,), out)
-        if (
-            out
-            and len(out) == len(chosen)
-            and all(x.__class__ is np.ndarray and x.dtype.kind == "f" for x in out.values())
-        ):
+        bound = binder.bind(values)
+        binder.add_cotangents(bound, cotangent)
+        binder.add_out(bound, out or {}, chosen)
+        results = self._runner.run("bwd", bound, chosen)
+        if out and len(out) == len(chosen) and bound.out.keys() == {("gradient", (name,)) for name in out}:
             return {path[0]: out[path[0]] for path in binder.differentiable if path in chosen}
         whole = {name: array for name, array in (out or {}).items() if hasattr(array, "dtype")}
         partial = {path[0] for path in chosen if path[0] in whole and look_up(whole, path) is None}
@@ -149,10 +140,6 @@ class Function:
         return Runner(self._compilation, self._export, self._settings)
 
     @cached_property
-    def _shortcuts(self) -> Shortcuts:
-        return Shortcuts(self._runner)
-
-    @cached_property
     def _dispatcher(self) -> Runner:
         if self._export.group_size is None:
             raise Error(f"`{self.__name__}` is not a compute entry point: call it, or mark it [numthreads(x, y, z)]")
@@ -163,17 +150,8 @@ class Function:
         """A struct's derivative has only its differentiable members. Any other result has one, if only zeros."""
         return [x.field.path for x in self._runner.binder.outputs if x.differentiable or len(x.field.path) == 1]
 
-    def _differentiable(self, method: str, level: Level) -> Runner:
-        runner = self._runner
-        if runner.export.level < level:
-            raise Error(
-                f"`{self.__name__}` ({self._ref.function.span}) is {runner.export.level.shortfall}, "
-                f"so it has no `{method}`: mark it [Differentiable]"
-            )
-        return runner
-
     def _bind(self, args: Any, method: str, level: Level) -> Arguments:
-        binder = self._differentiable(method, level).binder
+        binder = self._runner.requiring(level, method).binder
         return binder.bind(binder.unpack(args))
 
     def _of_scalar(

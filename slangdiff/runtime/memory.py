@@ -1,32 +1,57 @@
-"""The few things that the runtime does to arrays. These are for NumPy's; `resident.py` has them for PyOpenCL's."""
+"""What the runtime does to arrays: here to NumPy's, and in a back end's subclass to those on a device."""
 
 from __future__ import annotations
 
-import sys
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-Array: TypeAlias = Any  # a NumPy array or a PyOpenCL one
+from slangdiff.backends import BACKENDS
+from slangdiff.runtime.device import Device
+
+# NumPy's, a description, or one on a device, which has NumPy's attributes and an `offset` in bytes.
+Array: TypeAlias = Any
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
 
 
-def is_resident(value: object) -> bool:
-    """Whether `value` is a PyOpenCL array. If its module was never imported, it cannot be."""
-    module = sys.modules.get("pyopencl.array")
-    return isinstance(value, getattr(module, "Array", ()))
+@dataclass(frozen=True)
+class Description:
+    """An array without its numbers. It is enough to check and plan a call, and so to know the shapes of its results."""
+
+    shape: Shape
+    dtype: DType
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def adopter(value: object) -> type[DeviceMemory] | None:
+    """The kind of memory that `value` lies in, if it is an array on a device."""
+    return next((row.part("memory").MEMORY for row in BACKENDS.values() if row.adopts(value)), None)
+
+
+def is_opaque(value: object) -> bool:
+    """Whether `value` is an array whose numbers the host cannot see."""
+    return not isinstance(value, np.ndarray | float | int) and (isinstance(value, Description) or bool(adopter(value)))
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_opaque(value)
 
 
 def on_host(array: Array) -> Array:
-    """A PyOpenCL array's numbers in a NumPy array. Anything else is left as it is."""
-    if not is_resident(array):
+    """The numbers of an array on a device, in a NumPy array. Anything else is left as it is."""
+    if not (kind := adopter(array)):
         return array
-    from slangdiff.backends.opencl.resident import ResidentMemory
-
     result = np.empty(array.shape, array.dtype)
-    ResidentMemory([array]).assign(result, array)
+    kind([array]).assign(result, array)
     return result
 
 
@@ -37,7 +62,7 @@ def summed_axes(source: Shape, target: Shape) -> tuple[int, ...]:
 
 
 def footprint(array: Array) -> Array:
-    """A NumPy array that overlaps others, or itself, as `array` does. A PyOpenCL array's must never be read."""
+    """A NumPy array that overlaps others, or itself, as `array` does. For one on a device, it must never be read."""
     if isinstance(array, np.ndarray):
         return array
     layout = {"shape": array.shape, "strides": array.strides, "typestr": f"V{array.dtype.itemsize}", "version": 3}
@@ -51,12 +76,6 @@ def overlaps_itself(array: Array) -> bool:
     cells = footprint(array)
     rests = (cells[(0,) * axis] for axis in range(cells.ndim))
     return any(np.shares_memory(rest[:1], rest[1:]) for rest in rests)
-
-
-def _owner(array: Array) -> int | None:
-    """The identity of the NumPy array that allocated its memory, if one did."""
-    owner = array if getattr(array, "base", None) is None else array.base
-    return id(owner) if owner.__class__ is np.ndarray and owner.flags.owndata else None
 
 
 class Memory:
@@ -83,7 +102,9 @@ class Memory:
 
     def dense(self, array: Array, shape: Shape, dtype: DType) -> Array:
         """Like `copy`, but `array` itself if that will do."""
-        return array if array.shape == shape and self.is_dense(array, dtype) else self.copy(array, shape, dtype)
+        is_ready = array.__class__ is np.ndarray and array.dtype is dtype and array.flags.carray  # the quickest test
+        fits = array.shape == shape and (is_ready or self.is_dense(array, dtype))
+        return array if fits else self.copy(array, shape, dtype)
 
     def total(self, array: Array, shape: Shape) -> Array:
         """The sum that undoes a broadcast from `shape`: in double precision, and always in the same order."""
@@ -100,8 +121,9 @@ class Memory:
     def apart(self, arrays: list[Array], others: list[Array]) -> list[bool]:
         """For each of `arrays`, whether it overlaps none of the rest and none of `others`."""
         everything = arrays + others
-        owners = [_owner(array) for array in everything]
-        if None not in owners and all(owners.count(owner) == 1 for owner in owners[: len(arrays)]):
+        # An array that owns its memory overlaps only its views, whose `base` it is.
+        owners = [x if getattr(x, "base", None) is None else x.base for x in everything]
+        if len({id(x) for x in owners if x.__class__ is np.ndarray and x.flags.owndata}) == len(everything):
             return [True] * len(arrays)
         return [
             not any(j != k and self.overlap(array, other) for j, other in enumerate(everything))
@@ -114,3 +136,39 @@ class Memory:
 
 
 HOST = Memory()
+
+
+class DeviceMemory(Memory, ABC):
+    """For one call with arrays on a device. What it makes is there too; NumPy's arrays pass through as they are.
+
+    Its work is queued behind whatever is pending on those arrays. Only a copy to the host waits.
+    """
+
+    noun: ClassVar[str]  # for its arrays, in messages
+    device: Device
+
+    @abstractmethod
+    def __init__(self, arrays: Sequence[Array]) -> None: ...
+
+    @staticmethod
+    @abstractmethod
+    def member(array: Array, name: str) -> Array:
+        """A view of one field of a structured array."""
+
+    def is_dense(self, array: Array, dtype: DType) -> bool:
+        if isinstance(array, np.ndarray):
+            return super().is_dense(array, dtype)
+        return bool(array.dtype == dtype and array.flags.c_contiguous and not array.offset)
+
+    def can_hold(self, array: Array, dtype: DType) -> bool:
+        return not isinstance(array, np.ndarray) and self.is_dense(array, dtype)
+
+    def copy(self, array: Array, shape: Shape, dtype: DType) -> Array:
+        if isinstance(array, np.ndarray):
+            return super().copy(array, shape, dtype)
+        result = self.empty(shape, dtype)
+        self.assign(result, array)
+        return result
+
+    def result(self, array: Array) -> Any:
+        return array

@@ -6,16 +6,17 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
-from slangdiff.compilation import Compilation, require_target
+from slangdiff.backends import DEFAULT
+from slangdiff.compilation import Compilation
 from slangdiff.diagnostics import Diagnostic, near_miss
 from slangdiff.errors import ArgumentError
 from slangdiff.front.sema.program import check_file, check_text
 from slangdiff.runtime.device import Preference
 from slangdiff.runtime.function import Function
-from slangdiff.runtime.runner import Settings
-from slangdiff.runtime.selection import check_choice
+from slangdiff.runtime.runner import Runner
+from slangdiff.runtime.selection import Settings
 from slangdiff.runtime.values import describe, listing
 
 if TYPE_CHECKING:
@@ -48,6 +49,11 @@ class Library:
 
     def function(self, ref: FunctionRef) -> Function:
         return self._by_ref.setdefault(ref, Function(self.compilation, ref, self.settings))
+
+    def dispatcher(self, name: str) -> Runner:
+        """Runs a function on the threads of a grid, whether or not it is marked as an entry point."""
+        compilation = self.compilation
+        return Runner(compilation, compilation.export(compilation.find(name)), self.settings, dispatched=True)
 
     def differentiable(self) -> list[Function]:
         refs = self.compilation.differentiable()
@@ -113,7 +119,7 @@ class Module:
 
 def load(
     path: FilePath,
-    target: str = "opencl",
+    target: str = DEFAULT,
     *,
     device: Any = None,
     include_dirs: Iterable[FilePath] = (),
@@ -125,7 +131,7 @@ def load(
     """Checks a Slang file, and returns its functions. Each is compiled, and the device chosen, on first use."""
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"`load` wants the path of a file, but got {describe(path)}")
-    settings = _settings(target, device, schedule)
+    settings = Settings(device, schedule, target).checked()
     program = check_file(
         path, include_dirs=_folders(include_dirs), defines=_macros(defines), conformances=conformances or ()
     )
@@ -134,7 +140,7 @@ def load(
 
 def loads(
     text: str,
-    target: str = "opencl",
+    target: str = DEFAULT,
     *,
     device: Any = None,
     include_dirs: Iterable[FilePath] = (),
@@ -146,21 +152,11 @@ def loads(
     """Like `load`, for source text."""
     if not isinstance(text, str):
         raise ArgumentError(f"`loads` wants source text, but got {describe(text)}")
-    settings = _settings(target, device, schedule)
+    settings = Settings(device, schedule, target).checked()
     program = check_text(
         text, include_dirs=_folders(include_dirs), defines=_macros(defines), conformances=conformances or ()
     )
     return Module(Library(Compilation(program, optimize, warn), settings))
-
-
-def _settings(target: str, device: object, schedule: Preference) -> Settings:
-    require_target(target)
-    check_choice(device, target)
-    if schedule not in get_args(Preference):
-        raise ArgumentError(f"`schedule` must be one of {', '.join(get_args(Preference))}, but got {schedule!r}")
-    if target == "glsl" and schedule == "lanes":
-        raise ArgumentError("the schedule `lanes` is for the target `opencl`: with `glsl`, use `auto` or `items`")
-    return Settings(device, schedule, target)
 
 
 def _folders(folders: Any) -> list[FilePath]:

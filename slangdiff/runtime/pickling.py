@@ -13,7 +13,7 @@ from slangdiff.errors import Error
 from slangdiff.front.sema.program import check_text
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import Library, Module, warn
-from slangdiff.runtime.runner import Settings
+from slangdiff.runtime.selection import Settings
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Recipe:
 
 
 def _portable(settings: Settings) -> object:
-    """A PyOpenCL object belongs to its process, so the device goes by name."""
+    """A driver's object belongs to its process, so the device goes by name."""
     return settings.choice if isinstance(settings.choice, str | Integral | None) else settings.device.name
 
 

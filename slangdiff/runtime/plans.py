@@ -9,13 +9,13 @@ from typing import Literal
 
 import numpy as np
 
-from slangdiff.abi.kernels import Argument, Kernel, Key, Request, Task
+from slangdiff.abi.kernels import Argument, CompiledKernel, Kernel, Key, Request, Task
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.types import F32, I32, ceiling, round_up
 from slangdiff.runtime.binding import Binder
-from slangdiff.runtime.device import Device, GroupShape, written_arguments
-from slangdiff.runtime.memory import DType, Shape
+from slangdiff.runtime.device import Device, GroupShape
+from slangdiff.runtime.memory import Description, DType, Shape
 from slangdiff.runtime.values import STORED, title
 
 _MOST_ROUNDS = 256  # terms that a thread adds up in single precision
@@ -39,11 +39,16 @@ class Step:
 
 @dataclass(frozen=True)
 class LaunchPlan:
-    kernel: Kernel
+    kernel: CompiledKernel
     batch: Shape
     groups: int
     steps: list[Step]
     buffers: Mapping[FieldPath, bool]  # those that the kernel uses, and whether it writes each
+
+    @property
+    def results(self) -> dict[Key, Description]:
+        """All but the gradients of tensors, which have the shapes of their values."""
+        return {step.key: Description(step.final, step.dtype) for step in self.steps if step.final is not None}
 
 
 def leading_axes(binder: Binder, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
@@ -105,11 +110,11 @@ def make_request(
 
 
 def fit_kernel(
-    build: Callable[[Request], Kernel], request: Request, device: Device, layouts: list[GroupShape]
+    build: Callable[[Request], Kernel], request: Request, device: Device, shapes: list[GroupShape]
 ) -> Kernel:
-    """The kernel for the first of `layouts` whose groups fit on the device's stack and, roughly, in its registers."""
+    """The kernel for the first of `shapes` whose groups fit on the device's stack and, roughly, in its registers."""
     needed = 0
-    for schedule, size in layouts:
+    for schedule, size in shapes:
         if device.stack_bytes and needed * size > device.stack_bytes and size > 1:
             continue
         kernel = build(replace(request, schedule=schedule, group_size=size))
@@ -138,7 +143,7 @@ def _check_group(kernel: Kernel, device: Device) -> None:
             raise DeviceError(f"`{kernel.name}` needs {needed:,} {what} in a group, but {device.name} has {most:,}")
 
 
-def make_plan(kernel: Kernel, device: Device, batch: Shape, shapes: Mapping[Key, Shape]) -> LaunchPlan:
+def make_plan(kernel: CompiledKernel, device: Device, batch: Shape, shapes: Mapping[Key, Shape]) -> LaunchPlan:
     """For a dispatch, `batch` is the threads along z, y and x."""
     if kernel.group_shape:
         batch = tuple(round_up(threads, size) for threads, size in zip(batch, kernel.group_shape[::-1], strict=True))
@@ -151,9 +156,8 @@ def make_plan(kernel: Kernel, device: Device, batch: Shape, shapes: Mapping[Key,
     *_, height, width = (1, 1, *batch)
     numbers = {"count": count, "rounds": rounds, "width": width, "height": height}
     steps = [_step(argument, batch, groups, shapes, numbers) for argument in kernel.arguments]
-    written = written_arguments(kernel)
     return LaunchPlan(
-        kernel, batch, groups, steps, {x.path: x in written for x in kernel.arguments if x.role == "buffer"}
+        kernel, batch, groups, steps, {x.path: x in kernel.written for x in kernel.arguments if x.role == "buffer"}
     )
 
 
@@ -182,7 +186,7 @@ def _step(argument: Argument, batch: Shape, groups: int, shapes: Mapping[Key, Sh
             return Step("number", key, dtype, number=numbers[role])
 
 
-def _rounds(kernel: Kernel, device: Device, count: int) -> int:
+def _rounds(kernel: CompiledKernel, device: Device, count: int) -> int:
     runs = max(ceiling(count, kernel.group_size), 1)
     rounds = ceiling(runs, device.groups)
     sums = [x for x in kernel.arguments if x.is_summed and not x.atomic]

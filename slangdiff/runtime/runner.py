@@ -6,41 +6,30 @@ import itertools
 import math
 import warnings
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.kernels import Kernel, Key, Request, Task
+from slangdiff.abi.kernels import CompiledKernel, Key, Request, Task
 from slangdiff.abi.signature import Export, FieldPath, within
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, DeviceError, Error
 from slangdiff.ir import effects
-from slangdiff.ir.nodes import Trap
-from slangdiff.runtime import cache, plans, selection
+from slangdiff.levels import Level
+from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
-from slangdiff.runtime.device import Device, Launcher, Preference
-from slangdiff.runtime.memory import HOST, Array, Memory, Shape, is_resident
+from slangdiff.runtime.cache import cached
+from slangdiff.runtime.device import Device, Launcher
+from slangdiff.runtime.memory import HOST, Array, Memory, Shape, adopter
 from slangdiff.runtime.plans import LaunchPlan
+from slangdiff.runtime.selection import Settings
 from slangdiff.runtime.tensors import Staging, add_partial_sums
 from slangdiff.runtime.values import STORED, both_written, check_apart, title
 
 _MOST_PLANS = 256
 _TINY_DISPATCH = 64
-
-
-@dataclass
-class Settings:
-    """How the functions of one module run."""
-
-    choice: object = None  # of a device
-    schedule: Preference = "auto"
-    target: str = "opencl"
-
-    @cached_property
-    def device(self) -> Device:
-        return selection.select(self.choice, self.target)
 
 
 @dataclass
@@ -59,18 +48,29 @@ class Runner:
         self.settings = settings
         self.binder = Binder(export, compilation.global_names, dispatched)
         self._plans: dict[object, LaunchPlan] = {}
-        self._kernels: dict[tuple[Device, Request], Kernel] = {}
-        self._launchers: dict[tuple[Device, Kernel], Launcher] = {}
+        self._kernels: dict[tuple[Device, Request, bool], CompiledKernel] = {}
+        self._launchers: dict[CompiledKernel, Launcher] = {}
+
+    def requiring(self, level: Level, method: str) -> Runner:
+        """This, if its function can be differentiated that far."""
+        export = self.export
+        if export.level < level:
+            raise Error(
+                f"`{export.name}` ({export.function.span}) is {export.level.shortfall}, "
+                f"so it has no `{method}`: mark it [Differentiable]"
+            )
+        return self
 
     def place(self, bound: Arguments) -> tuple[Device, Memory]:
-        """A call runs where its PyOpenCL arrays are, if it has any."""
-        given = itertools.chain(bound.arrays.values(), bound.buffers.values(), bound.out.values())
-        resident = [array for array in given if array.__class__ is not np.ndarray and is_resident(array)]
-        if not resident:
+        """A call runs where its arrays are, if any is on a device."""
+        given = [*bound.arrays.values(), *bound.buffers.values(), *bound.out.values()]
+        foreign = [(kind, x) for x in given if x.__class__ is not np.ndarray and (kind := adopter(x))]
+        if not foreign:
             return self.settings.device, HOST
-        from slangdiff.backends.opencl.resident import ResidentMemory
-
-        memory = ResidentMemory(resident)
+        kind, *others = dict.fromkeys(kind for kind, _ in foreign)
+        if others:
+            raise ArgumentError(f"one call cannot take both a {kind.noun} and a {others[0].noun}")
+        memory = kind([array for _, array in foreign])
         return memory.device, memory
 
     def run(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath] = frozenset(), grid: Shape = ()) -> Results:
@@ -80,15 +80,15 @@ class Runner:
         buffers = self._stage(plan, bound, memory, tensors) if plan.buffers else {}
         values = _values(plan, bound, buffers, memory)
         if plan.groups:
-            self.launcher(device, plan.kernel)(values, plan.groups)
+            (self._launchers.get(plan.kernel) or self._launcher(device, plan.kernel))(values, plan.groups, memory)
         for step, partials in zip(plan.steps, values, strict=True) if tensors else ():
             if step.source == "partial":
                 add_partial_sums(buffers[step.key[1]], partials, memory)
         for buffer in buffers.values():
             for commit in buffer.commits:
                 commit()
-        arrays = collect(plan, values, bound.out, memory)
-        for key, gradient in (item for tensor in tensors for item in tensor.gradients()):
+        arrays = _collect(plan, values, bound.out, memory)
+        for key, gradient in [item for tensor in tensors for item in tensor.gradients()] if tensors else ():
             _warn_of_nan(key, gradient)
             arrays[key] = bound.out.get(key, gradient)
             if arrays[key] is not gradient:
@@ -96,7 +96,7 @@ class Runner:
         return Results(arrays, plan.batch, memory)
 
     def plan(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath]) -> LaunchPlan:
-        """What `run` would do. Only the shapes of the arrays matter."""
+        """What `run` would do. The arrays may be descriptions."""
         device, memory = self.place(bound)
         return self._plan(task, bound, wrt, (), device, memory is HOST)
 
@@ -145,28 +145,31 @@ class Runner:
             if task != "fwd" and device.sums_in_copies and on_host:
                 sizes = {tensor.path: tensor.capacity(shapes) for tensor in graded if not tensor.is_written}
                 request = replace(request, capacities=plans.capacities(sizes, device))
-        layouts = device.layouts(self.settings.schedule, tiny=bool(grid) and count < _TINY_DISPATCH)
-        kernel = plans.fit_kernel(partial(self._kernel, device), request, device, layouts)
+        kernel = self._kernel(device, request, tiny=bool(grid) and count < _TINY_DISPATCH)
         for argument in kernel.arguments:
             if argument.role == "input" and ("input", argument.path) not in shapes:
                 tensor = next((x for x in self.binder.tensors if x.tensor.layout.path == argument.path), None)
                 raise self._missing("tensor", tensor.path) if tensor else self._missing("uniform", argument.path)
         return plans.make_plan(kernel, device, batch, shapes)
 
-    def _kernel(self, device: Device, request: Request) -> Kernel:
-        with self.compilation.working():
-            if (device, request) not in self._kernels:
-                self._kernels[device, request] = cache.kernel_for(self.compilation, self.export, request, device)
-            return self._kernels[device, request]
+    def _kernel(self, device: Device, request: Request, tiny: bool) -> CompiledKernel:
+        compilation, export, key = self.compilation, self.export, (device, request, tiny)
+        shapes = device.group_shapes(self.settings.schedule, tiny)
 
-    def launcher(self, device: Device, kernel: Kernel) -> Launcher:
-        launcher = self._launchers.get((device, kernel))
-        if launcher is None:
-            with self.compilation.working():  # threads that race here wait for one build
-                if (device, kernel) not in self._launchers:
-                    self._launchers[device, kernel] = device.launcher(kernel)
-            launcher = self._launchers[device, kernel]
-        return launcher
+        def make() -> CompiledKernel:
+            return device.compile(plans.fit_kernel(partial(compilation.kernel, export), request, device, shapes))
+
+        with compilation.working():
+            if key not in self._kernels:
+                setting = device.name, device.stack_bytes, shapes
+                self._kernels[key] = cached(compilation, export, request, setting, make) if device.is_cached else make()
+            return self._kernels[key]
+
+    def _launcher(self, device: Device, kernel: CompiledKernel) -> Launcher:
+        with self.compilation.working():  # threads that race here wait for one build
+            if kernel not in self._launchers:
+                self._launchers[kernel] = device.launcher(kernel)
+            return self._launchers[kernel]
 
     def _missing(self, kind: str, path: FieldPath) -> ArgumentError:
         return ArgumentError(f"`{self.export.name}` uses the {kind} {title(path)}, which is missing: pass it by name")
@@ -206,7 +209,7 @@ class Runner:
 def _values(plan: LaunchPlan, bound: Arguments, buffers: dict[FieldPath, Buffer], memory: Memory) -> list[Any]:
     """One for each of the kernel's arguments."""
     targets = _direct_targets(bound, buffers, memory) if bound.out else {}
-    written = [buffer.data for buffer in buffers.values() if buffer.is_written]
+    written = [buffer.data for buffer in buffers.values() if buffer.is_written] if buffers else ()
     values = []
     for step in plan.steps:
         match step.source:
@@ -241,7 +244,7 @@ def _direct_targets(bound: Arguments, buffers: dict[FieldPath, Buffer], memory: 
     return dict(itertools.compress(bound.out.items(), apart))
 
 
-def collect(plan: LaunchPlan, values: list[Any], targets: dict[Key, Array], memory: Memory) -> dict[Key, Array]:
+def _collect(plan: LaunchPlan, values: list[Any], targets: dict[Key, Array], memory: Memory) -> dict[Key, Array]:
     arrays = {}
     for step, array in zip(plan.steps, values, strict=True):
         if step.final is not None:
@@ -252,7 +255,7 @@ def collect(plan: LaunchPlan, values: list[Any], targets: dict[Key, Array], memo
             if out is not array:
                 memory.assign(out, array)
         elif step.source == "status" and array[0]:
-            raise _trapped(plan.kernel.traps[array[0] - 1])
+            raise DeviceError(plan.kernel.failures[array[0] - 1])
     return arrays
 
 
@@ -282,7 +285,3 @@ def _check_out(
         is_own = path in tensors and within(name, tensors[path])
         if buffer.is_written and not is_own and any(memory.overlap(out, source) for source in buffer.sources):
             raise both_written(title(name, "out"), title(path))
-
-
-def _trapped(trap: Trap) -> DeviceError:
-    return DeviceError(f"{trap.message}\n{trap.span.excerpt()}" if trap.span else trap.message)

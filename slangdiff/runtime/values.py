@@ -13,7 +13,18 @@ from slangdiff.abi.signature import RESULT, ArrayType, BufferType, DataType, Fie
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL, I32, Scalar
-from slangdiff.runtime.memory import Array, DType, Memory, Shape, is_resident, on_host, overlaps_itself
+from slangdiff.runtime.memory import (
+    Array,
+    Description,
+    DType,
+    Memory,
+    Shape,
+    adopter,
+    is_array,
+    is_opaque,
+    on_host,
+    overlaps_itself,
+)
 
 STORED: dict[Scalar, DType] = {scalar: np.dtype(scalar.code) for scalar in Scalar}  # as kernels hold them
 
@@ -43,7 +54,7 @@ def shape_text(shape: Shape) -> str:
 
 
 def describe(value: object) -> str:
-    if isinstance(value, np.ndarray) or is_resident(value):
+    if is_array(value):
         array: Array = value
         return f"an array of {array.dtype} with shape {array.shape}"
     return "None" if value is None else f"a value of type {type(value).__name__}"
@@ -67,10 +78,8 @@ def members(value: Any) -> Mapping[str, Any] | None:
     names = getattr(getattr(value, "dtype", None), "names", None)
     if names is None:
         return None
-    if is_resident(value):
-        from slangdiff.backends.opencl import resident
-
-        return {name: resident.member(value, name) for name in names}
+    if kind := adopter(value):
+        return {name: kind.member(value, name) for name in names}
     return {name: value[name] for name in names}
 
 
@@ -109,7 +118,7 @@ def split(
 
 def unflattened(value: Any, type: DataType) -> Any:
     """A uniform struct that is given as a flat run of all its scalars, by member. Any other value is left as it is."""
-    if not isinstance(innermost(type), StructType) or value is None or members(value) is not None or is_resident(value):
+    if not isinstance(innermost(type), StructType) or value is None or members(value) is not None or is_opaque(value):
         return value
     run = np.array(value, object)
     offsets = {part: _offsets(part) for part in fields(type)}
@@ -149,7 +158,7 @@ def _completed(given: Mapping[str, Any], struct: StructType, path: FieldPath, ax
             f"{title(path)} has type {struct}, so it wants one of {listing(ids)}, or several and `{tag}` to choose"
         )
     chosen = given[tag] if tag in given else np.full(axes, next(iter(present.values())))
-    if not is_resident(chosen):
+    if not is_opaque(chosen):
         tags = as_array(chosen, I32, (*path, tag), I32)
         for wrong in tags[~np.isin(tags, list(present.values()))][:1]:
             choices = ", ".join(f"{id} for `{name}`" for name, id in ids.items())
@@ -175,7 +184,7 @@ def tag_ids(type: DataType, path: FieldPath) -> dict[FieldPath, tuple[int, ...]]
 def as_array(value: Any, scalar: Scalar, path: FieldPath, type: DataType, role: str = "input") -> Array:
     """`value` as an array whose numbers `scalar` can hold, rounding aside. Its dtype is not yet changed."""
     try:
-        array = value if is_resident(value) else np.asarray(value)
+        array = value if is_opaque(value) else np.asarray(value)
         if array.dtype.kind == "O" and scalar.is_float and all(isinstance(x, Real) for x in array.flat):
             array = array.astype(float)  # NumPy has no dtype for an integer such as 10**30
     except (ValueError, TypeError, RuntimeError, OverflowError) as error:
@@ -191,7 +200,8 @@ def as_array(value: Any, scalar: Scalar, path: FieldPath, type: DataType, role: 
         wanted = "real numbers" if scalar.is_float else "integers" if scalar.is_integer else "booleans"
         got = describe(value if array.dtype.kind not in "fc" or not array.shape else array)
         raise ArgumentError(f"{title(path, role)} has type {type}, so it wants {wanted}, but got {got}")
-    if not scalar.is_float and array.size and not np.can_cast(array.dtype, bool if scalar is BOOL else STORED[scalar]):
+    has_numbers = array.size and not isinstance(array, Description)
+    if not scalar.is_float and has_numbers and not np.can_cast(array.dtype, bool if scalar is BOOL else STORED[scalar]):
         _check_range(on_host(array), scalar, path, type, role)
     return array
 

@@ -219,3 +219,18 @@ def test_a_damaged_cache_home_is_an_error_that_says_what_to_delete(opencl, tmp_p
     for path in filter(Path.is_file, tmp_path.rglob("*")):
         os.truncate(path, path.stat().st_size // 2)
     assert re.search("DeviceError: .* delete the folders `pytools` and `pocl`", with_cache_home(tmp_path))
+
+
+def test_calls_on_device_arrays_are_queued_and_do_not_wait(opencl):
+    queue = cl.CommandQueue(cl.Context([opencl]))
+    other = cl.CommandQueue(queue.context)
+    f = sd.loads("[Differentiable] float f(float x, float k) { return k * x * x; }").f
+    x, ones = cl.array.to_device(queue, np.float32([1, 2])), cl.array.to_device(other, np.float32([1, 1]))
+    k = np.array(3, np.float32)
+    f.vjp((f(x, k), k), ones)["k"].get()
+    gate = cl.UserEvent(queue.context)
+    cl.enqueue_barrier(queue, wait_for=[gate])
+    gradients = f.vjp((f(x, k), k), ones)  # a wait here would never end
+    k[...] = 0
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    assert gradients["x"].get().tolist() == [18, 72] and gradients["k"].get() == 9 + 144

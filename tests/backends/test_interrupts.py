@@ -33,7 +33,7 @@ def is_interrupted(call, seconds=0.2):
 ON_DEVICE = """
 import pyopencl as cl, pyopencl.array
 from slangdiff.runtime import selection
-x = cl.array.to_device(selection.select(0).queue, np.full(1, 3, np.float32))
+x = cl.array.to_device(selection.select(0).queue, np.array(3, np.float32))
 """
 
 
@@ -46,9 +46,9 @@ def python(script):
     [
         ("", "m.shrink(3.0, rate)"),
         ("", "m.run.dispatch(1, rate=rate, cells=np.zeros(1, np.float32))"),
-        (ON_DEVICE, "m.shrink.vjp((x, rate), 1.0)"),
+        (ON_DEVICE, "m.run.dispatch(1, rate=x * 0 + rate, cells=np.zeros(1, np.float32))"),
     ],
-    ids=["call", "dispatch", "vjp of a device array"],
+    ids=["call", "dispatch", "with a device array"],
 )
 def test_an_endless_loop_is_interrupted_and_a_later_call_says_why_it_cannot_run(opencl, setup, call):
     finished = python(f"{setup}\nf = lambda rate: {call}\nf(0.5)\nassert is_interrupted(lambda: f(1.0))\nf(0.5)")

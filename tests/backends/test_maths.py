@@ -79,7 +79,7 @@ def with_definitions(text, defined):
 
 @functools.cache
 def queue():
-    return opencl.open_device(max(opencl.available(), key=lambda device: device.type == cl.device_type.CPU)).queue
+    return opencl.open_handle(max(opencl.available(), key=lambda device: device.type == cl.device_type.CPU)).queue
 
 
 @functools.cache

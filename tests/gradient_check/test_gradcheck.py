@@ -163,8 +163,8 @@ def test_a_device_that_computes_wrongly_fails(interpret, monkeypatch):
     honest = InterpreterDevice.launcher
 
     def faulty(device, kernel):
-        def launch(values, groups):
-            honest(device, kernel)(values, groups)
+        def launch(values, *rest):
+            honest(device, kernel)(values, *rest)
             for argument, array in zip(kernel.arguments, values, strict=True):
                 if argument.role == "gradient":
                     np.multiply(array, 1.01, out=array)

@@ -18,6 +18,7 @@ from slangdiff.kernel.builder import build_kernel
 from slangdiff.opt.folding import FoldingBuilder
 from slangdiff.pipeline import Pipeline
 from slangdiff.runtime import selection
+from slangdiff.runtime.memory import HOST
 
 FLOAT_EDGES = [
     0.0,
@@ -74,9 +75,8 @@ def run_on(device, schedule, width, function, columns):
     arrays = {(x.name,): np.array(column, x.type.code) for x, column in zip(inputs, columns, strict=True)}
     arrays |= {(x.name,): np.empty(count, x.type.code) for x in outputs}
     numbers = {"count": count, "rounds": 1}
-    device.launcher(kernel)(
-        [arrays[x.path] if x.is_array else numbers[x.role] for x in kernel.arguments], -(-count // width)
-    )
+    values = [arrays[x.path] if x.is_array else numbers[x.role] for x in kernel.arguments]
+    device.launcher(device.compile(kernel))(values, -(-count // width), HOST)
     return [arrays[(x.name,)] for x in outputs]
 
 

@@ -73,7 +73,7 @@ def test_a_shared_gradient_is_accurate_and_repeats_over_ten_million_elements(in_
 
 @pytest.mark.parametrize("width", [4, 8, 16])
 def test_one_lane_of_doubles_does_not_spoil_another(opencl, in_lanes, monkeypatch, width):
-    monkeypatch.setattr(selection.select(opencl), "layouts", lambda *_, **__: [("lanes", width)])
+    monkeypatch.setattr(selection.select(opencl), "group_shapes", lambda *_, **__: [("lanes", width)])
     exact = {"fmod(a, b)": np.fmod, "pow(a, b)": np.power, "atan2(a, b)": np.arctan2}
     for name in ("exp", "exp2", "log", "log2", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
         exact[f"{name}(a)"] = lambda a, _, name=name: getattr(np, name)(a)

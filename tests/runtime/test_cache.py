@@ -57,6 +57,13 @@ def test_a_kernel_is_generated_once(load, generated):
     assert len(generated) == 1
 
 
+def test_a_glsl_kernel_is_generated_once_too(load, on_glsl, generated):
+    source = "[Differentiable] float f(float x, float w[2]) { return x * w[0] + w[1]; }"
+    for x in ([1.0, 2.0], [3.0, 4.0]):
+        assert on_glsl(source).f.vjp((x, [5.0, 6.0]), 1.0)["w"].tolist() == [sum(x), 2]
+    assert len(generated) == 1
+
+
 def test_a_cached_kernel_writes_only_the_buffers_that_it_did_before(load, generated):
     source = "RWStructuredBuffer<int> a, b; [numthreads(1, 1, 1)] void copy() { b[0] = a[0]; }"
     for value in (5, 7):
@@ -106,7 +113,7 @@ def test_each_function_option_request_and_driver_has_entries_of_its_own(load, ge
     assert len(generated) == len(uses) + 1
 
 
-@pytest.mark.parametrize("file", ["opt/folding.py", "prelude/maths.slang", "templates/statements.j2"])
+@pytest.mark.parametrize("file", ["opt/folding.py", "front/prelude/maths.slang", "templates/statements.j2"])
 def test_a_change_to_the_compiler_changes_every_key(installed, monkeypatch, file):
     def digest(imported_at):
         monkeypatch.setattr(cache, "_IMPORTED_AT", imported_at)

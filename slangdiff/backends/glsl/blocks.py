@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from slangdiff.abi.kernels import Argument, Kernel, Placement
 from slangdiff.abi.signature import fields
+from slangdiff.backends.glsl.launch import COUNT, FIRST_GROUP, WORD, BindingTable, InBlock, InUniforms
 from slangdiff.backends.glsl.rolled import keep_rolled
 from slangdiff.backends.glsl.spill import spill_arrays
 from slangdiff.backends.glsl.uniforms import MOST_BYTES, Uniform
@@ -30,8 +31,6 @@ from slangdiff.ir.types import F32, I32, U32, Scalar, ceiling, round_up
 if TYPE_CHECKING:
     from slangdiff.emit.module import ModuleEmitter
 
-WORD = 4
-COUNT, FIRST_GROUP = "sd_count", "sd_first_group"
 ZERO = "sd_zero"  # a uniform that is never set, which the driver cannot know
 
 
@@ -341,3 +340,24 @@ class Blocks(Bindings):
         }
         vulkan = {"set": 0, "push_constant_bytes": len(self.numbers) * WORD}
         return facts | (vulkan if self.target.profile == "vulkan" else {})
+
+    def table(self, kernel: Kernel) -> BindingTable:
+        homes, span = {x: self.home(x) for x in kernel.arguments if x.is_array}, kernel.function.span
+        blocks = {
+            x: (y.block.binding, y.words_per_element, y.start) for x, y in homes.items() if y.block and not y.uniform
+        }
+        return BindingTable(
+            numbers={x: self.number(x) for x in kernel.arguments if not x.is_array},
+            arrays={x: InBlock(*place) for x, place in blocks.items()},
+            uniforms={
+                x: InUniforms(y.offset, y.uniform.unit, y.uniform.strides) for x, y in homes.items() if y.uniform
+            },
+            uniform_binding=self.uniform_block.binding if self.uniform_block else None,
+            uniform_bytes=self.uniform_bytes,
+            cap_binding=self.cap_block.binding if self.cap_block else None,
+            spill_binding=self.spill.block.binding if self.spill and self.spill.block else None,
+            spill_bytes=self.spill_bytes,
+            group_bytes=self.group_bytes,
+            has_atomics=any(x.operation.startswith("atomic") for x in self.file.accessors.values()),
+            excerpt=f"\n{span.excerpt()}" if span else "",
+        )

@@ -17,18 +17,17 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.kernels import Argument, Kernel
+from slangdiff.abi.kernels import Argument, CompiledKernel, Kernel
 from slangdiff.backends import driver_guards
-from slangdiff.backends.glsl.blocks import COUNT, FIRST_GROUP, WORD, Blocks
 from slangdiff.backends.glsl.context import Context, Part
+from slangdiff.backends.glsl.launch import COUNT, FIRST_GROUP, WORD, BindingTable
 from slangdiff.backends.glsl.nesting import branch_depth
 from slangdiff.backends.glsl.target import GLSL, without
-from slangdiff.emit.render import emit_kernel, render
 from slangdiff.emit.targets import Driver
 from slangdiff.errors import DeviceError
 from slangdiff.ir.limits import loop_depth
 from slangdiff.ir.types import Scalar, ceiling, round_up
-from slangdiff.runtime.device import Device, GroupShape, Launcher, Preference, written_arguments
+from slangdiff.runtime.device import Device, GroupShape, Launcher, Offer, Preference
 from slangdiff.runtime.memory import Array
 
 _ROUNDS = "sd_rounds"
@@ -89,10 +88,13 @@ class OpenGLDevice(Device):
         lacking = () if "GL_ARB_gpu_shader_int64" in context.extensions else (Scalar.I64, Scalar.U64)
         self.target = replace(without(GLSL, *lacking), title=f"GLSL on {info['GL_RENDERER']}", driver=driver)
 
-    def layouts(self, preference: Preference, tiny: bool) -> list[GroupShape]:
+    def group_shapes(self, preference: Preference, tiny: bool) -> list[GroupShape]:
         return [("items", _GROUP_SIZE)]
 
-    def launcher(self, kernel: Kernel) -> Launcher:
+    def compile(self, kernel: Kernel) -> CompiledKernel:
+        from slangdiff.backends.glsl.blocks import Blocks
+        from slangdiff.emit.render import emit_kernel, render
+
         if self.is_llvmpipe and (depth := loop_depth(kernel.function)) > _LLVMPIPE_LOOP_DEPTH:
             raise DeviceError(
                 f"`{kernel.name}` has loops {depth} deep, counting those that replay a loop in reverse, but "
@@ -103,7 +105,16 @@ class OpenGLDevice(Device):
                 f"`{kernel.name}` has branches {depth} deep, counting each `else if` and each pass of a short loop, "
                 f"but {self.name} gives wrong results past {_LLVMPIPE_BRANCH_DEPTH}: use the target `opencl`"
             )
+        module = emit_kernel(kernel, self.target)
+        assert isinstance(module.bindings, Blocks)
+        return kernel.compiled(render(module, 1), module.bindings.table(kernel))
+
+    def launcher(self, kernel: CompiledKernel) -> Launcher:
         return _Program(self, kernel).launch
+
+
+def offers() -> list[Offer]:
+    return [Offer(x.name, "for the target glsl", functools.partial(lambda device: device, x)) for x in available()]
 
 
 def _bytes(array: Array) -> Array:
@@ -119,21 +130,17 @@ class _Call:
 
 
 class _Program:
-    def __init__(self, device: OpenGLDevice, kernel: Kernel) -> None:
+    def __init__(self, device: OpenGLDevice, kernel: CompiledKernel) -> None:
         self.device, self.context, self.kernel = device, device.context, kernel
-        module = emit_kernel(kernel, device.target)
-        assert isinstance(module.bindings, Blocks)
-        self.blocks = module.bindings
-        self.arrays = [x for x in kernel.arguments if x.is_array and not self.blocks.home(x).uniform]
-        self.written = written_arguments(kernel)
-        source = render(module, 1)
+        self.table: BindingTable = kernel.bindings
+        self.arrays, self.written = self.table.arrays, kernel.written
         try:
-            self.shader = self.context.call(lambda: self.context.build(source, kernel.name))
+            self.shader = self.context.call(lambda: self.context.build(kernel.source, kernel.name))
         except DeviceError:
-            if self.blocks.group_bytes <= _SHARED_BYTES:
+            if self.table.group_bytes <= _SHARED_BYTES:
                 raise
             raise DeviceError(
-                f"`{kernel.name}` has {self.blocks.group_bytes:,} bytes of `groupshared` memory, more than "
+                f"`{kernel.name}` has {self.table.group_bytes:,} bytes of `groupshared` memory, more than "
                 f"{device.name} allows: keep to {_SHARED_BYTES:,}"
             ) from None
         weakref.finalize(self, self.context.release_later, self.shader).atexit = False
@@ -141,34 +148,32 @@ class _Program:
         has_sums = any(x.is_summed and not x.atomic for x in self.arrays)
         self.most_rounds = 1 if not has_sums else _MOST_CAPPED_ROUNDS if device.is_llvmpipe else sys.maxsize
 
-    def launch(self, values: Sequence[Any], _: int) -> None:
+    def launch(self, values: Sequence[Any], *_: object) -> None:
         given = dict(zip(self.kernel.arguments, values, strict=True))
-        numbers = {self.blocks.number(x): int(value) for x, value in given.items() if not x.is_array}
+        numbers = {name: int(given[x]) for x, name in self.table.numbers.items()}
         rounds = min(numbers.get(_ROUNDS, 1), self.most_rounds)
         call = _Call(numbers, self.uniforms(given), rounds, self.device.most_groups)
-        has_atomics = any(x.operation.startswith("atomic") for x in self.blocks.file.accessors.values())
         while not self.attempt({x: given[x] for x in self.arrays}, call):
             if call.rounds > 1:
                 self.most_rounds = call.rounds = max(call.rounds // 4, 1)
-            elif call.most_groups > 1 and has_atomics:  # they loop while other groups get in their way
+            elif call.most_groups > 1 and self.table.has_atomics:  # they loop while other groups get in their way
                 call.most_groups = 1
             else:
                 raise self.capped()
 
     def uniforms(self, given: dict[Argument, Array]) -> Array:
         """The bytes of the uniform block."""
-        block = np.zeros(self.blocks.uniform_bytes, np.uint8)
-        for x, array in given.items():
-            if x.is_array and (uniform := (home := self.blocks.home(x)).uniform) and array.size:
-                dtype = np.dtype(f"{array.dtype.kind}{uniform.unit}")
-                np.ndarray(x.shape, dtype, block, home.offset, uniform.strides)[...] = array.reshape(x.shape)
+        block = np.zeros(self.table.uniform_bytes, np.uint8)
+        for x, home in self.table.uniforms.items():
+            if given[x].size:
+                dtype = np.dtype(f"{given[x].dtype.kind}{home.unit}")
+                np.ndarray(x.shape, dtype, block, home.offset, home.strides)[...] = given[x].reshape(x.shape)
         return block
 
     def capped(self) -> DeviceError:
-        span = self.kernel.function.span
         return DeviceError(
             f"{self.device.name} cut a loop short: it allows a thread 65,535 passes through all of its loops together. "
-            f"Make the loops shorter, or use a GPU or the target `opencl`" + (f"\n{span.excerpt()}" if span else "")
+            f"Make the loops shorter, or use a GPU or the target `opencl`{self.table.excerpt}"
         )
 
     def attempt(self, given: dict[Argument, Array], call: _Call) -> bool:
@@ -208,13 +213,13 @@ class _Program:
         can_slice = not any(x.role == "width" for x in self.kernel.arguments)  # a dispatch numbers its threads
         while True:
             sizes, _ = self.arrange(self.slice(whole, 0, length, count, per_group), length)
-            if max([self.blocks.spill_bytes, *sizes.values()]) <= limit:
+            if max([self.table.spill_bytes, *sizes.values()]) <= limit:
                 return length
             if length == 1 or not can_slice:
                 break
             length = ceiling(length, 2)
         largest = max(self.arrays, key=lambda x: whole[x].nbytes if x.shared else whole[x].nbytes // count)
-        name = "its local arrays" if self.blocks.spill_bytes > limit else f"`{'.'.join(largest.path)}`"
+        name = "its local arrays" if self.table.spill_bytes > limit else f"`{'.'.join(largest.path)}`"
         raise DeviceError(
             f"{self.device.name} allows {limit:,} bytes in a storage block, too few for {name}: "
             "use less data in one call, or the target `opencl`"
@@ -225,42 +230,37 @@ class _Program:
         sizes: dict[int, int] = {}
         parts = {}
         for x, array in arrays.items():
-            home, binding = self.blocks.home(x), self.binding(x)
-            end = sizes.get(binding, 0)
+            home = self.arrays[x]
+            end = sizes.get(home.binding, 0)
             offset = round_up(end, WORD) if home.start else home.words_per_element * WORD * count
             parts[x] = offset, _bytes(array)
-            sizes[binding] = max(end, offset + array.nbytes)
+            sizes[home.binding] = max(end, offset + array.nbytes)
         return sizes, parts
-
-    def binding(self, argument: Argument) -> int:
-        block = self.blocks.home(argument).block
-        assert block is not None
-        return block.binding
 
     def run(self, arrays: dict[Argument, Array], count: int, call: _Call) -> bool:
         """One slice, on the context's thread."""
-        context, blocks, capped = self.context, self.blocks, np.zeros(1, np.int32)
+        context, table, capped = self.context, self.table, np.zeros(1, np.int32)
         sizes, parts = self.arrange(arrays, count)
         numbers = call.numbers | {COUNT: count, _ROUNDS: call.rounds}
-        numbers |= {start: parts[x][0] // WORD for x in arrays if (start := blocks.home(x).start)}
+        numbers |= {start: parts[x][0] // WORD for x in arrays if (start := self.arrays[x].start)}
         groups, step = ceiling(count, call.rounds * self.kernel.group_size), call.most_groups
         for binding, size in sizes.items():
-            read = [x for x in arrays if self.binding(x) == binding and (x.shared or not x.written)]
+            read = [x for x in arrays if self.arrays[x].binding == binding and (x.shared or not x.written)]
             context.bind(binding, size, [parts[x] for x in read])
-        if blocks.uniform_block:
-            context.bind(blocks.uniform_block.binding, blocks.uniform_bytes, [(0, call.uniforms)], is_uniform=True)
-        if blocks.cap_block:
-            context.bind(blocks.cap_block.binding, capped.nbytes, [(0, capped)])
-        if blocks.spill and blocks.spill.block:
+        if table.uniform_binding is not None:
+            context.bind(table.uniform_binding, table.uniform_bytes, [(0, call.uniforms)], is_uniform=True)
+        if table.cap_binding is not None:
+            context.bind(table.cap_binding, capped.nbytes, [(0, capped)])
+        if table.spill_binding is not None:
             room = min(_SPILL_BYTES, self.device.block_bytes)
-            step = max(min(step, groups, room // max(blocks.spill_bytes, 1)), 1)
-            context.bind(blocks.spill.block.binding, step * blocks.spill_bytes, [])
+            step = max(min(step, groups, room // max(table.spill_bytes, 1)), 1)
+            context.bind(table.spill_binding, step * table.spill_bytes, [])
         for first in range(0, groups, step):
             context.dispatch(self.shader, min(step, groups - first), numbers | {FIRST_GROUP: first})
-        if blocks.cap_block:
-            context.read(blocks.cap_block.binding, 0, capped)
+        if table.cap_binding is not None:
+            context.read(table.cap_binding, 0, capped)
         for x in self.written if not capped[0] else ():
-            context.read(self.binding(x), *parts[x])
+            context.read(self.arrays[x].binding, *parts[x])
         if error := context.finish():
             raise DeviceError(f"{self.device.name} failed to run `{self.kernel.name}`: {error}")
         return not capped[0]

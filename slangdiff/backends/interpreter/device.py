@@ -11,7 +11,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from slangdiff.abi.kernels import Argument, Kernel
+from slangdiff.abi.kernels import Argument, CompiledKernel, Kernel
 from slangdiff.ir.interpreter import Interpreter, SlotContents
 from slangdiff.ir.nodes import DYNAMIC, Slot, Space
 from slangdiff.ir.types import I32, ceiling
@@ -26,12 +26,16 @@ class InterpreterDevice(Device):
     name = "interpreter"
     groups = 16
     sums_in_copies = True
+    is_cached = False
 
-    def layouts(self, preference: Preference, tiny: bool) -> list[GroupShape]:
+    def group_shapes(self, preference: Preference, tiny: bool) -> list[GroupShape]:
         return [("items", 1)]
 
-    def launcher(self, kernel: Kernel) -> Launcher:
-        return lambda values, _: _simulate(kernel, list(values))
+    def compile(self, kernel: Kernel) -> CompiledKernel:
+        return kernel.compiled("", kernel)
+
+    def launcher(self, kernel: CompiledKernel) -> Launcher:
+        return lambda values, *_: _simulate(kernel.bindings, list(values))
 
 
 class _Thread(Interpreter):

@@ -15,14 +15,15 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from slangdiff.abi.kernels import Argument, Kernel
+from slangdiff.abi.kernels import Argument, CompiledKernel, Kernel
 from slangdiff.backends import driver_guards
 from slangdiff.backends.opencl import pocl_wheel
 from slangdiff.backends.waiting import DriverThread
 from slangdiff.errors import DeviceError
 from slangdiff.ir.nodes import all_nodes
 from slangdiff.ir.types import F64
-from slangdiff.runtime.device import Device, GroupShape, Launcher, Preference, written_arguments
+from slangdiff.runtime.device import Device, GroupShape, Launcher, Offer, Preference
+from slangdiff.runtime.memory import HOST
 
 _LANE_WIDTHS = (16, 8, 4)
 _WORK_GROUP_SIZES = (64, 16, 4, 1)
@@ -31,6 +32,7 @@ _STACK_SHARE = 0.75  # the rest is left to spilled registers and to the driver
 _POLL_SECONDS = 1e-4  # a tiny kernel ends sooner than another thread could report it
 _READ_IN_PLACE = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
 _WRITTEN_IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+_COMPLETE = cl.command_execution_status.COMPLETE
 _KINDS = {cl.device_type.GPU: "GPU", cl.device_type.ACCELERATOR: "accelerator", cl.device_type.CPU: "CPU"}
 _NO_DEVICE = (
     "no OpenCL device was found: install your GPU vendor's OpenCL driver, or PoCL for the CPU "
@@ -87,8 +89,17 @@ def describe(device: cl.Device) -> str:
     return f"{device.name.strip()} ({kind(device)}, {device.platform.name.strip()} {device.driver_version.strip()})"
 
 
+def offers() -> list[Offer]:
+    def offer(device: cl.Device) -> Offer:
+        details = f"OpenCL, {device.max_compute_units} compute units, {device.global_mem_size / 2**30:.1f} GiB"
+        details += "" if has_doubles(device) else ", no double precision"
+        return Offer(describe(device), details, functools.partial(open_handle, device))
+
+    return list(map(offer, available()))
+
+
 @functools.lru_cache(maxsize=16)
-def open_device(where: cl.Device | cl.Context | cl.CommandQueue) -> OpenCLDevice:
+def open_handle(where: cl.Device | cl.Context | cl.CommandQueue) -> OpenCLDevice:
     driver_guards.claim_drivers()
     if isinstance(where, cl.CommandQueue):
         return OpenCLDevice(where)
@@ -106,8 +117,6 @@ def _waiter(device: cl.Device) -> DriverThread:
 
 
 class OpenCLDevice(Device):
-    renders = True
-
     def __init__(self, queue: cl.CommandQueue) -> None:
         self.queue = queue
         self.context = queue.context
@@ -129,7 +138,7 @@ class OpenCLDevice(Device):
         if self._writes_in_place:
             driver_guards.require_linker(device.platform.version)
 
-    def layouts(self, preference: Preference, tiny: bool) -> list[GroupShape]:
+    def group_shapes(self, preference: Preference, tiny: bool) -> list[GroupShape]:
         items: list[GroupShape] = [("items", n) for n in _WORK_GROUP_SIZES if n <= self._device.max_work_group_size]
         if preference == "items" or (preference == "auto" and not self._is_cpu):
             return items
@@ -142,20 +151,19 @@ class OpenCLDevice(Device):
         """Two registers' worth: one alone leaves the processor waiting on each step of a chain."""
         return 2 * self.register_lanes
 
-    def render(self, kernel: Kernel) -> str:
+    def compile(self, kernel: Kernel) -> CompiledKernel:
         from slangdiff.backends.opencl.target import OPENCL
         from slangdiff.emit.render import render_kernel
 
         if not self.has_doubles and _uses_doubles(kernel):
             raise DeviceError(f"`{kernel.name}` uses `double`, which {self.name} lacks: choose another device")
-        return render_kernel(kernel, OPENCL)
+        return kernel.compiled(render_kernel(kernel, OPENCL))
 
-    def launcher(self, kernel: Kernel) -> Launcher:
+    def launcher(self, kernel: CompiledKernel) -> Launcher:
         scalars = [None if argument.is_array else np.int32 for argument in kernel.arguments]
-        built = self.build(kernel.source or self.render(kernel), kernel.name, scalars)
+        built = self.build(kernel.source, kernel.name, scalars)
         local_size = kernel.group_size if kernel.schedule == "items" else 1
-        written = written_arguments(kernel)
-        arrays = [(k, replace(x, written=x in written)) for k, x in enumerate(kernel.arguments) if x.is_array]
+        arrays = [(k, replace(x, written=x in kernel.written)) for k, x in enumerate(kernel.arguments) if x.is_array]
         return functools.partial(self._launch, built, local_size, arrays)
 
     def build(self, source: str, name: str, scalars: Sequence[type | None] = ()) -> cl.Kernel:
@@ -179,48 +187,64 @@ class OpenCLDevice(Device):
                 f"{self.name} cannot build `{name}`. The fault is slangdiff's or the driver's.\n{error}"
             ) from None
 
-    def run(self, built: cl.Kernel, items: int, local_size: int, values: Sequence[Any]) -> None:
-        driver_guards.claim_drivers()
+    def run(
+        self, built: cl.Kernel, items: int, local_size: int, values: Sequence[Any], memory: Any, waits: bool = False
+    ) -> None:
+        """`memory` is the host's or an `OpenCLMemory`."""
+        queue = self.queue if memory is HOST else memory.queue
         self.waiter.require_idle()
         try:
             with self._lock:  # a kernel object holds its arguments until it is enqueued
-                done = built(self.queue, (items,), (local_size,), *values)
-            self._wait(done, built.int_ptr)
+                done = built(queue, (items,), (local_size,), *values)
+            if memory is not HOST:
+                memory.publish(done)
+            if waits or not memory.is_followed:
+                self._wait(queue, done, built.int_ptr)
         except cl.Error:
             raise
         except BaseException:  # from a signal's handler, perhaps before there was an event
-            self.waiter.abandon(self.queue.finish, values)
+            self.waiter.abandon(queue.finish, values)
             raise
 
-    def _wait(self, done: cl.Event, kernel: int) -> None:
-        if threading.current_thread() is threading.main_thread():  # no other is interrupted
-            self.queue.flush()
+    def _wait(self, queue: cl.CommandQueue, done: cl.Event, kernel: int) -> None:
+        if threading.get_ident() == threading.main_thread().ident:  # no other is interrupted
+            queue.flush()
             deadline = time.perf_counter() + _POLL_SECONDS
-            while done.command_execution_status > cl.command_execution_status.COMPLETE:
+            while done.command_execution_status > _COMPLETE:
                 if self._is_slow.get(kernel) or time.perf_counter() > deadline:
                     self.waiter.call(done.wait)
             self._is_slow[kernel] = time.perf_counter() > deadline
         done.wait()  # raises if the kernel failed
 
     def _launch(
-        self, built: cl.Kernel, local_size: int, arrays: list[tuple[int, Argument]], values: Sequence[Any], groups: int
+        self,
+        built: cl.Kernel,
+        local_size: int,
+        arrays: list[tuple[int, Argument]],
+        values: Sequence[Any],
+        groups: int,
+        memory: Any,
     ) -> None:
         driver_guards.claim_drivers()
-        bound = list(values)
+        bound, context = list(values), self.context
+        waits = memory is HOST or any(x.written and _is_on_host(values[k]) for k, x in arrays)
+        shares = waits and self._is_cpu  # once we return, the user may change a NumPy array
         try:
             for k, argument in arrays:
-                bound[k] = self._buffer(values[k], argument)
-            self.run(built, groups * local_size, local_size, bound)
-            if not self._writes_in_place:
-                for k, argument in arrays:
-                    if argument.written and isinstance(values[k], np.ndarray) and values[k].size:
-                        cl.enqueue_copy(self.queue, values[k], bound[k])
+                if shares and isinstance(values[k], np.ndarray) and values[k].size:
+                    bound[k] = cl.Buffer(
+                        context, _WRITTEN_IN_PLACE if argument.written else _READ_IN_PLACE, 0, values[k]
+                    )
+                else:
+                    bound[k] = self._buffer(values[k], argument)
+            self.run(built, groups * local_size, local_size, bound, memory, waits)
+            for k, argument in arrays if waits and not self._writes_in_place else ():
+                if argument.written and _is_on_host(values[k]):
+                    cl.enqueue_copy(self.queue, values[k], bound[k])
         except cl.Error as error:
             raise DeviceError(f"{self.name} failed to run `{built.function_name}`: {error}") from None
 
     def _buffer(self, array: Any, argument: Argument) -> Any:
-        if self._is_cpu and isinstance(array, np.ndarray) and array.size:
-            return cl.Buffer(self.context, _WRITTEN_IN_PLACE if argument.written else _READ_IN_PLACE, 0, array)
         flags = cl.mem_flags
         if array.size == 0:  # OpenCL has no empty buffers
             return cl.Buffer(self.context, flags.READ_WRITE, 256)
@@ -230,6 +254,10 @@ class OpenCLDevice(Device):
         if argument.written and not argument.shared and argument.role not in ("buffer", "status"):
             return cl.Buffer(self.context, access, array.nbytes)
         return cl.Buffer(self.context, access | flags.COPY_HOST_PTR, hostbuf=array)
+
+
+def _is_on_host(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and array.size > 0
 
 
 def _uses_doubles(kernel: Kernel) -> bool:

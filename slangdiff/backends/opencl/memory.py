@@ -5,17 +5,16 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
 
 from slangdiff.backends import driver_guards
-from slangdiff.backends.opencl.device import OpenCLDevice, open_device
+from slangdiff.backends.opencl.device import OpenCLDevice, open_handle
 from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.types import round_up
-from slangdiff.runtime.memory import Array, DType, Memory, Shape, footprint, is_resident, summed_axes
+from slangdiff.runtime.memory import Array, DeviceMemory, DType, Shape, footprint, is_opaque, summed_axes
 
 _C_TYPES = {"b1": "uchar", "f4": "float", "f8": "double"}
 _C_TYPES |= {f"i{size}": name for size, name in ((1, "char"), (2, "short"), (4, "int"), (8, "long"))}
@@ -52,13 +51,6 @@ kernel void transfer(global const char *source, global char *target, global cons
 """
 
 
-def member(array: Array, name: str) -> Array:
-    """A view of one field of a structured array."""
-    dtype, offset = array.dtype.fields[name][:2]
-    inner = np.empty(dtype.shape, dtype.base).strides
-    return _view(array, array.shape + dtype.shape, array.strides + inner, dtype.base, array.offset + offset)
-
-
 def _view(array: Array, shape: Shape, strides: Shape, dtype: DType, offset: int) -> Array:
     home = array.queue or array.context
     return cl.array.Array(home, shape, dtype, strides=strides, data=array.base_data, offset=offset, events=array.events)
@@ -73,49 +65,56 @@ def _transfer_kernel(device: OpenCLDevice, source: DType, target: DType) -> cl.K
     return device.build("".join(f"#define {name} {type}\n" for name, type in types.items()) + _TRANSFER, "transfer")
 
 
-class ResidentMemory(Memory):
-    """For a call with PyOpenCL arrays. What it makes is on their device; NumPy arguments pass through as they are."""
+class OpenCLMemory(DeviceMemory):
+    """It works on the queue of the first array. The other queues wait for it, and it for them, on the device."""
+
+    noun = "PyOpenCL array"
+    device: OpenCLDevice
 
     def __init__(self, arrays: Sequence[Array]) -> None:
         driver_guards.claim_drivers()
         context = arrays[0].context
         if any(array.context != context for array in arrays):
             raise ArgumentError("the PyOpenCL arrays of one call must share a context, but these are in several")
-        queues = [array.queue for array in arrays if array.queue is not None]
-        self.device = open_device(queues[0] if queues and context.num_devices > 1 else context)
+        queues = list(dict.fromkeys(array.queue for array in arrays if array.queue is not None))
+        self.device = open_handle(queues[0] if queues and context.num_devices > 1 else context)
+        self._home = queues[0] if queues else self.device.queue
+        is_unordered = self._home.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
+        self.queue = cl.CommandQueue(context, self._home.device) if is_unordered else self._home
+        self.is_followed = bool(queues)  # if not, nothing tells us where the user will read the results
+        self._others = [queue for queue in queues if queue != self.queue]
+        self._arrays = list(arrays)
         self.device.waiter.require_idle()
-        self._queue = queues[0] if queues else self.device.queue
-        for queue in set(queues):
-            queue.finish()
-        for array in arrays:
-            array.finish()
+        pending = [*map(_marker, self._others), *(event for array in arrays for event in array.events)]
+        if pending:
+            cl.enqueue_barrier(self.queue, wait_for=pending)
+
+    def publish(self, done: cl.Event) -> None:
+        """Puts whatever is next done with the call's arrays behind `done`."""
+        self.queue.flush()
+        for array in self._arrays:
+            array.events[:] = [done]  # it follows those that it replaces, and `add_event` may wait
+        for queue in self._others:
+            cl.enqueue_barrier(queue, wait_for=[done])
+
+    @staticmethod
+    def member(array: Array, name: str) -> Array:
+        dtype, offset = array.dtype.fields[name][:2]
+        inner = np.empty(dtype.shape, dtype.base).strides
+        return _view(array, array.shape + dtype.shape, array.strides + inner, dtype.base, array.offset + offset)
 
     def empty(self, shape: Shape, dtype: DType) -> Array:
         try:
-            return cl.array.Array(self._queue, shape, dtype)
+            self._arrays.append(cl.array.Array(self._home, shape, dtype))
         except cl.Error as error:
             raise DeviceError(f"{self.device.name} has no room for an array of shape {shape}: {error}") from None
+        return self._arrays[-1]
 
     def zeros(self, shape: Shape, dtype: DType) -> Array:
         array = self.empty(shape, dtype)
         if array.size:
-            cl.enqueue_fill_buffer(self.device.queue, array.base_data, np.zeros(1, np.uint8), 0, array.nbytes).wait()
+            self.publish(cl.enqueue_fill_buffer(self.queue, array.base_data, np.zeros(1, np.uint8), 0, array.nbytes))
         return array
-
-    def is_dense(self, array: Array, dtype: DType) -> bool:
-        if isinstance(array, np.ndarray):
-            return super().is_dense(array, dtype)
-        return bool(array.dtype == dtype and array.flags.c_contiguous and not array.offset)
-
-    def can_hold(self, array: Array, dtype: DType) -> bool:
-        return not isinstance(array, np.ndarray) and self.is_dense(array, dtype)
-
-    def copy(self, array: Array, shape: Shape, dtype: DType) -> Array:
-        if isinstance(array, np.ndarray):
-            return super().copy(array, shape, dtype)
-        result = self.empty(shape, dtype)
-        self.assign(result, array)
-        return result
 
     def total(self, array: Array, shape: Shape) -> Array:
         result = self.zeros(shape, array.dtype)
@@ -124,21 +123,20 @@ class ResidentMemory(Memory):
 
     def assign(self, target: Array, source: Array) -> None:
         if isinstance(target, np.ndarray):
-            target[...] = self.dense(source, source.shape, source.dtype).get(self._queue)
+            dense = self.dense(source, source.shape, source.dtype)
+            self.device.waiter.call(self.queue.finish)
+            target[...] = dense.get(self.queue)
         elif target.dtype.names:
             for name in target.dtype.names:
-                self.assign(member(target, name), member(source, name))
+                self.assign(self.member(target, name), self.member(source, name))
         else:
             self._transfer(target, source, target.shape, ())
 
     def overlap(self, first: Array, second: Array) -> bool:
         if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
-            return not (is_resident(first) or is_resident(second)) and super().overlap(first, second)
+            return not (is_opaque(first) or is_opaque(second)) and super().overlap(first, second)
         is_one_buffer = bool(first.size and second.size and first.base_data == second.base_data)
         return is_one_buffer and super().overlap(footprint(first), footprint(second))
-
-    def result(self, array: Array) -> Any:
-        return array
 
     def _transfer(self, target: Array, source: Array, shape: Shape, summed: tuple[int, ...]) -> None:
         """Both arrays are broadcast to `shape`, and the source is added up along the axes `summed`."""
@@ -151,10 +149,19 @@ class ResidentMemory(Memory):
         plan += [number for axis in (*kept, *(axes[k] for k in summed)) for number in axis]
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         table = cl.Buffer(self.device.context, flags, hostbuf=np.array(plan, np.int64))
-        _, local_size = self.device.layouts("items", tiny=False)[0]
+        _, local_size = self.device.group_shapes("items", tiny=False)[0]
         items = round_up(target.size, local_size)
         built = _transfer_kernel(self.device, source.dtype, target.dtype)
-        self.device.run(built, items, local_size, (source.base_data, target.base_data, table))
+        self.device.run(built, items, local_size, (source.base_data, target.base_data, table), self)
+
+
+MEMORY = OpenCLMemory
+
+
+def _marker(queue: cl.CommandQueue) -> cl.Event:
+    marker = cl.enqueue_marker(queue)
+    queue.flush()
+    return marker
 
 
 def _strides(array: Array, shape: Shape) -> list[int]:

@@ -1,4 +1,4 @@
-"""A call that repeats an earlier one's shapes skips its checks, and must still mean the same."""
+"""A call that repeats an earlier one's shapes reuses its plan, and must still mean the same."""
 
 import numpy as np
 import pytest
@@ -29,10 +29,9 @@ def test_a_shared_gradient_starts_from_zero_on_every_call(anywhere):
 
 
 @pytest.mark.parametrize("view", [lambda array: array, lambda array: array[:]], ids=["arrays", "views"])
-def test_out_may_be_an_argument_in_a_later_call(interpret, monkeypatch, view):
+def test_out_may_be_an_argument_in_a_later_call(interpret, view):
     f = interpret(SOURCE).f
     f.vjp((view(floats(1, 2)), floats(3, 4)), floats(1, 1), out={"x": view(floats(0, 0))})
-    monkeypatch.setattr("slangdiff.runtime.shortcuts._Shortcut.run", None)  # it would hand the kernel `x` twice
     x = floats(1, 2)
     gradients = f.vjp((view(x), floats(3, 4)), floats(1, 1), out={"x": view(x)})
     assert x.tolist() == [6, 16] and gradients["y"].tolist() == [1, 4]
@@ -50,10 +49,9 @@ def test_a_later_call_is_still_refused_what_a_first_would_be(interpret):
         module.pick(np.array([0, 2], np.uint32), floats(1, 2))
 
 
-def test_python_numbers_take_the_short_way_and_are_still_checked(interpret, monkeypatch):
+def test_python_numbers_are_checked_in_every_call(interpret):
     f = interpret("float f(float x, float y, int n) { return x * y + n; }").f
     assert f(floats(1, 2), 0.5, 1).tolist() == [1.5, 2]
     with pytest.raises(sd.ArgumentError, match="`n`"):
         f(floats(1, 2), 0.5, 2**40)
-    monkeypatch.setattr("slangdiff.runtime.runner.Runner.run", None)
     assert f(floats(1, 2), 3, -1).tolist() == [2, 5]
