@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,8 @@ def stage(value: Any, type: BufferType, path: FieldPath, written: bool, memory: 
             _check_bytes(value, type, path)
         elif not value.dtype.names:
             _check_length(value, type, path)
+        elif any(part.by_column for part in _fields(type.element)):
+            return _stage_transposed(value, type, path, written, memory)
         return _stage_whole(_as_stored(value, type.element), type, path, written, memory)
     if is_opaque(value):
         raise ArgumentError(
@@ -87,13 +89,12 @@ def _fields(element: DataType) -> list[Field]:
 
 
 def _is_laid_out(array: Array, element: DataType) -> bool:
-    """Whether the items of `array`, set end to end, are elements in C layout."""
+    """Whether the items of `array`, set end to end, are elements in C layout, but for the order within matrices."""
     dtype = array.dtype
     if dtype == np.uint8:
         return True
     if dtype.names:
-        is_by_row = not any(part.by_column for part in _fields(element))
-        return isinstance(element, StructType) and is_by_row and dtype == c_dtype(element)
+        return isinstance(element, StructType) and dtype == c_dtype(element)
     return all(
         dtype == STORED[part.scalar]
         or (part.scalar.is_integer and dtype.kind in "iu" and dtype.itemsize == part.scalar.size and dtype.isnative)
@@ -105,22 +106,30 @@ def _as_stored(array: Array, element: DataType) -> Array:
     """An array that ends with the axes of a matrix has its rows first, however the matrix is stored."""
     if [part.by_column for part in _fields(element)] != [True] or array.ndim < 2 or array.dtype == np.uint8:
         return array
+    return _transposed(array)
+
+
+def _transposed(array: Array) -> Array:
     return array.transpose((*range(array.ndim - 2), array.ndim - 1, array.ndim - 2))
 
 
 @functools.cache
-def c_dtype(type: DataType) -> np.dtype[Any]:
+def c_dtype(type: DataType, as_stored: bool = False) -> np.dtype[Any]:
+    """A matrix has its rows first, unless it is `column_major` and wanted `as_stored`."""
     match type:
         case StructType():
-            names, formats = [name for name, _ in type.members], [c_dtype(member) for _, member in type.members]
+            names, formats = (
+                [name for name, _ in type.members],
+                [c_dtype(member, as_stored) for _, member in type.members],
+            )
             laid = layout(type, C)
             return np.dtype({"names": names, "formats": formats, "offsets": laid.offsets, "itemsize": laid.size}, True)
         case ArrayType():
-            inner = c_dtype(type.element)
+            inner = c_dtype(type.element, as_stored)
             return np.dtype((inner.base, (type.length, *inner.shape)))
         case _:
             (only,) = fields(type)
-            return np.dtype((STORED[only.scalar], only.shape))
+            return np.dtype((STORED[only.scalar], only.shape[::-1] if as_stored and only.by_column else only.shape))
 
 
 def _check_bytes(array: Array, type: BufferType, path: FieldPath) -> None:
@@ -178,6 +187,22 @@ def _stage_whole(array: Array, type: BufferType, path: FieldPath, written: bool,
     buffer = Buffer(np.asarray(data).reshape(-1).view(np.uint8) if on_host else data, length, written, [array])
     if written and data is not array:
         buffer.commits.append(functools.partial(np.copyto if on_host else memory.assign, array, data))
+    return buffer
+
+
+def _stage_transposed(array: Array, type: BufferType, path: FieldPath, written: bool, memory: Memory) -> Buffer:
+    """A structured array is copied where it lies, on the host or a device, with its `column_major` members turned."""
+    if written:
+        _check_writable(array, type, path)
+    memory = HOST if isinstance(array, np.ndarray) else memory
+    stored = memory.zeros(array.shape, c_dtype(type.element, as_stored=True))
+    buffer = replace(_stage_whole(stored, type, path, written, memory), sources=[array])
+    members = (split(each, type.element, path) for each in (array, stored))
+    for part, (*_, given), (*_, packed) in zip(_fields(type.element), *members, strict=True):
+        packed = _transposed(packed) if part.by_column else packed
+        memory.assign(packed, given)
+        if written:
+            buffer.commits.append(functools.partial(memory.assign, given, packed))
     return buffer
 
 
