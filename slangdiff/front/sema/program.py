@@ -6,8 +6,6 @@ import functools
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from decimal import Decimal
-from enum import Enum
 from numbers import Integral, Rational, Real
 from os import PathLike
 from pathlib import Path
@@ -17,6 +15,7 @@ from slangdiff.diagnostics import Diagnostic, Source, Span, error
 from slangdiff.errors import ArgumentError, CompileError, UnsupportedError
 from slangdiff.front.sema import selectors
 from slangdiff.front.sema.analysis import instances, lost_derivatives, validate
+from slangdiff.front.sema.analysis.marks import Summary
 from slangdiff.front.sema.checker import (
     conformance,
     construction,
@@ -53,6 +52,7 @@ StrPath: TypeAlias = str | PathLike[str]
 Conformances: TypeAlias = Iterable[tuple[str, str, int]]
 
 _MACRO_NAME = re.compile(r"[^\W\d]\w*(\(.*\))?")
+_BRACKETS: dict[type, str] = {tuple: "({})", list: "[{}]", set: "{{{}}}"}
 
 
 def check_file(
@@ -234,11 +234,11 @@ class Program:
     def tensor_losses(self, function: Function) -> list[Diagnostic]:
         """The derivatives that a body would lose if every tensor had one, and not only those that Slang says."""
         if "tensor losses" not in self._world.memo:
-            known: dict[Function, lost_derivatives.Summary] = {}
+            known: dict[Function, Summary] = {}
             for each, summary in self._summaries.items():
                 known[each] = lost_derivatives.summarise(each, summary.level, known, all_tensors=True)
             self._world.memo["tensor losses"] = known
-        found: lost_derivatives.Summary = self._world.memo["tensor losses"].get(function, lost_derivatives.Summary())
+        found: Summary = self._world.memo["tensor losses"].get(function, Summary())
         return found.errors
 
     @_checking
@@ -331,10 +331,10 @@ def _macro_texts(defines: Mapping[str, object]) -> dict[str, str]:
     for name in defines:
         if not isinstance(name, str) or not _MACRO_NAME.fullmatch(name):
             raise ArgumentError(f"{name!r} cannot be the name of a macro")
-    return {name: _macro_text(name, value) for name, value in defines.items()}
+    return {name: _macro_text(value) for name, value in defines.items()}
 
 
-def _macro_text(name: str, value: Any) -> str:
+def _macro_text(value: Any) -> str:
     if getattr(value, "shape", None) == () and hasattr(value, "item") and not isinstance(value, Real):
         value = value.item()  # a NumPy boolean, or an array with no axes
     match value:
@@ -346,9 +346,9 @@ def _macro_text(name: str, value: Any) -> str:
             return str(float(value))
         case Real() if not math.isfinite(value):
             return f"({0.0 if math.isnan(value) else math.copysign(1.0, value)} / 0.0)"
-        case str() | Real() | Decimal() | Enum() | PathLike():
-            return str(value)
-    raise ArgumentError(f"the macro `{name}` must be text, a real number or a boolean, but got {type(value).__name__}")
+        case _ if brackets := _BRACKETS.get(type(value)):  # `str` would show an item as `np.float32(1.0)`
+            return brackets.format(", ".join(repr(x) if type(x) is str else _macro_text(x) for x in value))
+    return str(value)
 
 
 def _is_kernel(function: Function) -> bool:

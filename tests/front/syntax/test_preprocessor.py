@@ -182,7 +182,21 @@ def test_a_define_that_is_a_number_has_its_value(value):
     np.testing.assert_equal(module.f(), np.float32(value))
 
 
-@pytest.mark.parametrize("value", [[1], (1, 2), np.array([True]), b"1", 1j, np.complex64(1), float], ids=repr)
-def test_a_define_that_is_neither_text_nor_a_number_is_refused(value):
-    with pytest.raises(sd.ArgumentError, match="the macro `K` must be text"):
-        sd.loads("", defines={"K": value})
+class Tint:
+    def __str__(self):
+        return "(1, 2, 3)"
+
+
+@pytest.mark.parametrize(
+    "value", [(1, 2, 3), (np.True_, np.float32(2), np.int64(3)), Tint()], ids=["tuple", "NumPy", "object"]
+)
+def test_any_other_define_is_its_text(value):
+    module = sd.loads("float3 f() { return float3 TINT; }", defines={"TINT": value}, device="interpreter")
+
+    assert module.f().tolist() == [1, 2, 3]
+
+
+def test_a_define_that_is_a_list_keeps_its_brackets():
+    module = sd.loads("int f(int a[3]) { return a AT; }", defines={"AT": [np.int32(2)]}, device="interpreter")
+
+    assert module.f([4, 5, 6]) == 6

@@ -4,67 +4,70 @@ A derivative is lost in a call to a function that cannot be differentiated, and 
 one. That is harmless if the value only decides a branch or an index. So the body is interpreted abstractly: each value
 is a set of marks, which say that a part of it carries a derivative or should have, and a loss is an error only if its
 mark arrives at an output.
+
+A function that touches globals or buffers is first traced: interpreted at `Level.NONE`, with an `Origin` in place of
+the losses that it may be given. Where those end up tells each caller where its own go.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from collections.abc import Hashable
+from dataclasses import replace
 
 from slangdiff.diagnostics import Diagnostic, Note, Span, error
+from slangdiff.front.sema.analysis.control_flow import ControlFlow
 from slangdiff.front.sema.analysis.losses import lost_in_call, lost_in_store
+from slangdiff.front.sema.analysis.marks import (
+    ACTIVE,
+    CLEAN,
+    RESULT,
+    SINK,
+    Loss,
+    Marks,
+    MemberChain,
+    Origin,
+    State,
+    Summary,
+    is_active,
+    lose,
+    losses,
+    whole,
+)
+from slangdiff.front.sema.analysis.places import Aliases, root_of, written
 from slangdiff.front.sema.checker import derivatives, differentials, headers, numeric, statements
-from slangdiff.front.sema.checker.effects import reads, root_of, written
 from slangdiff.front.sema.model import tree
-from slangdiff.front.sema.model.symbols import Field, Formal, Function, Signature, Variable
+from slangdiff.front.sema.model.symbols import Field, Formal, Function, Global, Signature, Variable
 from slangdiff.front.sema.model.types import ArrayType, BufferType, EnumType, StructType, Type, without_arrays
 from slangdiff.levels import Level
 
-MemberChain: TypeAlias = tuple[Field, ...]
-Marks: TypeAlias = frozenset[tuple[MemberChain, Diagnostic | None]]  # a loss, or None for a derivative that is carried
-State: TypeAlias = dict[Hashable, Marks]  # by variable, global or buffer
-
-CLEAN: Marks = frozenset()
-ACTIVE: Marks = frozenset({((), None)})
-RESULT = -1
-
 _FLAT_OPS = frozenset(("detach", "floor", "ceil", "trunc", "round"))
-
-
-@dataclass(eq=False, repr=False)
-class Summary:
-    """What a caller needs to know of a function."""
-
-    originates: bool = False  # it may make a derivative from no input, as a load with a custom derivative does
-    reads: set[Hashable] = field(default_factory=set)  # globals and buffers
-    updates: set[Hashable] = field(default_factory=set)  # those that it reads only to write them again
-    writes: set[Hashable] = field(default_factory=set)
-    leaks: State = field(default_factory=dict)  # losses left in outputs that are not differentiable, and in globals
-    errors: list[Diagnostic] = field(default_factory=list)
-    level: Level = Level.NONE
-    tracks: bool = False  # it reaches a tensor that carries a derivative
-    all_tensors: bool = False  # whether that includes those for which Slang keeps none
+_PARTED_DEPTH = 3  # structs within structs, past which an origin is not told apart by member
 
 
 def summarise(function: Function, level: Level, known: dict[Function, Summary], all_tensors: bool = False) -> Summary:
     """Analyse a function whose body is differentiated at `level`, given the summaries of those that it calls."""
     summary, body = Summary(level=level, all_tensors=all_tensors), statements.body(function)
-    for variable, is_update in reads(function):
-        (summary.updates if is_update else summary.reads).add(variable)
+    aliases, touches_buffers = Aliases(function, lambda callee: known.get(callee, Summary()).reads), False
     for node in statements.nodes(function):
-        summary.writes |= {root for place, _ in written(node) if not isinstance(root := root_of(place), Variable)}
-        if isinstance(node, tree.Call):
+        touches_buffers |= isinstance(node, tree.Expr) and isinstance(node.type, BufferType)
+        for place, _ in written(node):
+            summary.writes |= {key for key in aliases.keys(place) if not isinstance(key, Variable)}
+        if isinstance(node, tree.GlobalUse) and node.ref.variable.storage != "const":
+            summary.reads.add(node.ref.variable)
+        elif isinstance(node, tree.Call):
             callee = known.get(node.callee.function, Summary())
             summary.reads |= callee.reads
-            summary.updates |= callee.updates
-            summary.writes |= callee.writes
+            summary.writes.update(*(aliases.in_caller(key, node) for key in callee.writes))
             summary.originates |= not node.no_diff and _originates(function, node.callee.function, known)
             summary.tracks |= not node.no_diff and (callee.tracks or _tracks(node, all_tensors))
     summary.tracks &= not function.has("TreatAsDifferentiable")
     summary.originates &= level > Level.NONE
+    if summary.reads or summary.writes or touches_buffers:
+        traced = replace(summary, leaks={})
+        _Interpreter(function, Level.NONE, known, traced, aliases).run(body)
+        summary.moves = traced.leaks
     if level > Level.NONE:
-        _Interpreter(function, level, known, summary).run(body)
+        _Interpreter(function, level, known, summary, aliases).run(body)
     return summary
 
 
@@ -88,58 +91,38 @@ def _is_graded(type_: Type) -> bool:
     return isinstance(type_, StructType) and type_.decl.has("__graded")
 
 
-def _whole(values: Iterable[Marks]) -> Marks:
-    """The marks of a value that every part of `values` has a hand in."""
-    return frozenset(((), mark) for value in values for _, mark in value)
-
-
-def _is_active(value: Marks) -> bool:
-    return any(mark is None for _, mark in value)
-
-
-def _losses(value: Marks) -> Marks:
-    return frozenset(entry for entry in value if entry[1] is not None)
-
-
-def _join(a: State | None, b: State | None) -> State | None:
-    """The state where two paths meet. None is a path that is never taken."""
-    if a is None or b is None:
-        return b.copy() if b is not None else a.copy() if a is not None else None
-    return a | {key: value | a.get(key, CLEAN) for key, value in b.items() - a.items()}
-
-
-class _Interpreter:
-    def __init__(self, function: Function, level: Level, known: dict[Function, Summary], summary: Summary) -> None:
-        self.function, self.scope, self.level, self.known, self.summary = (
-            function,
-            function.scope,
-            level,
-            known,
-            summary,
-        )
+class _Interpreter(ControlFlow):
+    def __init__(
+        self, function: Function, level: Level, known: dict[Function, Summary], summary: Summary, aliases: Aliases
+    ) -> None:
+        super().__init__()
+        self.function, self.scope, self.level = function, function.scope, level
+        self.known, self.summary, self.aliases = known, summary, aliases
+        self.is_tracing = level is Level.NONE
         self.signature = headers.signature(function)
         self.parameters: list[Variable] = []
-        self.state: State = {}
-        self.is_live = True
-        self.breaks: dict[tree.Stmt, State | None] = {}
-        self.continues: dict[tree.Stmt, State | None] = {}
-        self.heads: dict[tree.Loop, State | None] = {}
         self.reported: set[Diagnostic] = set()
 
     def run(self, body: tree.Body) -> None:
         self.parameters = body.parameters
-        for variable, formal in zip(body.parameters, self.signature.parameters, strict=True):
-            if formal.differentiability and formal.direction != "out":
+        for i, (variable, formal) in enumerate(zip(body.parameters, self.signature.parameters, strict=True)):
+            if self.is_tracing and formal.direction != "out":
+                self.state[variable] = self._origins(i, formal.type)
+            elif formal.differentiability and formal.direction != "out":
                 self.state[variable] = ACTIVE
+        for key in self.summary.reads if self.is_tracing else ():
+            assert isinstance(key, Global)
+            self.state[key] = self._origins(key, headers.variable_type(key))
         self.statement(body.block)
         if self.is_live:
             self._leave(CLEAN, body.span)
 
-    def _here(self) -> State | None:
-        return self.state if self.is_live else None
-
-    def _resume(self, state: State | None) -> None:
-        self.state, self.is_live = dict(state or {}), state is not None
+    def _origins(self, key: Hashable, type_: Type, path: MemberChain = ()) -> Marks:
+        type_ = without_arrays(type_)
+        if not isinstance(type_, StructType) or len(path) == _PARTED_DEPTH:
+            return frozenset({(path, Origin(key, path))})
+        parts = headers.field_types(self.scope, type_)
+        return CLEAN.union(*(self._origins(key, part, (*path, member)) for member, part in parts))
 
     def statement(self, node: tree.Stmt) -> None:
         match node:
@@ -148,68 +131,11 @@ class _Interpreter:
                 self._set(node.variable, CLEAN if node.variable.no_diff else value)
             case tree.Evaluate():
                 self.value(node.value)
-            case tree.Block():
-                for statement in node.statements:
-                    if self.is_live:
-                        self.statement(statement)
-                if node.labelled:
-                    self._resume(_join(self._here(), self.breaks.pop(node, None)))
-            case tree.If():
-                self._branch([*node.arms], node.otherwise)
-            case tree.Loop():
-                self._loop(node)
-            case tree.Switch():
-                self._switch(node)
-            case tree.Break() | tree.Continue():
-                waiting = self.breaks if isinstance(node, tree.Break) else self.continues
-                waiting[node.target] = _join(waiting.get(node.target), self.state)
-                self.is_live = False
             case tree.Return():
                 self._leave(self.value(node.value) if node.value else CLEAN, node.span)
                 self.is_live = False
-
-    def _branch(self, arms: list[tuple[tree.Expr, tree.Node | None]], otherwise: tree.Node | None) -> Marks:
-        merged, result = None, CLEAN
-        for condition, arm in [*arms, (None, otherwise)]:
-            if condition:
-                self.value(condition)
-            before = self.state.copy()
-            if isinstance(arm, tree.Stmt):
-                self.statement(arm)
-            elif isinstance(arm, tree.Expr):
-                result |= self.value(arm)
-            merged = _join(merged, self._here())
-            self.state, self.is_live = before, True
-        self._resume(merged)
-        return result
-
-    def _loop(self, loop: tree.Loop) -> None:
-        # The state at the head is kept from one visit to the next, or nested loops would take exponential time.
-        head, leaving = _join(self.heads.get(loop), self.state), None
-        while True:
-            self.heads[loop] = head
-            self._resume(head)
-            if loop.condition and loop.tests_first:
-                self.value(loop.condition)
-                leaving = _join(leaving, self.state)
-            self.statement(loop.body)
-            self._resume(_join(self._here(), self.continues.pop(loop, None)))
-            if self.is_live and (last := loop.step if loop.tests_first else loop.condition):
-                self.value(last)
-                leaving = leaving if loop.tests_first else _join(leaving, self.state)
-            head = _join(head, self._here())
-            if head == self.heads[loop]:
-                break
-        self._resume(_join(leaving, self.breaks.pop(loop, None)))
-
-    def _switch(self, switch: tree.Switch) -> None:
-        self.value(switch.selector)
-        start, self.is_live = self.state.copy(), False
-        for case in switch.cases:
-            self._resume(_join(self._here(), start))
-            self.statement(case.body)
-        unmatched = None if any(case.is_default for case in switch.cases) else start
-        self._resume(_join(_join(self._here(), unmatched), self.breaks.pop(switch, None)))
+            case _:
+                super().statement(node)
 
     def _leave(self, result: Marks, span: Span) -> None:
         self._output(RESULT, self.signature.result, result, span)
@@ -217,14 +143,19 @@ class _Interpreter:
             if formal.direction != "in":
                 self._output(i, formal, self.state.get(variable, CLEAN), variable.span)
         for key in self.summary.writes & self.state.keys():
-            self.summary.leaks[key] = self.summary.leaks.get(key, CLEAN) | self.state[key]
+            self._leak(key, self.state[key])
+
+    def _leak(self, key: Hashable, value: Marks) -> None:
+        self.summary.leaks[key] = self.summary.leaks.get(key, CLEAN) | value
 
     def _output(self, key: int, formal: Formal, value: Marks, span: Span) -> None:
-        for path, loss in _losses(value):
-            if loss and formal.differentiability and self._is_differentiable(formal.type, path):
+        for path, loss in losses(value):
+            if self.is_tracing:
+                self._leak(key, frozenset({(path, loss)}))
+            elif loss and formal.differentiability and self._is_differentiable(formal.type, path):
                 self._report(loss, span)
             elif not formal.no_diff and not any(part.has("no_diff") for part in path if not formal.differentiability):
-                self.summary.leaks[key] = self.summary.leaks.get(key, CLEAN) | {(path, loss)}
+                self._leak(key, frozenset({(path, loss)}))
 
     def _is_differentiable(self, type_: Type, path: MemberChain) -> bool:
         for part in path:
@@ -236,8 +167,10 @@ class _Interpreter:
             type_ = headers.field_types(self.scope, type_)[part.index][1]
         return True
 
-    def _report(self, loss: Diagnostic, span: Span) -> None:
-        if loss not in self.reported:
+    def _report(self, loss: Loss, span: Span) -> None:
+        if isinstance(loss, Origin):
+            self._leak(SINK, frozenset({((), loss)}))
+        elif loss not in self.reported:
             self.reported.add(loss)
             is_far = (span.source, span.line) != (loss.span.source, loss.span.line)
             notes = [*loss.notes, *[Note(f"the value reaches an output of `{self.function.name}` here", span)] * is_far]
@@ -258,6 +191,8 @@ class _Interpreter:
 
     def _marks(self, expr: tree.Expr) -> Marks:
         match expr:
+            case tree.Local() if isinstance(expr.type, BufferType):
+                return self._contents(expr) | self.state.get(expr.variable, CLEAN)
             case tree.Local() | tree.GlobalUse():
                 return self.state.get(root_of(expr), CLEAN)
             case tree.Member():
@@ -273,7 +208,7 @@ class _Interpreter:
                 return self._call(expr)
             case tree.BuiltinCall() if expr.atomic:
                 held, *operands = map(self.value, expr.operands)
-                self._store(expr.operands[0], held | _whole(operands), expr.span)
+                self._store(expr.operands[0], held | whole(operands), expr.span)
                 return held
             case tree.Construct() if isinstance(expr.type, StructType):
                 return self._construct(expr, expr.type)
@@ -301,19 +236,19 @@ class _Interpreter:
             return CLEAN
         if isinstance(expr, tree.BuiltinCall):
             fix = "pass `detach(...)` if no derivative is wanted"
-            return self._lose(
-                _whole(values), error("a derivative is lost when the bytes of a value are reused", expr.span, fix=fix)
+            return lose(
+                whole(values), error("a derivative is lost when the bytes of a value are reused", expr.span, fix=fix)
             )
         return CLEAN.union(*values)
 
-    def _lose(self, value: Marks, loss: Diagnostic) -> Marks:
-        return frozenset((path, mark or loss) for path, mark in value)
+    def _contents(self, buffer: tree.Expr) -> Marks:
+        return CLEAN.union(*(self.state.get(key, CLEAN) for key in self.aliases.keys(buffer)))
 
     def _member(self, expr: tree.Member) -> Marks:
         base = self.value(expr.base)
         if isinstance(expr.type, BufferType):
-            return self.state.get(expr.type, CLEAN)
-        passes = _is_active(base) and self._holds_derivative(expr)
+            return self._contents(expr)
+        passes = is_active(base) and self._holds_derivative(expr)
         return frozenset(
             (path[1:], mark) for path, mark in base if path[:1] in ((), (expr.field,)) and (mark or passes)
         )
@@ -328,26 +263,29 @@ class _Interpreter:
         result = CLEAN
         for part, member in zip(expr.parts, headers.fields(struct.decl), strict=False):
             value = self.value(part)
-            if _is_active(value) and not self._holds_derivative(tree.Member(part.span, part.type, expr, member)):
-                value = self._lose(value, lost_in_store(f"{struct}.{member.name}", part.span, struct, member))
+            if is_active(value) and not self._holds_derivative(tree.Member(part.span, part.type, expr, member)):
+                value = lose(value, lost_in_store(f"{struct}.{member.name}", part.span, struct, member))
             result |= {((member, *path), mark) for path, mark in value}
         return result
 
     def _pack(self, expr: tree.Pack) -> Marks:
-        value = _whole([self.value(expr.value)])
-        if not _is_active(value) or differentials.differentiability(self.scope, expr.type):
+        value = whole([self.value(expr.value)])
+        if not is_active(value) or differentials.differentiability(self.scope, expr.type):
             return value
         message = f"the derivative of `{expr.value.span.text}` is dropped, since `{expr.type}` is not differentiable"
         self.scope.world.warn(
             message, expr.span, fix="make the interface inherit `IDifferentiable`, or write `detach(...)`"
         )
-        return _losses(value)
+        return losses(value)
 
     def _set(self, key: Hashable, value: Marks) -> None:
         if value:
             self.state[key] = value
         else:
             self.state.pop(key, None)
+
+    def _add(self, key: Hashable, value: Marks) -> None:
+        self._set(key, self.state.get(key, CLEAN) | value)
 
     def _store(self, place: tree.Expr, value: Marks, span: Span) -> None:
         root, path, is_whole = root_of(place), list[Field](), True
@@ -356,7 +294,7 @@ class _Interpreter:
         while isinstance(step, tree.Member | tree.Index | tree.Swizzle) and not isinstance(step.type, BufferType):
             if isinstance(step, tree.Member):
                 path.insert(0, step.field)
-                blocker = blocker or (step if _is_active(value) and not self._holds_derivative(step) else None)
+                blocker = blocker or (step if is_active(value) and not self._holds_derivative(step) else None)
             elif isinstance(step, tree.Index):
                 self.value(step.index)
             is_whole &= isinstance(step, tree.Member)
@@ -365,12 +303,14 @@ class _Interpreter:
             return
         is_plain = root in self.parameters and self.signature.parameters[self.parameters.index(root)].no_diff
         if blocker:
-            value = self._lose(value, lost_in_store(place.span.text, span, blocker.base.type, blocker.field))
+            value = lose(value, lost_in_store(place.span.text, span, blocker.base.type, blocker.field))
         elif value and (is_plain or not isinstance(root, Variable)):
-            value = self._lose(value, lost_in_store(place.span.text, span, None, None))
-        old, prefix = self.state.get(root, CLEAN), tuple(path)
-        kept = {entry for entry in old if entry[0][: len(prefix)] != prefix} if is_whole else old
-        self._set(root, frozenset(kept | {(prefix + inner, mark) for inner, mark in value}))
+            value = lose(value, lost_in_store(place.span.text, span, None, None))
+        prefix = tuple(path)
+        if is_whole and not isinstance(root, BufferType):
+            self._set(root, frozenset(x for x in self.state.get(root, CLEAN) if x[0][: len(prefix)] != prefix))
+        for key in self.aliases.keys(place):
+            self._add(key, frozenset((prefix + inner, mark) for inner, mark in value))
 
     def _call(self, call: tree.Call) -> Marks:
         callee, scope = call.callee.function, self.scope
@@ -380,49 +320,70 @@ class _Interpreter:
         summary = self.known.get(callee, Summary())
         is_custom = derivatives.may_be_customised(scope, callee)
         if call.no_diff or (callee.has("TreatAsDifferentiable") and not is_custom):
-            shared, leaks = CLEAN, State()
+            kept, made, leaks = [CLEAN] * len(values), CLEAN, State()
         else:
-            shared, leaks = self._through(call, signature, values, summary)
-        if not is_custom and not call.no_diff:
-            shared |= _whole(self.state[key] for key in summary.reads & self.state.keys())
-            for key in summary.writes:  # what was lost before the call may be moved by it
-                own = self.state.get(key, CLEAN)
-                self._set(key, (_whole([own]) if key in summary.updates else own) | _losses(shared))
+            kept, made, leaks = self._through(call, signature, values, summary)
+        # What it does with globals and buffers is followed. Any other argument may reach every output.
+        is_traced = summary.moves is not None and not (is_custom or call.modes)
+        is_followed = [is_traced and isinstance(formal.type, BufferType) for formal in signature.parameters]
+        shared = made | whole(value for value, followed in zip(kept, is_followed, strict=True) if not followed)
+        given = State() if call.no_diff else self._effects(call, summary, kept, leaks)
+        if call.modes and not is_custom:
+            shared |= whole(given.values())
+        if is_traced and (self.is_tracing or self._level_of(call) >= self.level):
+            for _, loss in summary.moved(SINK, given):
+                assert loss
+                self._report(loss, call.span)
         outputs = [(i, formal) for i, (formal, _) in enumerate(passed) if formal.direction != "in"]
         if not any(formal.differentiability for formal in (signature.result, *(formal for _, formal in outputs))):
             self._check_sink(call, signature, values)
 
         def output(key: int, formal: Formal) -> Marks:
-            own = CLEAN if formal.no_diff else shared if formal.differentiability else _losses(shared)
+            own = (shared | summary.moved(key, given)) if is_traced else shared
+            own = CLEAN if formal.no_diff else own if formal.differentiability else losses(own)
             return own | leaks.get(key, CLEAN)
 
         for i, formal in outputs:
             self._store(call.arguments[i], output(i, formal), call.span)
-        for key in summary.writes & leaks.keys():
-            self._set(key, self.state.get(key, CLEAN) | leaks[key])
         return output(RESULT, signature.result)
+
+    def _effects(self, call: tree.Call, summary: Summary, arguments: list[Marks], leaks: State) -> State:
+        """Mark the globals and buffers that a call writes. Returns what it is given, by the keys of origins."""
+        given: State = {key: self.state[key] for key in summary.reads & self.state.keys()}
+        if call.modes:  # a derivative's parameters are not those of its function
+            given |= dict.fromkeys(range(len(headers.signature(call.callee.function).parameters)), whole(arguments))
+        else:
+            given.update(enumerate(arguments))
+        for key in summary.writes:
+            value = leaks.get(key, CLEAN) | summary.moved(key, given)
+            for target in self.aliases.in_caller(key, call) if value else ():
+                self._add(target, value)
+        for i, argument in enumerate(call.arguments):  # a buffer that it both names and is passed
+            for key in self.aliases.keys(argument) & summary.reads if isinstance(argument.type, BufferType) else ():
+                given[i] = given[key] = self.state.get(key, CLEAN)
+        return given
 
     def _through(
         self, call: tree.Call, signature: Signature, values: list[Marks], summary: Summary
-    ) -> tuple[Marks, State]:
-        """The marks that every output of a call gets, and those that particular ones get as well."""
+    ) -> tuple[list[Marks], Marks, State]:
+        """The marks of each argument once inside, those that the call gives every output, and those for some."""
         callee, level = call.callee.function, self._level_of(call)
         outputs = {
             formal.differentiability for formal in (*signature.parameters, signature.result) if formal.direction != "in"
         }
         if level and outputs - {None} == {"pointer"}:
             level = Level.BACKWARD  # a pointer's derivative travels forwards in both modes
-        shared = CLEAN
+        kept, made = [], CLEAN
         for formal, argument, value in zip(signature.parameters, call.arguments, values, strict=True):
-            if _is_active(value) and not formal.no_diff and (level < self.level or not formal.differentiability):
-                value = self._lose(value, lost_in_call(self.function, call, argument, formal, level, self.level))
-            shared |= CLEAN if formal.no_diff else _whole([value])
+            if is_active(value) and not formal.no_diff and (level < self.level or not formal.differentiability):
+                value = lose(value, lost_in_call(self.function, call, argument, formal, level, self.level))
+            kept.append(CLEAN if formal.no_diff else value)
         if level >= self.level:
-            shared |= ACTIVE if self._makes_derivative(call) else CLEAN
-            return shared, summary.leaks if _is_active(shared) else {}
+            made = ACTIVE if not self.is_tracing and self._makes_derivative(call) else CLEAN
+            return kept, made, summary.leaks if any(map(is_active, (made, *kept))) else {}
         if summary.tracks or (level and _originates(self.function, callee, self.known)):
-            shared |= self._lose(ACTIVE, lost_in_call(self.function, call, None, None, level, self.level))
-        return shared, dict.fromkeys(summary.writes, shared)
+            made = lose(ACTIVE, lost_in_call(self.function, call, None, None, level, self.level))
+        return kept, made, dict.fromkeys(summary.writes, made)
 
     def _makes_derivative(self, call: tree.Call) -> bool:
         callee = call.callee.function
@@ -442,7 +403,7 @@ class _Interpreter:
         if call.no_diff or not self._makes_derivative(call):
             return
         for formal, value in zip(signature.parameters, values, strict=True):
-            if formal.differentiability and self._level_of(call) < self.level and _is_active(value):
+            if formal.differentiability and self._level_of(call) < self.level and is_active(value):
                 self._report(lost_in_call(self.function, call, None, None, self._level_of(call), self.level), call.span)
             for path, loss in value if formal.differentiability else ():
                 if loss and self._is_differentiable(formal.type, path):

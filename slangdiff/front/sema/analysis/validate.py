@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from slangdiff.diagnostics import Note, near_miss
+from slangdiff.diagnostics import Diagnostic, Note, near_miss
 from slangdiff.front.sema.analysis import instances, lost_derivatives
+from slangdiff.front.sema.analysis.marks import Summary
 from slangdiff.front.sema.checker import (
     access,
     calls,
@@ -62,7 +63,7 @@ _DERIVATIVE_ATTRIBUTES = (
 _DERIVATIVE_STEMS = re.compile("dif|tiable|deriv|ward|primal|subst", re.IGNORECASE)  # spares the rest a slow search
 
 
-def check_program(world: World) -> dict[Function, lost_derivatives.Summary]:
+def check_program(world: World) -> dict[Function, Summary]:
     _link_declarations(world)
     functions: list[Function] = []
     start = 0
@@ -81,7 +82,7 @@ def check_program(world: World) -> dict[Function, lost_derivatives.Summary]:
         for written, scope in [using for usings in module.usings.values() for using in usings]:
             names.used_namespace(scope, written)
     world.run_pending()
-    summaries: dict[Function, lost_derivatives.Summary] = {}
+    summaries: dict[Function, Summary] = {}
     for function in instances.callees_first(world, functions):
         with world.recovering():
             _check_derivatives(function, summaries)
@@ -277,7 +278,7 @@ def _falls_through(node: tree.Stmt) -> bool:
     return not isinstance(node, tree.Return | tree.Break | tree.Continue)
 
 
-def _check_derivatives(function: Function, summaries: dict[Function, lost_derivatives.Summary]) -> None:
+def _check_derivatives(function: Function, summaries: dict[Function, Summary]) -> None:
     world, scope = function.scope.world, function.scope
     for node in statements.nodes(function):
         if isinstance(node, tree.Call):
@@ -301,7 +302,7 @@ def _check_derivatives(function: Function, summaries: dict[Function, lost_deriva
             world.report(diagnostic)
     if function in world.differentiable_witnesses:
         # A call through the interface cannot know of these, so nothing would check whether they matter.
-        for loss in {loss for marks in summary.leaks.values() for _, loss in marks if loss}:
+        for loss in {loss for marks in summary.leaks.values() for _, loss in marks if isinstance(loss, Diagnostic)}:
             cause = f"`{function.name}` meets a requirement, so callers may use the value without its derivative"
             world.warn(loss.message, loss.span, cause, loss.fix)
 
