@@ -102,15 +102,14 @@ class Lowering:
         source = ref.function
         cx = Context(self, source.span, ref.bindings)
         cx.uses.source = source
-        cx.differentiable = not source.has("TreatAsDifferentiable") and any(self.uses_body(ref, x) for x in MODES)
+        cx.differentiable = not source.traits.is_flat and any(self.uses_body(ref, x) for x in MODES)
         draft = Draft(cx, formals_of(self.program.signature(ref)), shapes)
         if not self.has_only_derivatives(ref):
             draft.run(self.program.body(source))
         routine = draft.finish(source.qualified_name, source.span)
         function = routine.function
         function.opaque = not cx.differentiable
-        if source.has("PreferCheckpoint") or source.has("PreferRecompute"):
-            function.prefer = "checkpoint" if source.has("PreferCheckpoint") else "recompute"
+        function.prefer = source.traits.prefer
         if self.has_rules(ref):
             routine = routine.having(forwarding(function)) if function.opaque else routine
             routine.function.rules = Adapters(self, ref, routine).rules()
@@ -123,7 +122,7 @@ class Lowering:
 
     def uses_body(self, ref: FunctionRef, mode: Mode) -> bool:
         """Whether the body says what the derivative is, even if that is zero."""
-        return ref.function.has("TreatAsDifferentiable") or self.program.differentiates_body(ref, mode)
+        return ref.function.traits.is_flat or self.program.differentiates_body(ref, mode)
 
     def _has_rules(self, ref: FunctionRef) -> bool:
         program = self.program

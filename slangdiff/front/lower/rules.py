@@ -14,6 +14,7 @@ from slangdiff.front.lower.derivatives import Activity, backward_order, formals_
 from slangdiff.front.lower.leaves import HELD, Leaves, View, data, facts, views
 from slangdiff.front.lower.ports import Port, Routine
 from slangdiff.front.sema.model.symbols import Formal, FunctionRef
+from slangdiff.front.syntax import traits
 from slangdiff.ir import effects
 from slangdiff.ir import nodes as ir
 from slangdiff.levels import MODES, Level, Mode
@@ -72,7 +73,7 @@ class Adapters:
             f"`{name}` has no {word} derivative",
             self.ref.function.span,
             cause=f"it can only be differentiated {other}, but a {word} derivative reaches it",
-            fix=f"mark `{name}` [Differentiable], or give it a [{word.title()}Derivative]",
+            fix=f"mark `{name}` [Differentiable], or give it a [{traits.ROLES[mode]}]",
         )
 
     def _refuse_nesting(self, custom: FunctionRef) -> ir.Function:

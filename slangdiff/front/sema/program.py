@@ -223,7 +223,7 @@ class Program:
 
     def differentiates_body(self, ref: FunctionRef, mode: Mode) -> bool:
         """Whether the body gives the derivative in a mode with no custom one. If not, `refusal` may say why."""
-        return derivatives.marked_level(ref.function) >= derivatives.LEVELS[mode] and not self.refusal(ref)
+        return derivatives.own_level(ref.function) >= derivatives.LEVELS[mode] and not self.refusal(ref)
 
     def refusal(self, ref: FunctionRef) -> list[Diagnostic]:
         """The derivatives that a body loses. Only a function with a custom derivative gets through loading with any."""

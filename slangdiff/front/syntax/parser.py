@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from slangdiff.diagnostics import Span, error
 from slangdiff.errors import CompileError
-from slangdiff.front.syntax import ast
+from slangdiff.front.syntax import ast, traits
 from slangdiff.front.syntax.cursor import ParseError
 from slangdiff.front.syntax.headers import MODIFIERS, HeaderParser
 from slangdiff.front.syntax.lexer import Token
 
-_DERIVATIVE_OF = {"fwd_diff": "ForwardDerivativeOf", "bwd_diff": "BackwardDerivativeOf"}
+_DERIVATIVE_OF = {"fwd_diff": traits.INVERSES["fwd"], "bwd_diff": traits.INVERSES["bwd"]}
 _TYPE_KEYWORDS = ("struct", "class", "interface", "enum")
 _LOCAL_KEYWORDS = (*_TYPE_KEYWORDS, "typedef", "typealias", "using", "var", "let", "__generic")
 

@@ -60,7 +60,7 @@ def summarise(function: Function, level: Level, known: dict[Function, Summary], 
             summary.writes.update(*(aliases.in_caller(key, node) for key in callee.writes))
             summary.originates |= not node.no_diff and _originates(function, node.callee.function, known)
             summary.tracks |= not node.no_diff and (callee.tracks or _tracks(node, all_tensors))
-    summary.tracks &= not function.has("TreatAsDifferentiable")
+    summary.tracks &= not function.traits.is_flat
     summary.originates &= level > Level.NONE
     if summary.reads or summary.writes or touches_buffers:
         traced = replace(summary, leaks={})
@@ -73,7 +73,7 @@ def summarise(function: Function, level: Level, known: dict[Function, Summary], 
 
 def _originates(caller: Function, callee: Function, known: dict[Function, Summary]) -> bool:
     if callee.is_requirement:
-        return not callee.is_prelude and derivatives.marked_level(callee) > Level.NONE
+        return not callee.is_prelude and derivatives.own_level(callee) > Level.NONE
     return derivatives.may_be_customised(caller.scope, callee) or (callee in known and known[callee].originates)
 
 
@@ -319,7 +319,7 @@ class _Interpreter(ControlFlow):
         values = [CLEAN if formal.direction == "out" else self.value(argument) for formal, argument in passed]
         summary = self.known.get(callee, Summary())
         is_custom = derivatives.may_be_customised(scope, callee)
-        if call.no_diff or (callee.has("TreatAsDifferentiable") and not is_custom):
+        if call.no_diff or (callee.traits.is_flat and not is_custom):
             kept, made, leaks = [CLEAN] * len(values), CLEAN, State()
         else:
             kept, made, leaks = self._through(call, signature, values, summary)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
-from slangdiff.diagnostics import Diagnostic, Note, near_miss
+from slangdiff.diagnostics import Diagnostic, Note
 from slangdiff.front.sema.analysis import instances, lost_derivatives
 from slangdiff.front.sema.analysis.marks import Summary
 from slangdiff.front.sema.checker import (
@@ -41,26 +40,8 @@ from slangdiff.front.sema.model.symbols import (
 )
 from slangdiff.front.sema.model.types import ERROR, VOID, ValueParameter, unsupported_in
 from slangdiff.front.sema.model.world import Fault, World
-from slangdiff.front.syntax import ast
+from slangdiff.front.syntax import ast, traits
 from slangdiff.levels import MODES, Level
-
-# A slip in one of these would silently change a derivative. Other attributes that we do not know are ignored.
-_DERIVATIVE_ATTRIBUTES = (
-    "Differentiable",
-    "ForwardDifferentiable",
-    "BackwardDifferentiable",
-    "TreatAsDifferentiable",
-    "MaybeDifferentiable",
-    "ForwardDerivative",
-    "BackwardDerivative",
-    "ForwardDerivativeOf",
-    "BackwardDerivativeOf",
-    "PrimalSubstitute",
-    "PrimalSubstituteOf",
-    "DerivativeMember",
-    "NoDiffThis",
-)
-_DERIVATIVE_STEMS = re.compile("dif|tiable|deriv|ward|primal|subst", re.IGNORECASE)  # spares the rest a slow search
 
 
 def check_program(world: World) -> dict[Function, Summary]:
@@ -121,6 +102,7 @@ def _merge_prototypes(world: World, group: list[Symbol]) -> None:
         prototype, definition = (function, other) if other.syntax.body else (other, function)
         if not prototype.syntax.body:
             definition.syntax.modifiers.items += prototype.syntax.modifiers.items
+            definition.traits = traits.Traits.of(definition.syntax.modifiers)
             for ours, theirs in zip(definition.syntax.parameters, prototype.syntax.parameters, strict=True):
                 ours.value = ours.value or theirs.value
             world.symbols.remove(prototype)
@@ -186,14 +168,13 @@ def _check_attributes(symbol: Symbol) -> None:
 
 def _check_attribute(symbol: Symbol, attribute: ast.Attribute) -> None:
     name, is_requirement = attribute.name, isinstance(symbol, Function) and symbol.is_requirement
-    is_suspect = name not in _DERIVATIVE_ATTRIBUTES and name != "no_diff" and _DERIVATIVE_STEMS.search(name)
-    if is_suspect and (fix := near_miss(name, _DERIVATIVE_ATTRIBUTES, likeness=0.8)):
+    if fix := traits.correction(name):
         raise Fault(f"unknown attribute [{name}]", attribute.span, fix=fix)
-    if name == "DerivativeMember" and not isinstance(symbol, Field):
+    if name == traits.MEMBER and not isinstance(symbol, Field):
         raise Fault("[DerivativeMember] goes on a field of a struct", attribute.span)
-    if name == "MaybeDifferentiable" and not is_requirement:
+    if name == traits.OPTIONAL and not is_requirement:
         raise Fault("[MaybeDifferentiable] goes on a requirement of an interface", attribute.span)
-    if name == "TreatAsDifferentiable" and is_requirement and not lookup.has_default(symbol):
+    if name == traits.TREATED and is_requirement and not lookup.has_default(symbol):
         fix = "mark the requirement [Differentiable], and put this on a method that meets it"
         raise Fault("[TreatAsDifferentiable] cannot go on a requirement", attribute.span, fix=fix)
 
@@ -228,7 +209,7 @@ def _check_function(function: Function) -> None:
         headers.default_values(function)
     if function.has("numthreads") and not function.generics:
         headers.group_size(function)
-    if not derivatives.marked_level(function):
+    if not function.traits.level:
         return
     written = [function.syntax] * function.takes_this + [*function.syntax.parameters]
     for formal, syntax in zip(signature.parameters, written, strict=True):
@@ -309,13 +290,13 @@ def _check_derivatives(function: Function, summaries: dict[Function, Summary]) -
 
 def _level_of_body(function: Function) -> Level:
     """How far the body itself may be differentiated: not at all if something else stands in for it."""
-    scope, marked = function.scope, derivatives.marked_level(function)
+    scope, marked = function.scope, derivatives.own_level(function)
     substitute = derivatives.custom(scope, FunctionRef(function, function.generics), derivatives.SUBSTITUTE)
     if substitute and derivatives.level(scope, substitute) < marked:
         span = scope.world.customs[function, derivatives.SUBSTITUTE][0].span
         message = f"`{substitute.function.name}` is less differentiable than `{function.name}`, which it stands in for"
         raise Fault(message, span, fix="mark it [Differentiable]")
-    return Level.NONE if substitute or function.has("TreatAsDifferentiable") else marked
+    return Level.NONE if substitute or function.traits.is_flat else marked
 
 
 def _check_call(caller: Function, call: tree.Call) -> None:
@@ -324,17 +305,17 @@ def _check_call(caller: Function, call: tree.Call) -> None:
         target = derivatives.custom(scope, ref, derivatives.SUBSTITUTE) or ref
         if custom := derivatives.custom(scope, target, mode) or derivatives.custom(scope, ref, mode):
             ref = custom
-        elif derivatives.marked_level(target.function) < derivatives.LEVELS[mode]:
+        elif derivatives.own_level(target.function) < derivatives.LEVELS[mode]:
             name, operator = ref.function.name, derivatives.OPERATORS[mode]
             lack = f"has no {MODES[mode]} derivative" if derivatives.level(scope, ref) else "is not differentiable"
-            fix = f"mark `{name}` [Differentiable], or give it a [{MODES[mode].title()}Derivative]"
+            fix = f"mark `{name}` [Differentiable], or give it a [{traits.ROLES[mode]}]"
             raise Fault(
                 f"`{name}` {lack}, so `{operator}` cannot be applied to it",
                 call.span,
                 fix=fix,
                 notes=[names.declared_here(ref.function)],
             )
-    if derivatives.marked_level(caller) and not call.no_diff and not call.callee.function.is_prelude:
+    if caller.traits.level and not call.no_diff and not call.callee.function.is_prelude:
         signature = headers.signature(call.callee.function)
         kinds = {
             formal.differentiability for formal in (*signature.parameters, signature.result) if formal.direction != "in"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Final
 
 from slangdiff.diagnostics import Note, Span
 from slangdiff.front.sema.checker import (
@@ -24,17 +25,13 @@ from slangdiff.front.sema.model.symbols import Formal, Function, FunctionRef, Si
 from slangdiff.front.sema.model.types import ERROR, VOID, Argument, Bindings, UnsupportedType, unsupported_in
 from slangdiff.front.sema.model.world import Fault, Lacking
 from slangdiff.front.syntax import ast
+from slangdiff.front.syntax.traits import Link
 from slangdiff.levels import Level, Mode
 
 OPERATORS: dict[Mode, str] = {"fwd": "fwd_diff", "bwd": "bwd_diff"}
 LEVELS: dict[Mode, Level] = {"fwd": Level.FORWARD, "bwd": Level.BACKWARD}
-SUBSTITUTE = "substitute"
+SUBSTITUTE: Final = "substitute"
 
-_ROLES: dict[str, tuple[str, tuple[Mode, ...]]] = {
-    "ForwardDerivative": ("fwd", ("fwd",)),
-    "BackwardDerivative": ("bwd", ("bwd",)),
-    "PrimalSubstitute": (SUBSTITUTE, ()),
-}
 _ROLE_NAMES = {"fwd": "forward derivative", "bwd": "backward derivative", SUBSTITUTE: "substitute"}
 
 
@@ -58,17 +55,14 @@ class PairedReceiver(tree.Expr):
     value: tree.Expr
 
 
-def marked_level(function: Function) -> Level:
-    if headers.is_transparent(function) or function.has(
-        "Differentiable", "BackwardDifferentiable", "TreatAsDifferentiable"
-    ):
-        return Level.BACKWARD
-    return Level.FORWARD if function.has("ForwardDifferentiable") else Level.NONE
+def own_level(function: Function) -> Level:
+    """How far it can be differentiated with no custom derivative."""
+    return Level.BACKWARD if headers.is_transparent(function) else function.traits.level
 
 
 def level(scope: Scope, ref: FunctionRef) -> Level:
     substitute = custom(scope, ref, SUBSTITUTE)
-    levels = [marked_level(each.function) for each in (ref, substitute) if each]
+    levels = [own_level(each.function) for each in (ref, substitute) if each]
     levels += [LEVELS[mode] for mode in LEVELS for each in (ref, substitute) if each and custom(scope, each, mode)]
     return max(levels)
 
@@ -133,22 +127,21 @@ def without_derivative(expr: tree.Expr, is_call: bool) -> tree.Expr:
 
 def link(function: Function) -> None:
     """Resolve the attributes by which `function` names its derivatives, or says that it is one."""
-    for attribute in function.syntax.modifiers.items:
-        if attribute.name.removesuffix("Of") in _ROLES:
-            with function.scope.world.recovering():
-                _link(function, attribute)
+    for each in function.traits.links:
+        with function.scope.world.recovering():
+            _link(function, each)
 
 
 def is_linked(function: Function) -> bool:
     """Whether an attribute gives it a custom derivative, or may, even one that could not be resolved."""
-    inverse = [f"{role}Of" for role in _ROLES]
-    attributes = filter(None, (each.syntax.modifiers.get(*inverse) for each in function.scope.world.symbols))
-    return function.has(*_ROLES) or any(function.name in x.span.text for each in attributes for x in each.arguments)
+    inverses = [x.attribute for each in function.scope.world.symbols for x in each.traits.links if not x.is_on_primal]
+    is_named = any(function.name in x.span.text for each in inverses for x in each.arguments)
+    return is_named or any(each.is_on_primal for each in function.traits.links)
 
 
-def _link(function: Function, attribute: ast.Attribute) -> None:
-    role, modes = _ROLES[attribute.name.removesuffix("Of")]
-    is_primal, span = not attribute.name.endswith("Of"), attribute.span
+def _link(function: Function, link: Link) -> None:
+    role, is_primal, attribute, span = link.role, link.is_on_primal, link.attribute, link.attribute.span
+    modes = () if role == SUBSTITUTE else (role,)
     if len(attribute.arguments) != 1:
         raise Fault(f"[{attribute.name}] takes one function", span)
     own = headers.signature(function)

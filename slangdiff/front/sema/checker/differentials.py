@@ -22,7 +22,7 @@ from slangdiff.front.sema.model.types import (
     without_arrays,
 )
 from slangdiff.front.sema.model.world import Fault
-from slangdiff.front.syntax import ast
+from slangdiff.front.syntax import ast, traits
 
 SYNTHESISED = ("dzero", "dadd")
 
@@ -153,7 +153,7 @@ def _map_fields(scope: Scope, source: Container, struct: StructType) -> dict[Fie
     mapping: dict[Field, Field] = {}
     for field, type_ in _active_fields(scope, source, struct):
         with scope.world.recovering():
-            attribute = _annotation(field, source, "DerivativeMember")
+            attribute = _annotation(field, source, traits.MEMBER)
             name, span = _derivative_member(scope, attribute, derivative) if attribute else (field.name, field.span)
             if name not in offered:
                 fix = (
@@ -195,7 +195,7 @@ def check_type(source: Container) -> None:
         raise Fault("the `Differential` of a `Differential` must be itself", source.span, cause)
     derivative_fields(scope, this)
     for field, type_ in headers.field_types(scope, this):
-        attribute = _annotation(field, source, "DerivativeMember")
+        attribute = _annotation(field, source, traits.MEMBER)
         if attribute and is_concrete(type_) and not differentiability(scope, type_):
             scope.world.record(
                 Fault(f"`{field.name}` has no derivative: `{type_}` is not differentiable", attribute.span)

@@ -121,9 +121,7 @@ def dispatcher(scope: Scope, ref: FunctionRef) -> FunctionRef:
             failure = tree.Unsupported(span, signature.result.type, lack.feature)
             body = witnesses.one_expression(signature, span, lambda _: failure)
         name = requirement.owner.name if isinstance(requirement.owner, Property) else requirement.name
-        world.memo[ref] = witnesses.make_adapter(
-            scope, name, span, signature, derivatives.marked_level(requirement), body
-        )
+        world.memo[ref] = witnesses.make_adapter(scope, name, span, signature, derivatives.own_level(requirement), body)
     result: FunctionRef = world.memo[ref]
     return result
 

@@ -209,7 +209,7 @@ def _common_type(scope: Scope, values: list[tree.Expr], span: Span) -> Type:
 
 def _elementwise(scope: Scope, tests: list[tree.Expr], values: list[tree.Expr], span: Span) -> tree.Expr:
     function = scope.frame and scope.frame.function
-    if function and derivatives.marked_level(function) and not function.has("TreatAsDifferentiable"):
+    if function and function.traits.level and not function.traits.is_flat:
         cause = "on a vector it evaluates both arms, unlike on a scalar"
         raise Fault(
             "`?:` needs a scalar condition in a differentiable function", span, cause, "write `select(c, a, b)`"

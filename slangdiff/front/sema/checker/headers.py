@@ -328,7 +328,7 @@ def signature(function: Function) -> Signature:
             )
             mutates &= not function.has("nonmutating")
             parameters.insert(
-                0, _formal(function, "this", this, "inout" if mutates else "in", function.has("NoDiffThis"))
+                0, _formal(function, "this", this, "inout" if mutates else "in", function.traits.no_diff_this)
             )
     return Signature(tuple(parameters), _formal(function, "result", result, "out", function.has("no_diff")))
 

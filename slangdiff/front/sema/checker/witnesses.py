@@ -50,18 +50,17 @@ from slangdiff.front.sema.model.symbols import (
 )
 from slangdiff.front.sema.model.types import VOID, Bindings, InterfaceType, NominalType, Type, as_type, is_dynamic
 from slangdiff.front.sema.model.world import Fault, Lacking, preset
-from slangdiff.front.syntax import ast, limits
+from slangdiff.front.syntax import ast, limits, traits
 from slangdiff.levels import Level
-
-_MARKS = {Level.NONE: (), Level.FORWARD: ("ForwardDifferentiable",), Level.BACKWARD: ("Differentiable",)}
 
 
 def make_adapter(
     scope: Scope, name: str, span: Span, signature: Signature, level: Level, body: tree.Body
 ) -> FunctionRef:
     """A function, generic over all that `scope` is, with this signature and body."""
-    modifiers = ast.Modifiers([ast.Attribute(span, word) for word in ("ForceInline", *_MARKS[level])])
+    modifiers = ast.Modifiers([ast.Attribute(span, "ForceInline")])
     adapter = Adapter(name, ast.Function(span, name, modifiers, [], None, ast.Block(span, [])), scope, None)
+    adapter.traits = traits.Traits(level)
     preset(headers.signature, adapter, signature)
     preset(statements.body, adapter, body)
     return FunctionRef(adapter, adapter.generics)
@@ -210,7 +209,7 @@ class _Search:
             if self._is_direct(body, call):
                 return call.callee
         return make_adapter(
-            self.scope, requirement.name, self.span, self.signature, derivatives.marked_level(requirement), body
+            self.scope, requirement.name, self.span, self.signature, derivatives.own_level(requirement), body
         )
 
     def _overrides(self, found: Found) -> bool:
@@ -292,12 +291,12 @@ class _Search:
         return _shape(headers.specialised(self.scope, call.callee)) == _shape(self.signature)
 
     def _check_level(self, method: FunctionRef) -> None:
-        wanted, have = derivatives.marked_level(self.requirement), derivatives.level(self.scope, method)
+        wanted, have = derivatives.own_level(self.requirement), derivatives.level(self.scope, method)
         if wanted:
             self.scope.world.differentiable_witnesses.add(method.function)
         if have >= wanted:
             return
-        mark, holder = _MARKS[wanted][0], self.requirement.holder
+        mark, holder = traits.MARKS[wanted], self.requirement.holder
         assert holder
         name = method.function.qualified_name
         message = f"`{name}` is {have.shortfall}, but `{holder.name}` requires it to be [{mark}]"

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from slangdiff.front.sema.model.types import INT, Argument, Parameter, ScalarType, Type, TypeParameter
+from slangdiff.front.syntax.traits import Traits
 
 if TYPE_CHECKING:
     from slangdiff.diagnostics import Span
@@ -27,6 +28,7 @@ class Symbol:
     def __init__(self, name: str, syntax: ast.Declaration, scope: Scope, owner: Symbol | None) -> None:
         self.name = name
         self.syntax = syntax
+        self.traits = Traits.of(syntax.modifiers)
         self.span: Span = syntax.span
         self.scope = scope  # where the names in its declaration are looked up
         self.owner = owner  # the namespace, type, extension or property around it
