@@ -6,18 +6,26 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from slangdiff.abi.kernels import Argument, Kernel, Key, Placement
 from slangdiff.abi.signature import RESULT
-from slangdiff.emit.expressions import Expr, linear
+from slangdiff.emit.expressions import (
+    Expr,
+    index,
+    linear,
+    spell,
+)
 from slangdiff.emit.storage import Root, SlotAddress, dense
+from slangdiff.emit.targets import UNARY, Spelling
 from slangdiff.ir.nodes import Function, Slot
 from slangdiff.ir.types import BOOL, I32, U32, Scalar
 
 if TYPE_CHECKING:
     from slangdiff.emit.module import ModuleEmitter
 
+_POINTER_CAST = Spelling("({type}){0}", UNARY, (UNARY,))
 _NAMES = {
     "tangent": "d_{}",
     "cotangent": "d_{}_out",
@@ -91,23 +99,24 @@ class Pointers(Bindings):
     def root(self, argument: Argument) -> Root:
         key = ((argument.role, argument.path), argument.scalar, argument.written)
         if key not in self.roots:
-            type = self.pointer(argument, argument.scalar) if argument.is_array else self.module.target.scalars[I32]
+            type = self.pointer(argument, argument.scalar) if argument.is_array else self.module.speller.type(I32)
             # Users may pass one array as two buffers.
             type += self.restrict if argument.is_array and argument.role != "buffer" else ""
-            self.roots[key] = Root(hint_of(argument), lambda name: f"{type} {name}")
+            self.roots[key] = Root(hint_of(argument), partial(self.module.speller.declaration, type))
         return self.roots[key]
 
     def shared(self, slot: Slot) -> SlotAddress:
-        type = self.module.target.scalars[slot.type]
-        return replace(dense(slot, Root(slot.name, lambda name: f"{self.group_space}{type}* {name}")), is_atomic=True)
+        speller = self.module.speller
+        declare = partial(speller.declaration, f"{self.group_space}{speller.type(slot.type)}*")
+        return replace(dense(slot, Root(slot.name, declare)), is_atomic=True)
 
     def placed(self, slot: Slot, place: Placement) -> SlotAddress:
         argument = place.argument
 
-        def element(name: str, indices: Sequence[Expr]) -> str:
+        def element(name: Expr, indices: Sequence[Expr]) -> Expr:
             if stored(slot.type) is not stored(argument.scalar):
-                name = f"(({self.pointer(argument, slot.type)}){name})"
-            return f"{name}[{self.index(place, indices)}]"
+                name = spell(_POINTER_CAST, [name], type=self.pointer(argument, slot.type))
+            return index(name, self.index(place, indices))
 
         length = self.root(place.length) if place.length else None
         return SlotAddress(self.root(argument), element, length, argument.atomic, True, strides=place.strides)

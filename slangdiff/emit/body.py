@@ -6,20 +6,25 @@ A comment quotes the source wherever the line that the code comes from changes.
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from slangdiff.diagnostics import Span
 from slangdiff.emit import statements as s
 from slangdiff.emit.comments import quote
-from slangdiff.emit.expressions import Expr, variable
+from slangdiff.emit.expressions import (
+    ZERO,
+    Expr,
+    Name,
+    operate,
+    variable,
+    whole,
+)
 from slangdiff.emit.names import Namer
 from slangdiff.emit.storage import Root, SlotAddress
-from slangdiff.emit.targets import PRODUCT, SUM
+from slangdiff.emit.targets import SUM
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import (
     TRUE,
@@ -46,7 +51,7 @@ if TYPE_CHECKING:
 MEMORY = "[]"  # in `Expr.reads`: an element of a slot that may change
 
 _LONGEST_INLINE = 44  # characters of an operand that is written in place, so that lines stay of ordinary width
-_UPDATES = {"add": "+", "sub": "-", "mul": "*"}
+_UPDATES = ("+", "-", "*")  # `x = x + y` is written `x += y`
 
 
 class BodyEmitter:
@@ -65,7 +70,7 @@ class BodyEmitter:
         self.waiting: dict[Value, None] = {}  # to be written at their one use, which has not come yet
         self.homes: dict[Value, Value] = {}  # the merged value whose variable each one ends up in
         self.storage: dict[Slot, SlotAddress] = {}
-        self.roots: dict[Root, str] = {}
+        self.roots: dict[Root, Expr] = {}
         self.quoted: tuple[object, ...] = ()
         self.span: Span | None = None
         self.uses: Counter[Value] = Counter()  # still to come
@@ -101,50 +106,50 @@ class BodyEmitter:
             self.out.append(s.Comment(quote(span)))
         self.out.append(statement)
 
-    def declare(self, type: str, hint: str, expr: Expr | None = None) -> str:
-        name = self.namer.claim(hint)
-        self.add(s.Declare(type, name, expr.text if expr else None))
+    def declare(self, type: str, hint: str, expr: Expr | None = None, is_constant: bool = True) -> Expr:
+        name = Name(self.namer.claim(hint))
+        self.add(s.Declare(type, name, expr, is_constant and expr is not None))
         return name
 
     def simple(self, expr: Expr, type: str) -> Expr:
         """`expr` in a form that can be repeated at no cost."""
-        return expr if re.fullmatch(r"-?[\w.]+", expr.text) else Expr(self.declare(type, "", expr))
+        return expr if expr.is_plain else self.declare(type, "", expr)
 
     def define(self, value: Value, expr: Expr, can_wait: bool = True) -> None:
         home = self.homes.get(value)
         if home and self.is_vacant(home) and (value in self.varying) == (home in self.varying):
-            self.assign(self.exprs[home].text, expr)
+            self.assign(self.exprs[home], expr)
             self.exprs[value] = self.exprs[home]
             return
         is_single = self.uses[value] == 1 and value not in self.far
-        if can_wait and is_single and not value.name and len(expr.text) <= _LONGEST_INLINE:
+        if can_wait and is_single and not value.name and len(expr) <= _LONGEST_INLINE:
             self.exprs[value] = expr
             self.waiting[value] = None
         else:
-            self.exprs[value] = Expr(self.declare(self.type_of(value), value.name, expr))
+            self.exprs[value] = self.declare(self.type_of(value), value.name, expr)
 
     def is_vacant(self, home: Value) -> bool:
         """Whether nothing will read what the variable of a merged value holds now."""
-        name = self.exprs[home].text
-        if not self.exprs[home].reads:  # the result of a branch, which has no value yet
+        name = self.exprs[home]
+        if not name.reads:  # the result of a branch, which has no value yet
             return True
         return self.uses[home] == 0 and not any(name in self.exprs[x].reads for x in self.waiting)
 
-    def assign(self, target: str, expr: Expr) -> None:
-        if expr.text == target:
+    def assign(self, target: Expr, expr: Expr) -> None:
+        if expr == target:
             return
-        if expr.update and expr.update[0] == target:
-            self.add(s.Assign(target, expr.update[2], f"{expr.update[1]}="))
+        if expr.symbol in _UPDATES and expr.operands[:-1] == (target,):
+            self.add(s.Assign(target, expr.operands[1], f"{expr.symbol}="))
         else:
-            self.add(s.Assign(target, expr.text))
+            self.add(s.Assign(target, expr))
 
-    def assign_together(self, moves: Sequence[tuple[str, str, Expr]]) -> None:
+    def assign_together(self, moves: Sequence[tuple[str, Expr, Expr]]) -> None:
         """Each (type, target, value), as if all values were read before any target is written."""
-        moves = [move for move in moves if move[1] != move[2].text]
+        moves = [move for move in moves if move[1] != move[2]]
         assigned: set[str] = set()
         values = []
         for type, target, expr in moves:
-            values.append(Expr(self.declare(type, f"next_{target}", expr)) if expr.reads & assigned else expr)
+            values.append(self.declare(type, f"next_{target}", expr) if expr.reads & assigned else expr)
             assigned.add(target)
         for (_, target, _), expr in zip(moves, values, strict=True):
             self.assign(target, expr)
@@ -169,7 +174,7 @@ class BodyEmitter:
     def read_memory_now(self, sparing: set[Value]) -> None:
         for value in [x for x in self.waiting if MEMORY in self.exprs[x].reads and x not in sparing]:
             del self.waiting[value]
-            self.exprs[value] = Expr(self.declare(self.type_of(value), "", self.exprs[value]))
+            self.exprs[value] = self.declare(self.type_of(value), "", self.exprs[value])
 
     def node(self, node: Node) -> None:
         match node:
@@ -188,10 +193,6 @@ class BodyEmitter:
         if node.op.conditional and node.args[0] in self.varying and operand.bits != 32:
             args[0] = speller.resized_mask(args[0], operand.bits)
         expr = speller.op(node.op.name, args, operand, result.type, varies, self.fits(node))
-        if expr.precedence in (SUM, PRODUCT) and expr.text.startswith(
-            left := f"{args[0]} {_UPDATES.get(node.op.name)} "
-        ):
-            return replace(expr, update=(args[0].text, left[-2], args[1].text))
         return speller.resized_mask(expr, 32) if varies and node.op.compares and operand.bits != 32 else expr
 
     def fits(self, node: Apply) -> bool:
@@ -204,9 +205,9 @@ class BodyEmitter:
         own = {result for node in block.nodes for result in node.results}
         self.homes.update({x: home for x, home in zip(yields, merged, strict=True) if x in own})
 
-    def moves(self, merged: Sequence[Value], values: Sequence[Value]) -> list[tuple[str, str, Expr]]:
+    def moves(self, merged: Sequence[Value], values: Sequence[Value]) -> list[tuple[str, Expr, Expr]]:
         pairs = zip(merged, values, strict=True)
-        return [(self.type_of(x), self.exprs[x].text, self.use(value, x in self.varying)) for x, value in pairs]
+        return [(self.type_of(x), self.exprs[x], self.use(value, x in self.varying)) for x, value in pairs]
 
     def branch(self, node: If) -> None:
         condition = self.use(node.args[0])
@@ -217,8 +218,8 @@ class BodyEmitter:
         defaults = arms.pop().yields if not arms[1].nodes else [None] * len(node.results)
         for result, default in zip(node.results, defaults, strict=True):
             first = self.use(default, result in self.varying) if default else None
-            self.exprs[result] = Expr(self.declare(self.type_of(result), result.name, first))
-        statement = s.Branch(condition.text, [])
+            self.exprs[result] = self.declare(self.type_of(result), result.name, first, is_constant=False)
+        statement = s.Branch(condition, [])
         self.add(statement)
         bodies = []
         for arm in arms:
@@ -231,9 +232,8 @@ class BodyEmitter:
         statement.then, statement.otherwise = bodies[0], bodies[1] if len(bodies) > 1 else []
 
     def negated(self, value: Value, expr: Expr) -> Expr:
-        if operands(value, "not") and expr.text.startswith("!"):
-            inner = expr.text[1:]
-            return Expr(inner[1:-1] if inner[0] == "(" else inner, 0, expr.reads)
+        if operands(value, "not") and (inner := expr.under("!")):
+            return inner
         return self.speller.op("not", [expr], BOOL, BOOL)
 
     def loop(self, node: Loop) -> None:
@@ -245,29 +245,29 @@ class BodyEmitter:
             if goes_on and self.is_vacant(first):  # the variable of an outer loop serves this one too
                 self.exprs[param] = self.exprs[result] = value
             else:
-                name = self.declare(self.type_of(param), param.name, value)
-                self.exprs[param], self.exprs[result] = variable(name), Expr(name)
+                name = self.declare(self.type_of(param), param.name, value, is_constant=False)
+                self.exprs[param], self.exprs[result] = variable(name), name
         statement = s.Repeat("", None if node.args[0] is UNBOUNDED else count.within(SUM), None, [])
         if node.reverse:
             statement.last = self.last_index(node.args[0], count)
         self.add(statement)
         with self.nested() as statement.body:
             statement.counter = self.namer.claim(counter.name or "pass")
-            self.exprs[counter] = Expr(statement.counter)
+            self.exprs[counter] = Name(statement.counter)
             self.aim(node.body, after, carried)
             self.block(node.body)
             self.span = None
             leave = self.negated(stay, self.use(stay))
             moves = self.moves(carried, after)
-            if any(target in leave.reads for _, target, expr in moves if target != expr.text):
-                leave = Expr(self.declare(self.speller.type(BOOL), "done", leave))
+            if any(target in leave.reads for _, target, expr in moves if target != expr):
+                leave = self.declare(self.speller.type(BOOL), "done", leave)
             self.assign_together(moves)
             if stay is not TRUE:
-                self.add(s.Leave(leave.text))
+                self.add(s.Leave(leave))
 
-    def last_index(self, count: Value, expr: Expr) -> str:
+    def last_index(self, count: Value, expr: Expr) -> Expr:
         if isinstance(count, Const):
-            return str(count.value - 1)
+            return whole(int(count.value) - 1)
         if self.ranges.of(count)[0] == I32.lowest:
-            expr = self.speller.op("max", [expr, Expr("0")], I32, I32)
-        return f"{expr.within(SUM)} - 1"
+            expr = self.speller.op("max", [expr, ZERO], I32, I32)
+        return operate("sub", expr, whole(1))

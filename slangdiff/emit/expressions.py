@@ -1,125 +1,138 @@
-"""Source text for values: literals, types, and ops as a target spells them."""
+"""Expressions as trees. The emitter decides by their structure, and never by their text.
+
+Each node is also the string that it prints as, so a template may use it as one or look at its `kind` and `operands`.
+"""
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import reduce
+from typing import TypeVar
 
-from slangdiff.emit.targets import CONDITIONAL, PRIMARY, PRODUCT, SUFFIXES, SUM, UNARY, Spelling, Target
-from slangdiff.ir.types import BOOL, F32, I32, Number, Scalar
+from slangdiff.emit.targets import C_LIKE, CONDITIONAL, PRIMARY, PRODUCT, Spelling
+from slangdiff.ir.types import Number
+
+_E = TypeVar("_E", bound="Expr")
 
 
-@dataclass(frozen=True)
-class Expr:
-    text: str
-    precedence: int = PRIMARY
+class Expr(str):
+    precedence = PRIMARY
+    operands: tuple[Expr, ...] = ()
     reads: frozenset[str] = frozenset()  # the variables in it that may be assigned again
-    update: tuple[str, str, str] | None = None  # its operands and operator, if `x = x + y` can be written `x += y`
+    symbol = ""  # its operator, if it is nothing but that and its operands
 
-    def __str__(self) -> str:
-        return self.text
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
 
-    def within(self, precedence: int) -> str:
-        return self.text if self.precedence >= precedence else f"({self.text})"
+    def of(self: _E, *operands: Expr) -> _E:
+        """Completes a new node."""
+        self.operands = operands
+        for operand in operands:
+            if operand.reads:
+                self.reads |= operand.reads
+        return self
+
+    def reading(self: _E, name: str) -> _E:
+        """A copy that is stale once `name` is assigned."""
+        copy = type(self)(self)
+        vars(copy).update(vars(self), reads=self.reads | {name})
+        return copy
+
+    def within(self, precedence: int) -> Expr:
+        return self if self.precedence >= precedence else Brackets(f"({self})").of(self)
+
+    def under(self, symbol: str) -> Expr | None:
+        """Its operand, if it is that prefix operator applied to one."""
+        return self.operands[0] if self.symbol == symbol and len(self.operands) == 1 else None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it can be repeated at no cost."""
+        if isinstance(self, Member) or self.under("-"):
+            return self.operands[0].within(PRIMARY).is_plain
+        return isinstance(self, Name | Literal)
 
 
-def variable(name: str) -> Expr:
+class Name(Expr):
+    pass
+
+
+class Literal(Expr):
+    value: Number  # never negative
+
+
+class Operation(Expr):
+    """Whatever a `Spelling` makes."""
+
+
+class Invocation(Expr):
+    """Its operands are the name of a generated function, and the arguments."""
+
+
+class Index(Expr):
+    pass
+
+
+class Member(Expr):
+    pass
+
+
+class Brackets(Expr):
+    pass
+
+
+def variable(name: Expr) -> Expr:
     """A variable that is assigned more than once."""
-    return Expr(name, reads=frozenset([name]))
+    return name.reading(name)
+
+
+def literal(text: str, value: Number) -> Expr:
+    node = Literal(text)
+    node.value = value
+    return node
+
+
+def whole(value: int) -> Expr:
+    """An `int`."""
+    return literal(str(value), value) if value >= 0 else operate("neg", whole(-value))
+
+
+ZERO = whole(0)
+
+
+def invoke(name: str, args: Sequence[Expr]) -> Expr:
+    return Invocation(f"{name}({', '.join(args)})").of(Name(name), *args)
+
+
+def index(array: Expr, position: Expr) -> Expr:
+    return Index(f"{array.within(PRIMARY)}[{position}]").of(array, position)
+
+
+def member(owner: Expr, name: str) -> Expr:
+    return Member(f"{owner.within(PRIMARY)}.{name}").of(owner, Name(name))
 
 
 def spell(spelling: Spelling, args: Sequence[Expr], **fields: object) -> Expr:
     bounds = spelling.operands or (CONDITIONAL,) * len(args)
     operands = [arg.within(bound) for arg, bound in zip(args, bounds, strict=True)]
-    text = spelling.format.format(*operands, all=", ".join(operands), **fields)
-    return Expr(text, spelling.precedence, frozenset().union(*(arg.reads for arg in args)))
+    node = Operation(spelling.format.format(*operands, all=", ".join(operands), **fields))
+    node.precedence, node.symbol = spelling.precedence, spelling.symbol
+    return node.of(*args)
+
+
+def operate(name: str, *args: Expr) -> Expr:
+    """An op that every target spells alike, where it cannot overflow."""
+    return spell(C_LIKE[name], args)
 
 
 def linear(terms: Sequence[tuple[Expr, int]], offset: int = 0) -> Expr:
     """The sum of `offset` and of each term times its factor."""
-    offset += sum(int(term.text) * factor for term, factor in terms if term.text.isdecimal())
-    terms = [(term, factor) for term, factor in terms if not term.text.isdecimal()]
+    offset += sum(int(term.value) * factor for term, factor in terms if isinstance(term, Literal))
+    terms = [(term, factor) for term, factor in terms if not isinstance(term, Literal)]
     if len(terms) == 1 and terms[0][1] == 1 and not offset:
         return terms[0][0]
-    parts = [term.within(PRODUCT) if factor == 1 else f"{factor} * {term.within(UNARY)}" for term, factor in terms]
-    text = " + ".join(parts + [str(offset)] * (offset != 0 or not parts))
-    return Expr(text, SUM, frozenset().union(*(term.reads for term, _ in terms)))
-
-
-class Speller:
-    def __init__(self, target: Target) -> None:
-        self.target = target
-
-    def type(self, scalar: Scalar, varies: bool = False) -> str:
-        if not varies:
-            return self.target.scalars[scalar]
-        return f"{self.target.scalars[I32 if scalar is BOOL else scalar]}{self.target.lanes}"
-
-    def suffix(self, scalar: Scalar, varies: bool) -> str:
-        return f"{SUFFIXES[scalar]}{self.target.lanes if varies else ''}"
-
-    def literal(self, type: Scalar, value: Number) -> Expr:
-        target = self.target
-        if type is BOOL:
-            return Expr("true" if value else "false")
-        if type not in target.literals:
-            return self.op("cast", [self.literal(I32, value)], I32, type)
-        if not math.isfinite(value):
-            special = Expr(target.nan if math.isnan(value) else target.infinity)
-            special = special if type is F32 else self.op("cast", [special], F32, type)
-            return self.op("neg", [special], type, type) if value < 0 else special
-        if type.is_signed and value == type.lowest:  # its magnitude is not a literal of the type
-            return Expr(f"({value + 1}{target.literals[type]} - 1)")
-        digits = "-" * (math.copysign(1, value) < 0) + _shortest(type, abs(value)) if type.is_float else str(value)
-        return Expr(digits + target.literals[type], UNARY if digits[0] == "-" else PRIMARY)
-
-    def op(
-        self, name: str, args: Sequence[Expr], operand: Scalar, result: Scalar, varies: bool = False, fits: bool = False
-    ) -> Expr:
-        """If it `varies`, so must every operand but a select's condition."""
-        if name == "cast" and operand.is_float and result.is_integer:
-            name = "saturate"
-        if name in ("shl", "shr"):  # plain if the count is a literal that needs no mask
-            count = args[1].text.removesuffix("u")
-            fits = count.isdecimal() and int(count) < operand.bits
-        spelling = self.target.spelling(name, operand, result, fits)
-        if varies and (lanes := self.target.in_lanes):
-            kind = "narrow" if operand.is_integer and operand.bits < 32 else operand.spelling
-            spelling = lanes.varying.get(f"{name}:{kind}") or lanes.varying.get(name) or spelling
-        return self.spell(spelling, args, operand, result, varies)
-
-    def spell(
-        self, spelling: Spelling, args: Sequence[Expr], operand: Scalar, result: Scalar, varies: bool, **fields: object
-    ) -> Expr:
-        suffixes = {"s": self.suffix(operand, varies), "r": self.suffix(result, varies)}
-        return spell(spelling, args, type=self.type(result, varies), n=self.target.lanes, **suffixes, **fields)
-
-    def construct(self, type: str, values: Sequence[Expr]) -> Expr:
-        return spell(Spelling(self.target.construct.format(type=type, values="{all}"), UNARY), values)
-
-    def splat(self, scalar: Expr, type: Scalar) -> Expr:
-        """A uniform value in every lane."""
-        return self.construct(self.type(type, True), [self.as_mask(scalar) if type is BOOL else scalar])
-
-    def lane(self, varying: Expr, lane: int) -> Expr:
-        assert self.target.in_lanes
-        return Expr(f"{varying}.{self.target.in_lanes.component.format(lane=lane)}")
-
-    def as_mask(self, condition: Expr) -> Expr:
-        if condition.text in ("true", "false"):
-            return self.literal(I32, -(condition.text == "true"))
-        return self.op("select", [condition, self.literal(I32, -1), Expr("0")], I32, I32)
-
-    def resized_mask(self, mask: Expr, bits: int) -> Expr:
-        """A vector comparison gives, and a vector choice takes, a mask as wide as its operands."""
-        type = next(type for type in Scalar if type.is_signed and type.bits == bits)
-        return self.op("cast", [mask], type, type, varies=True)
-
-
-@functools.cache
-def _shortest(type: Scalar, value: Number) -> str:
-    """The fewest digits that read back as `value`."""
-    candidates = (float(f"{value:.{digits}g}") for digits in range(1, 18))
-    return repr(next(x for x in candidates if type.convert(x) == value))
+    parts = [term.within(PRODUCT) if factor == 1 else operate("mul", whole(factor), term) for term, factor in terms]
+    if offset or not parts:
+        parts.append(whole(offset))
+    return reduce(lambda x, y: operate("add", x, y), parts)

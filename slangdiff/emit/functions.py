@@ -8,9 +8,16 @@ from typing import TYPE_CHECKING
 
 from slangdiff.emit import statements as s
 from slangdiff.emit.body import MEMORY, BodyEmitter
-from slangdiff.emit.expressions import Expr, linear
+from slangdiff.emit.expressions import (
+    ZERO,
+    Expr,
+    Name,
+    invoke,
+    linear,
+    whole,
+)
 from slangdiff.emit.storage import Root, SlotAddress, dense
-from slangdiff.emit.targets import PRIMARY, UNARY
+from slangdiff.emit.targets import PRIMARY
 from slangdiff.ir import effects
 from slangdiff.ir.intrinsics import split
 from slangdiff.ir.nodes import (
@@ -45,46 +52,48 @@ class FunctionEmitter(BodyEmitter):
 
     def internal(self, name: str, varies: bool) -> s.Definition:
         """With a parameter per leaf. One result is returned, and several are written through references."""
-        function, target = self.function, self.target
+        function, speller = self.function, self.speller
         parameters = [self.parameter(x) for x in function.params] + self.take_roots(self.module.roots_of(function))
-        types = [self.speller.type(x.type, varies) for x in function.results]
+        types = [speller.type(x.type, varies) for x in function.results]
         names = [self.namer.claim(f"out_{x.name or k}") for k, x in enumerate(function.results) if len(types) > 1]
         self.block(function.body)
         self.span = None
         values = [self.use(x, varies) for x in function.results]
         if len(values) == 1:
-            self.add(s.Return(values[0].text))
+            self.add(s.Return(values[0]))
         for type, each, value in zip(types, names, values, strict=False):
-            parameters.append(target.reference.format(direction=target.directions["out"], type=type, name=each))
-            self.add(s.Assign(target.referent.format(name=each), value.text))
+            parameters.append(speller.declaration(type, each, direction="out", is_reference=True))
+            self.add(s.Assign(speller.referent(Name(each)), value))
         return s.Definition(name, types[0] if len(types) == 1 else "void", parameters, self.out, is_internal=True)
 
-    def parameter(self, value: Value) -> str:
+    def parameter(self, value: Value) -> s.Declaration:
         name, type = self.namer.claim(value.name or "arg"), self.type_of(value)
         if not isinstance(value, Slot):
-            self.exprs[value] = Expr(name)
-            return f"{type} {name}"
-        self.hold(value, name)
-        direction = self.target.directions["inout" if value in self.written else "in"]
-        return self.target.array_parameter.format(direction=direction, type=type, name=name, length=max(value.size, 1))
+            self.exprs[value] = Name(name)
+            return self.speller.declaration(type, name)
+        is_reference = not self.target.arrays_decay
+        self.hold(value, name, is_reference)
+        direction, shape = "inout" if value in self.written else "in", (max(value.size, 1),)
+        return self.speller.declaration(type, name, shape, direction, is_reference, self.target.array_parameter)
 
-    def hold(self, slot: Slot, name: str) -> None:
-        self.storage[slot] = dense(slot, Root(name, None))
+    def hold(self, slot: Slot, name: str, is_reference: bool = False) -> None:
+        root = Root(name, None, is_reference)
+        self.storage[slot] = dense(slot, root, self.speller.referent) if is_reference else dense(slot, root)
 
-    def take_roots(self, roots: Sequence[Root]) -> list[str]:
+    def take_roots(self, roots: Sequence[Root]) -> list[s.Declaration]:
         """Declare `roots` as parameters."""
-        self.roots.update({root: self.namer.claim(root.hint) for root in roots if root.declare})
+        self.roots.update({root: Name(self.namer.claim(root.hint)) for root in roots if root.declare})
         return [root.declare(self.roots[root]) for root in roots if root.declare]
 
-    def name_of(self, root: Root) -> str:
-        return self.roots[root] if root.declare else root.hint
+    def name_of(self, root: Root) -> Expr:
+        return self.roots[root] if root.declare else Name(root.hint)
 
     def storage_of(self, slot: Slot) -> SlotAddress:
         return self.storage.get(slot) or self.module.storage_of(slot)
 
     def length(self, slot: Slot, axis: int = 0) -> Expr:
         root = self.storage_of(slot).length if axis == 0 else None
-        return Expr(self.name_of(root) if root else str(slot.shape[axis]))
+        return self.name_of(root) if root else whole(slot.shape[axis])
 
     def node(self, node: Node) -> None:
         match node:
@@ -92,9 +101,7 @@ class FunctionEmitter(BodyEmitter):
                 if slot not in self.storage:
                     zero = self.speller.literal(I32 if slot.type is BOOL and slot in self.varying else slot.type, 0)
                     name = self.namer.claim(slot.name or "array")
-                    self.add(
-                        s.DeclareArray(self.type_of(slot), name, max(slot.size, 1), zero.text if node.zeroed else None)
-                    )
+                    self.add(s.DeclareArray(self.type_of(slot), name, max(slot.size, 1), zero if node.zeroed else None))
                     self.hold(slot, name)
             case Load():
                 self.load(node)
@@ -103,7 +110,7 @@ class FunctionEmitter(BodyEmitter):
             case Atomic():
                 self.atomic(node)
             case Barrier():
-                self.add(s.Evaluate(self.speller.op("barrier", [], I32, I32).text))
+                self.add(s.Evaluate(self.speller.op("barrier", [], I32, I32)))
             case Length():
                 self.exprs[node.results[0]] = self.length(as_slot(node.args[0]))
             case Call():
@@ -126,24 +133,23 @@ class FunctionEmitter(BodyEmitter):
         varying = axes = [k for k, x in enumerate(node.indices) if x in self.varying]
         if len(axes) > 1 and strides and not node.checked and all(strides[k] % strides[axes[-1]] == 0 for k in axes):
             position = linear([(indices[k], strides[k] // strides[axes[-1]]) for k in axes])
-            indices = [Expr("0") if k in axes else x for k, x in enumerate(indices)]
+            indices = [ZERO if k in axes else x for k, x in enumerate(indices)]
             indices[axes[-1]], varying = self.simple(position, self.speller.type(I32, True)), axes[-1:]
         lanes = range(self.target.lanes)
         return [[self.speller.lane(x, lane) if k in varying else x for k, x in enumerate(indices)] for lane in lanes]
 
     def element(self, node: Access, indices: Sequence[Expr], lane: int | None) -> Expr:
         storage = self.storage_of(node.slot)
-        text = storage.element(self.name_of(storage.root), indices)
-        place = Expr(text, reads=frozenset().union(*(index.reads for index in indices)))
+        place = storage.element(self.name_of(storage.root), indices)
         return self.in_lane([node.slot], [place], lane)[0]
 
     def in_range(self, node: Access, indices: Sequence[Expr]) -> Expr | None:
         speller, tests = self.speller, []
-        for axis, (index, expr) in enumerate(zip(node.indices, indices, strict=True)):
-            if node.checked and not self.ranges.covers(index, node.slot.shape[axis]):
+        for axis, (at, expr) in enumerate(zip(node.indices, indices, strict=True)):
+            if node.checked and not self.ranges.covers(at, node.slot.shape[axis]):
                 length = self.length(node.slot, axis)
-                if self.ranges.of(index)[0] < 0:
-                    tests.append(speller.op("ge", [expr, Expr("0")], I32, BOOL))
+                if self.ranges.of(at)[0] < 0:
+                    tests.append(speller.op("ge", [expr, ZERO], I32, BOOL))
                 tests.append(speller.op("lt", [expr, length], I32, BOOL))
         return reduce(lambda x, y: speller.op("and", [x, y], BOOL, BOOL), tests) if tests else None
 
@@ -164,8 +170,8 @@ class FunctionEmitter(BodyEmitter):
                 zero = speller.splat(zero, slot.type) if slot in self.varying else zero
                 value = speller.op("select", [test, value, zero], slot.type, slot.type, slot in self.varying)
         if slot in self.written or slot.space.is_communal:
-            value = Expr(value.text, value.precedence, value.reads | {MEMORY})
-        if value.precedence == PRIMARY and not value.reads and len(value.text) < 32 and not result.name:
+            value = value.reading(MEMORY)
+        if value.precedence == PRIMARY and not value.reads and len(value) < 32 and not result.name:
             self.exprs[result] = value  # as plain as a variable
         else:
             self.define(result, value)
@@ -190,17 +196,17 @@ class FunctionEmitter(BodyEmitter):
             value = speller.op("select", [value, speller.literal(U32, 1), speller.literal(U32, 0)], U32, U32)
         elif slot.type is BOOL and lane is not None:
             value = speller.as_mask(value)
-        statement: s.Statement = s.Assign(place.text, value.text, "+=" if node.accumulates else "=")
-        if node.accumulates and value.precedence == UNARY and value.text.startswith("-"):
-            statement = s.Assign(place.text, value.text[1:], "-=")
+        statement: s.Statement = s.Assign(place, value, "+=" if node.accumulates else "=")
+        if node.accumulates and (negated := value.under("-")):
+            statement = s.Assign(place, negated.within(PRIMARY), "-=")
         operation = "store" if not node.accumulates else "atomic_add" if storage.is_atomic else "add"
         if access := storage.access(operation, indices, [value]):
-            statement = s.Evaluate(access.text)
+            statement = s.Evaluate(access)
         elif operation == "atomic_add":
             name = "shared_add" if slot.space is Space.GROUP else "atomic_add"
-            statement = s.Evaluate(speller.op(name, [place, value], slot.type, slot.type).text)
+            statement = s.Evaluate(speller.op(name, [place, value], slot.type, slot.type))
         test = self.in_range(node, indices)
-        self.add(s.Branch(test.text, [statement]) if test else statement)
+        self.add(s.Branch(test, [statement]) if test else statement)
 
     def atomic(self, node: Atomic) -> None:
         """Lanes take their turns in order."""
@@ -216,28 +222,37 @@ class FunctionEmitter(BodyEmitter):
                 slot.type,
                 slot.type,
             )
-            if test := self.in_range(node, indices):
-                old = speller.op("select", [test, old, speller.literal(slot.type, 0)], slot.type, slot.type)
-            held.append(Expr(self.declare(speller.type(slot.type), result.name, old)))
+            type, zero, test = speller.type(slot.type), speller.literal(slot.type, 0), self.in_range(node, indices)
+            if test and not self.target.selects_lazily:
+                held.append(self.declare(type, result.name, zero, is_constant=False))
+                self.add(s.Branch(test, [s.Assign(held[-1], old)]))
+            else:
+                old = speller.op("select", [test, old, zero], slot.type, slot.type) if test else old
+                held.append(self.declare(type, result.name, old))
         self.define(result, speller.construct(self.type_of(result), held) if len(held) > 1 else held[0])
 
     def call(self, node: Call) -> None:
         pattern = tuple(x in self.varying for x in node.args)
         name = self.module.internal(node.callee, pattern)
-        args = [self.storage_of(x).root.hint if isinstance(x, Slot) else self.use(x).text for x in node.args]
+        args = [self.pass_array(x) if isinstance(x, Slot) else self.use(x) for x in node.args]
         args += map(self.pass_root, self.module.roots_of(node.callee))
         if len(node.results) == 1:
-            self.define(node.results[0], Expr(f"{name}({', '.join(args)})"), can_wait=False)
+            self.define(node.results[0], invoke(name, args), can_wait=False)
         else:
-            self.add(s.Evaluate(f"{name}({', '.join(args + self.receivers(node.results))})"))
+            self.add(s.Evaluate(invoke(name, args + self.receivers(node.results))))
 
-    def pass_root(self, root: Root) -> str:
+    def pass_array(self, slot: Slot) -> Expr:
+        root = self.storage_of(slot).root
+        name = Name(root.hint)
+        return name if self.target.arrays_decay or root.is_reference else self.speller.address(name)
+
+    def pass_root(self, root: Root) -> Expr:
         return self.name_of(root)
 
-    def receivers(self, results: Sequence[Value]) -> list[str]:
+    def receivers(self, results: Sequence[Value]) -> list[Expr]:
         """Declare variables for a callee to write, and return the arguments that let it."""
-        self.exprs.update({x: Expr(self.declare(self.type_of(x), x.name)) for x in results})
-        return [self.target.address.format(name=self.exprs[x]) for x in results]
+        self.exprs.update({x: self.declare(self.type_of(x), x.name) for x in results})
+        return [self.speller.address(self.exprs[x]) for x in results]
 
     def intrinsic(self, node: Intrinsic) -> None:
         """Its spelling is given the place of its slots, its values, and references to the results but a sole one."""
@@ -248,18 +263,18 @@ class FunctionEmitter(BodyEmitter):
         spelling = self.target.spelling(op.name, type, result)
         returns = len(node.results) == 1 or spelling.returns_first
         args = self.place(slots[0], indices, op.scattered) if slots else []
-        args += [*(self.use(x, varies) for x in values), *map(Expr, self.receivers(node.results[returns:]))]
+        args += [*(self.use(x, varies) for x in values), *self.receivers(node.results[returns:])]
         expr = self.speller.spell(spelling, args, type, result, varies, count=len(slots) if len(slots) > 1 else "")
         if returns:
             is_pure = effects.of(node) == effects.NONE and not op.reduces and len(node.results) == 1
             self.define(node.results[0], expr, can_wait=is_pure)
         else:
-            self.add(s.Evaluate(expr.text))
+            self.add(s.Evaluate(expr))
 
     def place(self, slot: Slot, indices: Sequence[Value], is_scattered: bool) -> list[Expr]:
         """The address of an element. If lanes are scattered, how far each is from there comes next."""
         storage = self.storage_of(slot)
         terms = [(self.use(x), stride, x in self.varying) for x, stride in zip(indices, storage.strides, strict=True)]
-        start = storage.element(self.name_of(storage.root), [Expr("0") if varies else x for x, _, varies in terms])
+        start = storage.element(self.name_of(storage.root), [ZERO if varies else x for x, _, varies in terms])
         position = linear([(x, stride) for x, stride, varies in terms if varies])
-        return [Expr(self.target.address.format(name=start)), *[position] * is_scattered]
+        return [self.speller.address(start), *[position] * is_scattered]

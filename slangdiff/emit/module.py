@@ -6,15 +6,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from slangdiff.abi.kernels import Kernel
-from slangdiff.emit.expressions import Expr, Speller
+from slangdiff.emit.expressions import (
+    Expr,
+)
 from slangdiff.emit.functions import FunctionEmitter
 from slangdiff.emit.names import Namer
 from slangdiff.emit.refusals import check_kernel
-from slangdiff.emit.statements import DeclareArray, Definition
+from slangdiff.emit.speller import Speller
+from slangdiff.emit.statements import Declaration, DeclareArray, Definition
 from slangdiff.emit.storage import Root, SlotAddress, dense
 from slangdiff.emit.targets import Target
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Function, Intrinsic, Slot, Space
+from slangdiff.ir.types import Scalar
 from slangdiff.kernel.globals import BindGlobals
 from slangdiff.kernel.lanes import mask_control_flow
 from slangdiff.kernel.legalise import legalise
@@ -24,13 +28,13 @@ from slangdiff.kernel.legalise import legalise
 class Table:
     type: str
     name: str
-    values: list[str]
+    values: list[Expr]
 
 
 @dataclass(frozen=True)
 class Struct:
     name: str
-    members: list[str]
+    members: list[Declaration]
 
 
 class ModuleEmitter:
@@ -38,6 +42,7 @@ class ModuleEmitter:
         self.language = target
         self.has_kernels = has_kernels
         self.namer = Namer(target)
+        self.scalars: set[Scalar] = set()  # the types that it uses
         self.tables: list[Table] = []
         self.structs: list[Struct] = []
         self.definitions: list[Definition] = []
@@ -50,7 +55,7 @@ class ModuleEmitter:
     def use_lanes(self, lanes: int) -> None:
         """For the functions emitted from now on."""
         self.target = self.language.with_lanes(lanes)
-        self.speller = Speller(self.target)
+        self.speller = Speller(self.target, self.scalars)
 
     def internal(self, function: Function, pattern: tuple[bool, ...]) -> str:
         """The name of `function`, emitted for parameters that vary as `pattern` says."""
@@ -80,7 +85,7 @@ class ModuleEmitter:
         roots = [self.bindings.root(argument) for argument in kernel.arguments]
         parameters = body.take_roots(roots)
         numbers = [root for root, argument in zip(roots, kernel.arguments, strict=True) if not argument.is_array]
-        body.exprs.update({x: Expr(body.name_of(root)) for x, root in zip(function.params, numbers, strict=True)})
+        body.exprs.update({x: body.name_of(root) for x, root in zip(function.params, numbers, strict=True)})
         shared = [x for x in effects.ordered(effects.of_function(function).slots) if x.space is Space.GROUP]
         homes = [self.storage_of(slot).root for slot in shared]
         body.take_roots(homes)
@@ -116,7 +121,7 @@ class ModuleEmitter:
         elif slot not in self.storage:
             assert slot.space is Space.CONSTANT
             name = self.namer.claim(f"{slot.name}_table")
-            values = [self.speller.literal(slot.type, x).text for x in slot.data or [0]]
+            values = [self.speller.literal(slot.type, x) for x in slot.data or [0]]
             self.tables.append(Table(self.speller.type(slot.type), name, values))
             self.storage[slot] = dense(slot, Root(name, None))
         return self.storage[slot]

@@ -16,7 +16,7 @@ from slangdiff.emit.module import ModuleEmitter
 from slangdiff.emit.statements import Definition
 from slangdiff.emit.targets import SUFFIXES, Target
 from slangdiff.errors import ArgumentError
-from slangdiff.ir.types import Scalar
+from slangdiff.ir.types import F64, Scalar
 
 _PACKAGE = Path(__file__).parent.parent
 _OURS = next(filter(Path.is_dir, [_PACKAGE / "templates", _PACKAGE.parent / "templates"]))  # a wheel, or a checkout
@@ -100,14 +100,12 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
     try:
         layout = template("function")
         functions = [Rendered(x, layout.render(function=x, target=target).strip()) for x in module.definitions]
-        require(code := "\n".join(map(str, functions)))
-        members = [member for struct in module.structs for member in struct.members]
-        words = _COMMENT.sub("", "\n".join([code, *members, *(table.type for table in module.tables)]))
+        require("\n".join(map(str, functions)))
         return template("module").render(
             heading=heading,
             target=target,
             bindings=module.bindings,
-            uses_doubles=re.search(r"\bdouble\d*\b|\bsd_\w+_d\d*\(", words) is not None,
+            uses_doubles=F64 in module.scalars,
             macro_like=sorted(module.namer.macro_like),
             structs=module.structs,
             tables=module.tables,

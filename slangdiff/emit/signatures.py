@@ -20,30 +20,41 @@ from slangdiff.abi.signature import (
     spoken,
 )
 from slangdiff.emit import statements as s
-from slangdiff.emit.expressions import Expr
+from slangdiff.emit.expressions import (
+    ZERO,
+    Expr,
+    Name,
+    index,
+    invoke,
+    member,
+    whole,
+)
 from slangdiff.emit.functions import FunctionEmitter
 from slangdiff.emit.module import ModuleEmitter, Struct
 from slangdiff.emit.names import Namer
 from slangdiff.emit.refusals import check_signature
 from slangdiff.emit.storage import Root, SlotAddress
+from slangdiff.emit.targets import PRIMARY
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Block, Call, Function, Slot, Space, Value
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.types import BOOL, I32, Scalar
 
+Steps = tuple[str | int | None, ...]  # into a value: to a member, to an element, or to one that an index will choose
+
 
 @dataclass(frozen=True)
 class Part:
-    """A scalar or a vector within a value. `path` follows the value's name, with `{}` for each array index."""
+    """A scalar or a vector within a value."""
 
-    path: str
+    path: Steps
     type: Scalar | VectorType
 
     @property
-    def leaves(self) -> list[str]:
+    def leaves(self) -> list[Steps]:
         if isinstance(self.type, Scalar) or self.type.length == 1:
             return [self.path]
-        return [f"{self.path}.{component}" for component in "xyzw"[: self.type.length]]
+        return [(*self.path, component) for component in "xyzw"[: self.type.length]]
 
 
 def _contents(type: MatrixType | VectorType) -> tuple[str, ArrayType]:
@@ -74,9 +85,10 @@ class Types:
 
     def name(self, type: DataType) -> str:
         if name := self.built_in(type):
+            self.module.scalars.update(x.scalar for x in fields(type))
             return name
         if type not in self.names:
-            declarations = [self.declare(member, name) for name, member in self.of(type)]
+            declarations = [self.declare(each, name) for name, each in self.of(type)]
             kind = {MatrixType: "matrix_", VectorType: "vector_"}.get(type.__class__, "")
             self.names[type] = self.module.namer.claim(kind + str(type).replace("DifferentialPair", "DiffPair"))
             self.module.structs.append(Struct(self.names[type], declarations))
@@ -84,12 +96,12 @@ class Types:
 
     def holds_as_ints(self, type: Scalar | VectorType) -> bool:
         vectors = self.module.target.vectors
-        return isinstance(type, VectorType) and type.element is BOOL and vectors[BOOL] == vectors[I32]
+        return isinstance(type, VectorType) and type.element is BOOL and vectors.get(BOOL) == vectors.get(I32)
 
     def nests_arrays(self, type: DataType) -> bool:
         if isinstance(type, ArrayType):
             return isinstance(type.element, ArrayType) or self.nests_arrays(type.element)
-        return isinstance(type, StructType) and any(self.nests_arrays(member) for _, member in self.of(type))
+        return isinstance(type, StructType) and any(self.nests_arrays(each) for _, each in self.of(type))
 
     def of(self, type: DataType) -> list[tuple[str, DataType]]:
         """The members of the struct that is declared for `type`."""
@@ -99,34 +111,40 @@ class Types:
         if type not in self.members:
             namer = Namer(replace(self.module.target, reserved=self.module.target.keywords))
             namer.macro_like = self.module.namer.macro_like
-            self.members[type] = [(namer.claim(name), member) for name, member in type.members if fields(member)]
+            self.members[type] = [(namer.claim(name), each) for name, each in type.members if fields(each)]
         return self.members[type]
 
-    def declare(self, type: DataType, name: str) -> str:
-        if isinstance(type, ArrayType):
-            return self.declare(type.element, f"{name}[{type.length}]")
-        return f"{self.name(type)} {name}"
+    def shaped(self, type: DataType) -> tuple[str, tuple[int, ...]]:
+        """The name of the type, or of its elements if it is an array, and its shape."""
+        if not isinstance(type, ArrayType):
+            return self.name(type), ()
+        name, shape = self.shaped(type.element)
+        return name, (type.length, *shape)
 
-    def parts(self, type: DataType, path: str = "") -> Iterator[Part]:
+    def declare(self, type: DataType, name: str) -> s.Declaration:
+        element, shape = self.shaped(type)
+        return self.module.speller.declaration(element, name, shape)
+
+    def parts(self, type: DataType, path: Steps = ()) -> Iterator[Part]:
         match type:
             case Scalar() | VectorType() if self.built_in(type):
                 yield Part(path, type)
             case MatrixType() | VectorType():
                 name, contents = _contents(type)
                 for k in range(contents.length):
-                    yield from self.parts(contents.element, f"{path}{'' if self.built_in(type) else '.' + name}[{k}]")
+                    yield from self.parts(contents.element, (*path, k) if self.built_in(type) else (*path, name, k))
             case ArrayType():
-                yield from self.parts(type.element, f"{path}[{{}}]")
+                yield from self.parts(type.element, (*path, None))
             case StructType():
-                for name, member in self.of(type):
-                    yield from self.parts(member, f"{path}.{name}")
+                for name, each in self.of(type):
+                    yield from self.parts(each, (*path, name))
             case BufferType():
                 return
 
 
 @dataclass(frozen=True)
 class Leaf:
-    path: str
+    path: Steps
     param: int | None
     result: int | None
 
@@ -137,6 +155,7 @@ class Signature:
     def __init__(self, types: Types, export: Export, name: str) -> None:
         self.types = types
         self.target = types.module.target
+        self.speller = types.module.speller
         self.name = name
         result = export.result
         check_signature(export, self.target, any(types.nests_arrays(x.type) for x in (*export.parameters, result)))
@@ -156,25 +175,29 @@ class Signature:
         ]
 
     def is_reference(self, parameter: Parameter) -> bool:
-        return (
-            parameter.direction != "in" and parameter is not self.returned and not isinstance(parameter.type, ArrayType)
-        )
+        decays = isinstance(parameter.type, ArrayType) and self.target.arrays_decay
+        return parameter.direction != "in" and parameter is not self.returned and not decays
 
-    def declare(self, parameter: Parameter, name: str) -> str:
-        direction = self.target.directions[parameter.direction]
-        if self.is_reference(parameter):
-            return self.target.reference.format(direction=direction, type=self.types.name(parameter.type), name=name)
-        return direction * isinstance(parameter.type, ArrayType) + self.types.declare(parameter.type, name)
+    def declare(self, parameter: Parameter, name: str) -> s.Declaration:
+        type, shape = self.types.shaped(parameter.type)
+        form = "{direction}{type} {name}{axes}" if shape else "{type} {name}"
+        return self.speller.declaration(type, name, shape, parameter.direction, self.is_reference(parameter), form)
 
-    def place(self, name: str, path: str, is_reference: bool) -> str:
-        if not is_reference:
-            return name + path
-        if path.startswith("."):
-            return self.target.member.format(name=name, member=path[1:])
-        return self.target.referent.format(name=name) + path
+    def place(self, name: Expr, path: Steps, is_reference: bool = False, indices: Sequence[Expr] = ()) -> Expr:
+        place, chosen = name, iter(indices)
+        if is_reference and path and isinstance(path[0], str):
+            place, path = self.speller.member(name, path[0]), path[1:]
+        elif is_reference:
+            place = self.speller.referent(name)
+        for step in path:
+            if isinstance(step, str):
+                place = member(place, step)
+            else:
+                place = index(place, next(chosen) if step is None else whole(step))
+        return place
 
     def storage(self, root: Root, leaf: Leaf, is_reference: bool) -> SlotAddress:
-        return SlotAddress(root, lambda name, indices: self.place(name, leaf.path.format(*indices), is_reference))
+        return SlotAddress(root, lambda name, indices: self.place(name, leaf.path, is_reference, indices))
 
 
 def emit_export(module: ModuleEmitter, signature: Signature, function: Function, comment: str) -> None:
@@ -209,23 +232,26 @@ class _ExportEmitter(FunctionEmitter):
     def export(self, signature: Signature, roots: dict[Parameter, Root]) -> s.Definition:
         function, returned, types = self.function, signature.returned, signature.types
         for parameter in signature.parameters:
-            signature.names[parameter] = self.roots[roots[parameter]] = self.namer.claim(spoken(parameter.name))
+            signature.names[parameter] = self.roots[roots[parameter]] = Name(self.namer.claim(spoken(parameter.name)))
         parameters = [signature.declare(parameter, name) for parameter, name in signature.names.items()]
         signature.roots = [root for root in self.module.roots_of(function) if root not in roots.values()]
         parameters += self.take_roots(signature.roots)
-        is_whole = returned is not None and [part.path for part in types.parts(returned.type)] == [""]
+        is_whole = returned is not None and [part.path for part in types.parts(returned.type)] == [()]
         if returned and not is_whole:
             self.roots[roots[returned]] = self.declare(types.name(returned.type), "result")
-        moves: list[tuple[Part, str, list[Value]]] = []
+        moves: list[tuple[Part, Expr, list[Value]]] = []
         for parameter, root in roots.items():
             leaves = iter(signature.leaves[parameter])
             for part in types.parts(parameter.type):
-                place = signature.place(self.roots.get(root, ""), part.path, signature.is_reference(parameter))
                 group = [next(leaves) for _ in part.leaves]
-                for leaf in group if "{}" not in part.path else ():
+                if None in part.path:
+                    continue
+                name, is_reference = self.roots.get(root, Name(root.hint)), signature.is_reference(parameter)
+                place = signature.place(name, part.path, is_reference)
+                for leaf in group:
                     if leaf.param is not None:
-                        text = signature.place(self.roots[root], leaf.path, signature.is_reference(parameter))
-                        self.exprs[function.params[leaf.param]] = _read(self, types, text, part, frozenset([place]))
+                        scalar = signature.place(name, leaf.path, is_reference).reading(place)
+                        self.exprs[function.params[leaf.param]] = _read(self, types, scalar, part)
                 values = [function.results[x.result] for x in group if x.result is not None]
                 if values and values != [function.params[x.param] for x in group if x.param is not None]:
                     moves.append((part, place, values))
@@ -235,21 +261,21 @@ class _ExportEmitter(FunctionEmitter):
         value = None
         if returned and is_whole:
             type, _, value = packed.pop()
-            value = Expr(self.declare(type, "result", value)) if packed else value
+            value = self.declare(type, "result", value) if packed else value
         self.assign_together(packed)
         if returned:
-            self.add(s.Return(value.text if value else self.roots[roots[returned]]))
+            self.add(s.Return(value or self.roots[roots[returned]]))
         return s.Definition(signature.name, types.name(returned.type) if returned else "void", parameters, self.out)
 
-    def pass_root(self, root: Root) -> str:
+    def pass_root(self, root: Root) -> Expr:
         name = self.name_of(root)
-        return self.target.address.format(name=name) if root.is_reference else name
+        return self.speller.address(name) if root.is_reference else name
 
 
-def _read(emitter: FunctionEmitter, types: Types, text: str, part: Part, reads: frozenset[str] = frozenset()) -> Expr:
-    expr = Expr(f"({text})" if text[0] == "*" else text, reads=reads)
+def _read(emitter: FunctionEmitter, types: Types, place: Expr, part: Part) -> Expr:
+    expr = place.within(PRIMARY)
     if types.holds_as_ints(part.type):
-        return emitter.speller.op("ne", [expr, Expr("0")], I32, BOOL)
+        return emitter.speller.op("ne", [expr, ZERO], I32, BOOL)
     return expr
 
 
@@ -264,15 +290,15 @@ class CallerEmitter(FunctionEmitter):
     def __init__(self, module: ModuleEmitter, function: Function, signature: Signature) -> None:
         super().__init__(module, function)
         self.signature = signature
-        self.variables: dict[Parameter, str] = {}
+        self.variables: dict[Parameter, Expr] = {}
 
     def block(self, block: Block) -> None:
         for call in (node for node in block.nodes if isinstance(node, Call)):
             for parameter in self.signature.leaves:
                 if fields(parameter.type):
-                    name = self.variables[parameter] = self.namer.claim(spoken(parameter.name))
-                    type, declarator = self.signature.types.declare(parameter.type, name).rsplit(" ", 1)
-                    self.add(s.Declare(type, declarator))
+                    name = self.variables[parameter] = Name(self.namer.claim(spoken(parameter.name)))
+                    type, shape = self.signature.types.shaped(parameter.type)
+                    self.add(s.Declare(type, name, shape=shape))
                 for leaf in self.signature.leaves[parameter]:
                     if leaf.param is not None and isinstance(slot := call.args[leaf.param], Slot):
                         self.storage[slot] = self.signature.storage(Root(name, None), leaf, False)
@@ -284,16 +310,16 @@ class CallerEmitter(FunctionEmitter):
             leaves = iter(signature.leaves[parameter])
             for part in types.parts(parameter.type):
                 group = [next(leaves) for _ in part.leaves]
-                if "{}" in part.path:
+                if None in part.path:
                     continue
                 if values := [node.args[x.param] for x in group if x.param is not None]:
-                    self.assign(name + part.path, _pack(self, types, part, values))
-                results = [(node.results[x.result], name + x.path) for x in group if x.result is not None]
-                self.exprs.update({result: _read(self, types, text, part) for result, text in results})
-        address = self.target.address
+                    self.assign(signature.place(name, part.path), _pack(self, types, part, values))
+                for x in group:
+                    if x.result is not None:
+                        self.exprs[node.results[x.result]] = _read(self, types, signature.place(name, x.path), part)
         args = [
-            address.format(name=self.variables[x]) if signature.is_reference(x) else self.variables[x]
+            self.speller.address(self.variables[x]) if signature.is_reference(x) else self.variables[x]
             for x in signature.parameters
         ]
-        text = f"{signature.name}({', '.join([*args, *map(self.name_of, signature.roots)])})"
-        self.add(s.Assign(self.variables[signature.returned], text) if signature.returned else s.Evaluate(text))
+        call = invoke(signature.name, [*args, *map(self.name_of, signature.roots)])
+        self.add(s.Assign(self.variables[signature.returned], call) if signature.returned else s.Evaluate(call))

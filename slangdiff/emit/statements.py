@@ -4,6 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from slangdiff.emit.expressions import Expr
+
+
+def axes(shape: tuple[int, ...]) -> str:
+    """What follows the name of an array in C."""
+    return "".join(f"[{length}]" for length in shape)
+
+
+class Declaration(str):
+    """A parameter, or a member of a struct. Like an `Expr`, it is also the string that it prints as."""
+
+    type: str  # of an element, if it has a shape
+    name: str
+    shape: tuple[int, ...]
+    direction: str
+    is_reference: bool
+
 
 class Statement:
     @property
@@ -19,8 +36,14 @@ class Comment(Statement):
 @dataclass
 class Declare(Statement):
     type: str
-    name: str
-    value: str | None = None
+    identifier: str
+    value: Expr | None = None
+    is_constant: bool = False  # nothing assigns it again
+    shape: tuple[int, ...] = ()  # of an array that is to be passed to an export
+
+    @property
+    def name(self) -> str:
+        return self.identifier + axes(self.shape)
 
 
 @dataclass
@@ -28,24 +51,24 @@ class DeclareArray(Statement):
     type: str
     name: str
     length: int
-    zero: str | None  # what to fill it with, if anything
+    zero: Expr | None  # what to fill it with, if anything
 
 
 @dataclass
 class Assign(Statement):
-    target: str
-    value: str
+    target: Expr
+    value: Expr
     operator: str = "="
 
 
 @dataclass
 class Evaluate(Statement):
-    value: str
+    value: Expr
 
 
 @dataclass
 class Branch(Statement):
-    condition: str
+    condition: Expr
     then: list[Statement]
     otherwise: list[Statement] = field(default_factory=list)
 
@@ -53,26 +76,26 @@ class Branch(Statement):
 @dataclass
 class Repeat(Statement):
     counter: str
-    count: str | None  # None if only a `Leave` ends it
-    last: str | None  # if the counter runs down, where it starts
+    count: Expr | None  # None if only a `Leave` ends it
+    last: Expr | None  # if the counter runs down, where it starts
     body: list[Statement]
 
 
 @dataclass
 class Leave(Statement):
-    condition: str
+    condition: Expr
 
 
 @dataclass
 class Return(Statement):
-    value: str
+    value: Expr
 
 
 @dataclass
 class Definition:
     name: str
     result: str
-    parameters: list[str]
+    parameters: list[Declaration]
     body: list[Statement]
     comment: str = ""
     is_internal: bool = False

@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from slangdiff.emit.expressions import Expr, linear
+from slangdiff.emit.expressions import (
+    Expr,
+    index,
+    linear,
+)
+from slangdiff.emit.statements import Declaration
 from slangdiff.ir.nodes import Slot
 from slangdiff.ir.types import dense_strides
 
@@ -15,14 +20,14 @@ class Root:
     """A variable that holds slots. A function that uses it takes it as a parameter, unless it is at module scope."""
 
     hint: str
-    declare: Callable[[str], str] | None  # it as a parameter of this name; None at module scope, where `hint` is final
-    is_reference: bool = False  # as a parameter; it is never one where it is declared
+    declare: Callable[[str], Declaration] | None  # as a parameter; None at module scope, where `hint` is final
+    is_reference: bool = False  # as a parameter; the function that declares it holds the variable itself
 
 
 @dataclass(frozen=True)
 class SlotAddress:
     root: Root
-    element: Callable[[str, Sequence[Expr]], str]  # given the root's name and the indices
+    element: Callable[[Expr, Sequence[Expr]], Expr]  # given the root's name and the indices
     length: Root | None = None  # of a dynamic first axis
     is_atomic: bool = False  # other threads may add to it at the same time
     holds_words: bool = False  # a bool is stored as a `uint`
@@ -35,8 +40,8 @@ def dense_index(slot: Slot, indices: Sequence[Expr]) -> Expr:
     return linear(list(zip(indices, dense_strides(slot.shape), strict=True)))
 
 
-def dense(slot: Slot, root: Root) -> SlotAddress:
-    """A slot that is the whole of a flat array."""
+def dense(slot: Slot, root: Root, array: Callable[[Expr], Expr] = lambda name: name) -> SlotAddress:
+    """A slot that is the whole of a flat array, which `array` finds from the root's name."""
     return SlotAddress(
-        root, lambda name, indices: f"{name}[{dense_index(slot, indices)}]", strides=dense_strides(slot.shape)
+        root, lambda name, indices: index(array(name), dense_index(slot, indices)), strides=dense_strides(slot.shape)
     )

@@ -44,17 +44,18 @@ class Spelling:
     format: str
     precedence: int = PRIMARY
     operands: tuple[int, ...] = ()  # the loosest that each may be without brackets; anything, if not given
+    symbol: str = ""  # the operator, if the format is nothing but that and the operands
     returns_first: bool = False  # of an intrinsic's several results
 
 
 def infix(symbol: str, precedence: int, operands: int | None = None) -> Spelling:
     """`operands` asks for more brackets than C needs, where readers or compilers' warnings expect them."""
     bounds = (precedence, precedence + 1) if operands is None else (operands, operands)
-    return Spelling(f"{{0}} {symbol} {{1}}", precedence, bounds)
+    return Spelling(f"{{0}} {symbol} {{1}}", precedence, bounds, symbol)
 
 
 def prefix(symbol: str) -> Spelling:
-    return Spelling(f"{symbol}{{0}}", UNARY, (PRIMARY,))
+    return Spelling(f"{symbol}{{0}}", UNARY, (PRIMARY,), symbol)
 
 
 def call(name: str) -> Spelling:
@@ -102,23 +103,23 @@ class Target:
     extension: str  # of those templates
     bindings: Callable[[ModuleEmitter], Bindings]  # how code reaches a kernel's arguments
     scalars: Mapping[Scalar, str]
-    vectors: Mapping[Scalar, str]  # the name of a vector, less its length
-    matrices: Mapping[Scalar, str]  # likewise; any other matrix is a struct of rows
+    vectors: Mapping[Scalar, str]  # the name of a vector, with `{}` for its length
+    matrices: Mapping[Scalar, str]  # likewise, for its rows and its columns; any other matrix is a struct of rows
     literals: Mapping[Scalar, str]  # the suffix of a number; a type without one is written as a cast
     # Keys are an op or an intrinsic, alone or with a kind of operand: see `spelling`.
+    # "construct" makes a vector. See `Speller` for "address", "referent" and "member", which only pointers need.
     spellings: Mapping[str, Spelling]
     keywords: frozenset[str]
     reserved: frozenset[str]  # those, and the names of built-in functions
     reserved_pattern: re.Pattern[str]
     infinity: str
     nan: str
-    construct: str  # a `{type}` from `{values}`
-    directions: Mapping[str, str]  # what comes before an array parameter, and is the `{direction}` of the next two
-    reference: str  # a parameter `{name}` of `{type}` that the callee writes
-    array_parameter: str
-    referent: str  # what such a parameter refers to
-    member: str  # a member of that
-    address: str  # an argument for such a parameter
+    # How a `Declaration` prints itself, for templates that do not lay out its fields.
+    directions: Mapping[str, str] = field(default_factory=dict)  # before an array parameter, and as `{direction}`
+    reference: str = "{type}* {name}"  # a parameter that the callee writes
+    array_parameter: str = "{type} {name}{axes}"  # of an internal function
+    arrays_decay: bool = True  # a callee can write an array that it is simply given; if not, it needs a reference
+    selects_lazily: bool = True  # "select" evaluates only the operand that it chooses
     profile: str = ""
     precise: Callable[[Function], set[Value]] | None = None  # the values that drivers keep exact only in variables
     lacks: Mapping[Feature, str] = field(default_factory=dict)  # with what a user can do about each
@@ -140,7 +141,7 @@ class Target:
     def shaped(self, scalar: Scalar, shape: tuple[int, ...]) -> str | None:
         """The vector or matrix type of that shape, if the language has one."""
         stem = {1: self.vectors, 2: self.matrices}.get(len(shape), {}).get(scalar)
-        return stem + "x".join(map(str, shape)) if stem and all(2 <= n <= 4 for n in shape) else None
+        return stem.format(*shape) if stem and all(2 <= n <= 4 for n in shape) else None
 
     def spells(self, name: str) -> bool:
         return any(key.partition(":")[0] == name for key in self.spellings)
@@ -166,6 +167,7 @@ _FUNCTIONS = (
     "fma floor ceil trunc sqrt exp exp2 log log2 pow sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
 )
 
+POINTERS = {"address": prefix("&"), "referent": prefix("*")}
 C_LIKE = {
     "add": _SUM,
     "sub": _DIFFERENCE,

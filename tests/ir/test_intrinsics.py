@@ -14,6 +14,7 @@ from slangdiff.ir.types import F32, I32
 from slangdiff.ir.verifier import InvalidIR, verify
 from slangdiff.pipeline import Pipeline
 from slangdiff.runtime import selection
+from slangdiff.runtime.memory import HOST
 
 SPAN = Span(Source("test.slang", ["f"]), 1, 1, 1)
 X = np.arange(16, dtype=np.float32).reshape(8, 2) / 4
@@ -56,7 +57,8 @@ class Trial:
             for column, result in zip(self.y, b.intrinsic(name, *SAMPLES[name][0](self)), strict=False):
                 b.store(column, [self.lane], b.cast(result, F32), checked=False)
         function = verify(Function("trial", b.finish([])))
-        self.kernel = Kernel("trial", function, self.arguments, schedule, 8, self.placements, group_shape=(8, 1, 1))
+        self.kernel = Kernel(name="trial", function=function, arguments=self.arguments, schedule=schedule, group_size=8)
+        self.kernel.placements, self.kernel.group_shape = self.placements, (8, 1, 1)
 
     def columns(self, role, name):
         self.arguments.append(Argument(role, (name,), F32, (2,), written=role == "output"))
@@ -74,7 +76,7 @@ def test_each_intrinsic_has_its_meaning_or_is_refused(request, where):
     schedule, names = "lanes" if where == "lanes" else "items", sorted(SPELLED[where])
     outputs = [np.ones_like(X) for _ in names]
 
-    device.launcher(Trial(names, schedule).kernel)([8, X, *outputs], 1)
+    device.launcher(device.compile(Trial(names, schedule).kernel))([8, X, *outputs], 1, HOST)
 
     for name, y in zip(names, outputs, strict=True):
         want = np.atleast_2d(SAMPLES[name][1])
@@ -82,7 +84,7 @@ def test_each_intrinsic_has_its_meaning_or_is_refused(request, where):
         np.testing.assert_allclose(got, np.broadcast_to(want, got.shape), atol=1e-6, err_msg=name)
     for name in INTRINSICS.keys() - names:
         with pytest.raises(sd.CompileError, match=f"has no `{name}`"):
-            device.launcher(Trial([name], schedule).kernel)
+            device.compile(Trial([name], schedule).kernel)
 
 
 @pytest.mark.parametrize("name", INTRINSICS)

@@ -21,10 +21,10 @@ from slangdiff.backends.glsl.rolled import keep_rolled
 from slangdiff.backends.glsl.spill import spill_arrays
 from slangdiff.backends.glsl.uniforms import MOST_BYTES, Uniform
 from slangdiff.emit.bindings import Bindings, hint_of, stored
-from slangdiff.emit.expressions import Expr, linear, spell
+from slangdiff.emit.expressions import Expr, Name, index, invoke, linear, spell
 from slangdiff.emit.names import Namer
 from slangdiff.emit.storage import Root, SlotAddress, dense_index
-from slangdiff.emit.targets import call
+from slangdiff.emit.targets import Spelling
 from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, as_slot, reachable
 from slangdiff.ir.types import F32, I32, U32, Scalar, ceiling, round_up
 
@@ -263,13 +263,18 @@ class Blocks(Bindings):
         return self.storage(home, scalar, lambda indices, _=(): dense_index(slot, indices), atomic=True)
 
     def storage(
-        self, home: Home, scalar: Scalar, index: Callable[..., Expr], length: Root | None = None, atomic: bool = False
+        self,
+        home: Home,
+        scalar: Scalar,
+        position: Callable[..., Expr],
+        length: Root | None = None,
+        atomic: bool = False,
     ) -> SlotAddress:
-        """`index` takes a slot's indices, and perhaps terms to add, and counts scalars of the slot's type."""
-        start = [(Expr(home.start or COUNT), home.words_per_element or 1)] * bool(home.start or home.words_per_element)
+        """`position` takes a slot's indices, and perhaps terms to add, and counts scalars of the slot's type."""
+        start = [(Name(home.start or COUNT), home.words_per_element or 1)] * bool(home.start or home.words_per_element)
 
-        def element(name: str, indices: Sequence[Expr]) -> str:
-            return f"{name}[{index(indices, start)}]"
+        def element(name: Expr, indices: Sequence[Expr]) -> Expr:
+            return index(name, position(indices, start))
 
         def access(operation: str, indices: Sequence[Expr], values: Sequence[Expr]) -> Expr | None:
             if home.holds is scalar and not operation.startswith("atomic"):
@@ -278,9 +283,9 @@ class Blocks(Bindings):
             if key not in home.scope.accessors:
                 array = home.variable.name
                 name = self.module.namer.claim(f"{array}_{operation}_{scalar}")
-                first = linear(start).text if start else ""
+                first = linear(start) if start else ""
                 home.scope.accessors[key] = Accessor(name, operation, scalar, array, home.holds, first)
-            return spell(call(home.scope.accessors[key].name), [index(indices), *values])
+            return invoke(home.scope.accessors[key].name, [position(indices), *values])
 
         return SlotAddress(Root(home.variable.name, None), element, length, atomic, True, access)
 
@@ -296,15 +301,15 @@ class Blocks(Bindings):
         self.spill_bytes = offsets.pop()
         for slot, offset in zip(slots, offsets, strict=True):
             scalar = _widened(slot.type)
-            index = partial(self.spilled_index, slot, offset, scalar.size, kernel.group_size)
-            self.module.storage[slot] = self.storage(home, scalar, index)
+            position = partial(self.spilled_index, slot, offset, scalar.size, kernel.group_size)
+            self.module.storage[slot] = self.storage(home, scalar, position)
         return function
 
     def spilled_index(
         self, slot: Slot, offset: int, unit: int, threads: int, indices: Sequence[Expr], _: object = ()
     ) -> Expr:
         """The threads of a group lie side by side. The groups of one dispatch each have their own part."""
-        group, lane = Expr("int(gl_WorkGroupID.x)"), self.module.speller.op("lane", [], I32, I32)
+        group, lane = spell(Spelling("int(gl_WorkGroupID.x)"), []), self.module.speller.op("lane", [], I32, I32)
         terms = [(group, self.spill_bytes // unit), (dense_index(slot, indices), threads), (lane, 1)]
         return linear(terms, offset // unit)
 

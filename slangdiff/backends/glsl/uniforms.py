@@ -10,7 +10,13 @@ from functools import reduce
 from slangdiff.abi.kernels import Argument, Placement
 from slangdiff.abi.layout import STD140, Layout
 from slangdiff.abi.signature import ArrayType, DataType, VectorType, layout
-from slangdiff.emit.expressions import Expr, linear
+from slangdiff.emit.expressions import (
+    Expr,
+    index,
+    linear,
+    member,
+    whole,
+)
 from slangdiff.emit.targets import Target
 
 MOST_BYTES = 16384  # that every driver allows in a uniform block
@@ -62,11 +68,11 @@ class Uniform:
         element: DataType = VectorType(scalar, self.components[-1]) if self.components else scalar
         return layout(reduce(ArrayType, reversed(axes + self.components[:-1]), element), STD140)
 
-    def element(self, place: Placement, name: str, indices: Sequence[Expr]) -> str:
+    def element(self, place: Placement, name: Expr, indices: Sequence[Expr]) -> Expr:
         scalars = math.prod(self.components)
-        terms = [(index, stride // scalars) for index, stride in zip(indices, place.strides, strict=True)]
-        text = f"{name}[{linear(terms, place.offset // scalars)}]" if self.axes else name
+        terms = [(at, stride // scalars) for at, stride in zip(indices, place.strides, strict=True)]
+        value = index(name, linear(terms, place.offset // scalars)) if self.axes else name
         if not self.components:
-            return text
+            return value
         row, column = divmod(place.offset, self.components[-1])
-        return f"{text}{f'[{row}]' * (len(self.components) > 1)}.{'xyzw'[column]}"
+        return member(index(value, whole(row)) if len(self.components) > 1 else value, "xyzw"[column])

@@ -11,6 +11,7 @@ from slangdiff.emit.targets import (
     C_LIKE,
     CONDITIONAL,
     OR,
+    POINTERS,
     PRODUCT,
     SHIFT,
     UNARY,
@@ -103,11 +104,14 @@ OPENCL = Target(
     title="OpenCL C",
     bindings=_Pointers,
     scalars=_SCALARS,
-    vectors=_SCALARS | {BOOL: "int"},
+    vectors={type: name + "{}" for type, name in (_SCALARS | {BOOL: "int"}).items()},
     matrices={},
     literals={I32: "", U32: "u", Scalar.I64: "L", Scalar.U64: "UL", F32: "f", F64: ""},
     spellings={
         **C_LIKE,
+        **POINTERS,
+        "member": Spelling("{0}->{1}"),
+        "construct": Spelling("({type})({all})", UNARY),
         # Signed overflow is undefined in C, and narrow operands are promoted to `int`.
         **{f"{name}:{kind}": support(name) for name in ("add", "sub", "mul", "neg") for kind in ("signed", "narrow")},
         **{f"{name}:plain": C_LIKE[name] for name in ("add", "sub", "mul", "neg")},
@@ -146,13 +150,7 @@ OPENCL = Target(
     reserved_pattern=re.compile(_PATTERN, re.VERBOSE),
     infinity="INFINITY",
     nan="NAN",
-    construct="({type})({values})",
-    directions={"in": "const ", "out": "", "inout": ""},
-    reference="{type}* {name}",
-    array_parameter="{type} {name}[{length}]",
-    referent="*{name}",
-    member="{name}->{member}",
-    address="&{name}",
+    directions={"in": "const "},
     in_lanes=LaneSpellings(_LANES, _VARYING, component="s{lane:x}", library="maths"),
 )
 
