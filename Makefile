@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test test-slow test-wheel fuzz lint bench clean
 
-demo: $(VENV)/.base
+demo: $(VENV)/.examples
 	$(BIN)/python examples/fit_material.py
 	@printf '\n4. Recover a textured material\n'
 	$(BIN)/python examples/fit_texture.py
@@ -45,6 +45,6 @@ $(VENV)/.base: pyproject.toml
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.examples $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	@touch $@

@@ -10,8 +10,7 @@ from pathlib import Path
 from string import Template
 
 import moderngl
-import numpy as np
-from fitting import png
+from PIL import Image
 
 SIZE = 384
 
@@ -46,7 +45,7 @@ void main()
 """)
 
 
-def draw(translated: str, reflection: dict) -> np.ndarray:
+def draw(translated: str, reflection: dict) -> Image.Image:
     names = {function["mode"]: function["name"] for function in reflection["functions"]}
     structs = {struct["source_name"]: struct["name"] for struct in reflection["structs"]}
     uniforms = {variable["path"]: variable["uniform"] for variable in reflection["globals"]}
@@ -58,11 +57,11 @@ def draw(translated: str, reflection: dict) -> np.ndarray:
     screen = context.simple_framebuffer((SIZE, SIZE))
     screen.use()
     context.vertex_array(program, []).render(vertices=3)
-    return np.frombuffer(screen.read(), np.uint8).reshape(SIZE, SIZE, 3)[::-1] / 255
+    return Image.frombytes("RGB", screen.size, screen.read()).transpose(Image.Transpose.FLIP_TOP_BOTTOM)
 
 
 def main(code: str, reflection: str, picture: str) -> None:
-    Path(picture).write_bytes(png(draw(Path(code).read_text(), json.loads(Path(reflection).read_text()))))
+    draw(Path(code).read_text(), json.loads(Path(reflection).read_text())).save(picture)
     print(f"Wrote {picture}")
 
 

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 import numpy as np
-from fitting import minimise, pixels, save_comparison, shrink
+from fitting import minimise
+from pictures import pixels, save_comparison, shrink
 
 import slangdiff as sd
 

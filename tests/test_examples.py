@@ -1,12 +1,12 @@
 """The examples that fit something succeed when shortened, and their shaders pass `gradcheck`."""
 
 import importlib
-import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
 
 import slangdiff as sd
 
@@ -77,12 +77,9 @@ def test_the_shaders_pass_gradcheck(name):
 
 
 def test_the_picture_has_three_panels_in_order(example, tmp_path, monkeypatch):
-    fitting = example("fitting")
-    monkeypatch.setattr(fitting, "BUILD", tmp_path)
-    fitting.save_comparison("greys", *(np.full((64, 64, 3), grey) for grey in (0.2, 0.4, 1.5)))
-    data = (tmp_path / "greys.png").read_bytes()
-    width, height = np.frombuffer(data[16:24], ">u4")
-    rows = np.frombuffer(zlib.decompress(data[41:-16]), np.uint8).reshape(height, 1 + 3 * width)
-    image = rows[:, 1:].cumsum(axis=0, dtype=np.uint8).reshape(height, width, 3)
-    assert data[1:4] == b"PNG" and set(rows[:, 0]) == {2}
+    pictures = example("pictures")
+    monkeypatch.setattr(pictures, "BUILD", tmp_path)
+    pictures.save_comparison("greys", *(np.full((64, 64, 3), grey) for grey in (0.2, 0.4, 1.5)))
+    image = np.asarray(Image.open(tmp_path / "greys.png"))
+    width = image.shape[1]
     assert image[30, width // 6 :: width // 3, 0].tolist() == [51, 102, 255] and (image[-1] == image[0]).all()

@@ -6,13 +6,13 @@ import os
 import shutil
 import subprocess
 import sys
-import zlib
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 
 from fuzz.hosts import OpenCLHost, OpenGLHost
 from slangdiff.cli import main
@@ -296,9 +296,7 @@ def test_the_fragment_shader_example_lights_the_shape_by_its_normals(opengl, tmp
     shader = str(ROOT / "examples" / "ring.slang")
     main(["translate", shader, "-t", "glsl", "--profile", "es300", "-o", code, "--reflect", reflection])
     run_example("draw_ring.py", code, reflection, picture)
-    data = Path(picture).read_bytes()
-    rows = np.frombuffer(zlib.decompress(data[data.index(b"IDAT") + 4 :]), np.uint8).reshape(384, -1)
-    red = rows[:, 1::3].cumsum(0, np.uint8) / 255  # each row is stored as its difference from the one above
+    red = np.asarray(Image.open(picture))[..., 0] / 255
 
     # The ray through the middle of the ball meets it head on, so the normal there points back along the ray.
     ray, light = np.array([0.55, 0.1, 3.45]), np.array([-0.5, 0.7, -0.6])
