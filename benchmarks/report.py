@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from benchmarks.chart import bar_chart
-from benchmarks.findings import Findings, bullets, goal_table
+from benchmarks.findings import Findings, bullets
 from benchmarks.peers import ROOT, cores, slang_cpp
 from benchmarks.timing import Settings
 from slangdiff.backends.opencl import device as opencl
@@ -61,10 +61,9 @@ def fill(place: str, *paragraphs: str) -> None:
 
 
 def write(findings: Findings, settings: Settings) -> None:
-    """A section's goals go under its first block. The places of other sections are left as they are."""
-    goals = goal_table(findings.goals) if findings.goals else ""
-    for index, (place, paragraphs) in enumerate(findings.blocks.items()):
-        fill(place, caveat(settings), *paragraphs, "" if index else goals)
+    """The places of other sections are left as they are."""
+    for place, paragraphs in findings.blocks.items():
+        fill(place, caveat(settings), *paragraphs)
     if any(findings.charted.values()):
         title = f"Reverse mode, in milliseconds on a log scale: shorter is faster. {caveat(settings).strip('*')}"
         CHART.write_text(bar_chart(title.strip(), findings.charted))

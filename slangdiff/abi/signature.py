@@ -192,7 +192,11 @@ class Global:
 
 @dataclass(frozen=True)
 class Tensor:
-    """The globals that one array is bound to. A buffer of derivatives that the host has no use for may be empty."""
+    """The globals that one array is bound to. A buffer of derivatives that the host has no use for may be empty.
+
+    Every kind of resource with axes is one of these. A kind is a struct of the prelude that is marked `[__tensor]`: its
+    methods say how it is read, and it gets its slots, its host value, its gradient and its binding from here.
+    """
 
     values: Global
     diff: Global | None

@@ -205,3 +205,14 @@ def test_derivatives_that_would_bypass_autograd_are_refused(torch, leaf, m):
     with torch.no_grad():
         m.storing(target, x)
     assert target[0] == x * x
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Dynamo")
+def test_a_call_inside_a_compiled_function_keeps_its_gradient(torch):
+    square = sd.loads("[Differentiable] float f(float x) { return x * x; }", device="interpreter").f
+    x = torch.tensor([3.0], requires_grad=True)
+
+    torch.compile(lambda x: square(2 * x).sum(), backend="aot_eager")(x).backward()
+
+    assert x.grad.tolist() == [8 * 3]
