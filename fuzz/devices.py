@@ -10,6 +10,7 @@ from unittest import mock
 from pyopencl.array import to_device
 
 import slangdiff as sd
+from fuzz import uniforms
 from fuzz.batches import Array, Batch
 from fuzz.interpreted import lowered_limits
 from fuzz.oracle import Oracle, Unavailable
@@ -66,12 +67,13 @@ class _Caller:
         self.who = who
         self.given = batch.given()
         export = oracle.export
+        self.globals = uniforms.as_arguments(export, oracle.rng)
         self.results = [RESULT] * (export.result.type != VOID) + [
             x.name for x in export.parameters if x.direction != "in"
         ]
 
     def check(self) -> None:
-        args = self.nested("input")
+        args = self.nested("input") | self.globals
         if self.oracle.rng.random() < 0.2:  # builds are dear, and the reverse sweep exercises the most
             self.batch.judge(f"{self.who} primal", self.by_result("output", self.function(**args)))
         if self.oracle.rng.random() < 0.5:
@@ -82,8 +84,10 @@ class _Caller:
         """The gradient again, with some of the arrays on the device."""
         chosen = [key for key, array in self.given.items() if array.ndim and self.oracle.rng.random() < 0.5]
         self.given |= {key: to_device(queue, self.given[key]) for key in chosen}
+        rows = {name: x for name, x in self.globals.items() if not isinstance(x, dict) and x.dtype.names}
+        self.globals |= {name: to_device(queue, x) for name, x in rows.items()}
         self.who += " resident"
-        self.backward(self.nested("input"))
+        self.backward(self.nested("input") | self.globals)
 
     def forward(self, args: dict[str, Any]) -> None:
         values, tangents = self.function.jvp(args, self.nested("tangent"))

@@ -13,8 +13,10 @@ MODES = {
     "glsl": Mode(devices.check_glsl, programs.generate, bundle=3),
     "opencl-kernels": Mode(partial(kernels.check, "opencl"), partial(programs.generate, setting="kernel")),
     "glsl-kernels": Mode(partial(kernels.check, "glsl"), partial(programs.generate, setting="kernel")),
-    "opencl-standalone": Mode(partial(standalone.check, "opencl"), programs.generate, bundle=3),
-    "glsl-standalone": Mode(partial(standalone.check, "glsl"), programs.generate, bundle=3),
+    "opencl-standalone": Mode(
+        partial(standalone.check, "opencl"), partial(programs.generate, setting="bare"), bundle=3
+    ),
+    "glsl-standalone": Mode(partial(standalone.check, "glsl"), partial(programs.generate, setting="bare"), bundle=3),
     "validity": Mode(validity.check, partial(programs.generate, setting="alone")),
     "reference": Mode(reference.check, partial(programs.generate, setting="portable"), bundle=20),
     "effects": Mode(effects.check, effects.generate),

@@ -10,6 +10,7 @@ from functools import cached_property
 from random import Random
 from typing import Any
 
+from fuzz import uniforms
 from fuzz.bounds import MARGIN, Bounded, error_of, near
 from fuzz.programs import BUFFER_LENGTH, Program
 from slangdiff.abi.kernels import Key, Request, Role, Task
@@ -17,7 +18,7 @@ from slangdiff.abi.signature import Export, FieldPath, Port
 from slangdiff.compilation import Compilation
 from slangdiff.front.sema.program import check_text
 from slangdiff.ir.interpreter import Interpreter, SlotContents, TooLong
-from slangdiff.ir.types import BOOL, F32
+from slangdiff.ir.types import F32
 from slangdiff.ir.verifier import verify
 from slangdiff.kernel.builder import build_kernel
 from slangdiff.kernel.globals import BindGlobals
@@ -83,7 +84,8 @@ class Compiled:
 
     def run(self, request: Request, given: Arrays, interpreter: Interpreter) -> Arrays:
         task = self.task(request)
-        buffers = [slot for x in self.export.globals for slot in x.slots]
+        buffers = [slot for x in self.export.globals if uniforms.is_written(x) for slot in x.slots]
+        interpreter.memory.update(uniforms.in_slots(self.export))
         for slot in buffers:
             interpreter.memory[slot] = SlotContents.dense(
                 [slot.type.convert(k) for k in range(BUFFER_LENGTH)], (BUFFER_LENGTH,)
@@ -156,10 +158,8 @@ class Oracle:
 
     def number(self, role: Role, port: Port) -> Any:
         rng, scalar = self.rng, port.field.scalar
-        if not scalar.is_float:
-            return scalar.convert(rng.randint(0, 1) if scalar is BOOL else rng.randint(-2, 5))
         if role == "input":
-            return F32.convert(rng.uniform(-1.5, 1.5))
+            return uniforms.random_input(rng, scalar)
         return 0.0 if rng.random() < 0.05 else F32.convert(rng.uniform(-1, 1))
 
     def point(self, given: Arrays, tasks: Iterable[Task] = ("fwd", "bwd")) -> Point | None:

@@ -37,6 +37,7 @@ GRID = "grid"  # ends the name of each parameter that a tensor can stand in for
 
 Setting = Literal[
     "batch",
+    "bare",  # it reads no uniform and no buffer of structs
     "portable",  # it means the same to the reference compiler
     "alone",  # it may write to a buffer
     "kernel",  # it may also write to its grid, or wait at barriers
@@ -112,6 +113,8 @@ class _Author:
             self.parts.append(statement(snippets.GENERATOR.replace("@", world.prefix)))
         if world.chance(0.2):
             self.table()
+        if self.setting in ("batch", "alone") and Random(world.prefix).random() < 0.25:
+            self.uniforms()
         if world.chance(0.25):
             self.ready_made()
         if world.chance(0.1):
@@ -163,6 +166,29 @@ class _Author:
         values = ", ".join(self.rng.choices(LITERALS[element.name], k=table.type.length))
         self.parts.append(statement(f"static const {table.type.declare(table.name)} = {{ {values} }};"))
         self.world.constants.append(table)
+
+    def uniforms(self) -> None:
+        """A buffer of nested structs, and a uniform. Members of many widths leave gaps between them."""
+        world, rng = self.world, self.rng
+        types = [FLOAT, self.new_type(), rng.choice([*_RARE, *MATRICES])]
+        world.types += types[1:]
+        inner = self.plain_struct(types)
+        row = self.plain_struct([rng.choice([inner, array(inner, 2)]), *rng.sample(world.types, 2)])
+        rows = Variable(world.global_name("rows"), array(row, BUFFER_LENGTH), writable=False)
+        uniform = Variable(world.global_name("given"), rng.choice([row, inner, *types]), writable=False)
+        self.parts += [
+            statement(f"StructuredBuffer<{row}> {rows.name};"),
+            statement(f"uniform {uniform.declaration()};"),
+        ]
+        world.constants += [rows, uniform] * 3  # or the variables after them would crowd them out
+
+    def plain_struct(self, types: list[Type]) -> Type:
+        members = tuple((self.world.name("m"), x) for x in self.rng.sample(types, len(types)))
+        type = Type(self.world.global_name("Row"), "struct", members=members)
+        orders = ["column_major " * (x.kind == "matrix" and self.world.chance(0.5)) for _, x in members]
+        lines = [f"{order}{x.declare(name)};\n" for order, (name, x) in zip(orders, members, strict=True)]
+        self.parts.append(statement(f"struct {type} {{\n", *lines, "};"))
+        return type
 
     def grid(self) -> None:
         element, length = self.rng.choice([FLOAT, FLOAT, *VECTORS]), self.rng.randint(2, 5)
