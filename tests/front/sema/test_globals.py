@@ -20,12 +20,13 @@ HELPERS = """
     void plain(float x, float y) { seen = x; put(other, y); }
 
     RWStructuredBuffer<float> notes, weights;
-    struct Holder { RWStructuredBuffer<float> held; }
+    struct Holder { RWStructuredBuffer<float> held, spare; }
     RWStructuredBuffer<float> the_notes() { return notes; }
     [Differentiable] float store(RWStructuredBuffer<float> into, float x) { into[0] = x; return x; }
     [Differentiable] void relay(Holder holder, float x) { store(holder.held, x); }
     [Differentiable] void move(RWStructuredBuffer<float> from, RWStructuredBuffer<float> to) { to[0] = from[0]; }
     [Differentiable] float store_then_read(RWStructuredBuffer<float> into, float x) { into[0] = x; return notes[0]; }
+    [Differentiable] void store_any<T : IDifferentiable>(RWStructuredBuffer<T> into, T x) { into[0] = x; }
     void plain_store(RWStructuredBuffer<float> into, float x) { into[0] = x; }
 """
 
@@ -71,7 +72,14 @@ def test_a_loss_reaches_only_the_globals_that_a_callee_moves_it_to(interpret, st
 
 @pytest.mark.parametrize(
     "statements",
-    ["x = store(notes, x);", "plain_store(notes, x);", "relay({ notes }, x);", "notes[0] = x; move(weights, notes);"],
+    [
+        "x = store(notes, x);",
+        "plain_store(notes, x);",
+        "relay({ notes, weights }, x);",
+        "notes[0] = x; move(weights, notes);",
+        "Holder h; h.held = notes; h.spare = weights; relay(h, x);",
+        "var h = Holder(notes, weights); h.held[0] = x;",
+    ],
 )
 def test_a_store_to_one_buffer_loses_nothing_in_another_of_its_type(interpret, statements):
     buffers = {"notes": np.zeros(1, np.float32), "weights": np.float32([5])}
@@ -94,9 +102,11 @@ def test_a_store_to_one_buffer_loses_nothing_in_another_of_its_type(interpret, s
         ("seen = x; keep_both(1, seen);", "other"),
         ("stats.sum = x; keep_sum(stats);", "other"),
         ("store(notes, x);", "notes[0]"),
-        ("relay({ notes }, x);", "notes[0]"),
+        ("relay({ notes, weights }, x);", "notes[0]"),
         ("var alias = notes; alias[0] = x;", "notes[0]"),
         ("var alias = notes; notes[0] = x; x += alias[0];", "0"),
+        ("Holder h; h.spare = notes; h.held = h.spare; relay(h, x);", "notes[0]"),
+        ("store_any(notes, x);", "notes[0]"),
         ("store(the_notes(), x);", "notes[0]"),
         ("notes[0] = x; move(notes, weights);", "weights[0]"),
         ("x += store_then_read(notes, x);", "0"),

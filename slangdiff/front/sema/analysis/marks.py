@@ -51,8 +51,13 @@ class Summary:
             for path, origin in (self.moves or {}).get(key, CLEAN)
             if isinstance(origin, Origin)
             for source, loss in losses(given.get(origin.key, CLEAN))
-            if source[: len(origin.path)] == origin.path[: len(source)]
+            if overlap(source, origin.path)
         )
+
+
+def overlap(a: MemberChain, b: MemberChain) -> bool:
+    """Whether one of two parts of a value lies within the other."""
+    return a[: len(b)] == b[: len(a)]
 
 
 def whole(values: Iterable[Marks]) -> Marks:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from slangdiff.front.sema.checker import headers, statements
+from slangdiff.front.sema.analysis.marks import MemberChain, overlap
+from slangdiff.front.sema.checker import generics, headers, statements
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.symbols import Direction, Function, Global, Variable
-from slangdiff.front.sema.model.types import BufferType, MatrixType, ScalarType, Type, VectorType
+from slangdiff.front.sema.model.types import BufferType, MatrixType, ScalarType, StructType, Type, VectorType
 
 
 def root_of(place: tree.Expr) -> Hashable:
@@ -40,6 +41,7 @@ class Passed:
     """The buffers of one type that a parameter holds."""
 
     position: int
+    path: MemberChain  # within the parameter; if it ends short of a buffer, they are all that lie below it
     type: Type
 
 
@@ -51,17 +53,18 @@ class Aliases:
         self._named_by = named_by  # the globals that a callee could hand back
 
     @cached_property
-    def _sources(self) -> dict[Hashable, list[tree.Node]]:
-        """What each variable is ever given, in any of its parts."""
-        found: dict[Hashable, list[tree.Node]] = defaultdict(list)
+    def _sources(self) -> dict[Variable, list[tuple[MemberChain, tree.Expr]]]:
+        """What each variable is ever given, and in which of its members."""
+        found: dict[Variable, list[tuple[MemberChain, tree.Expr]]] = defaultdict(list)
         for node in statements.nodes(self._function):
             if isinstance(node, tree.Declare | tree.Open):
-                found[node.variable].append(node.value)
+                found[node.variable].append(((), node.value))
             for place, _ in written(node):
+                path: MemberChain = ()
                 while isinstance(place, tree.Member):
-                    place = place.base
-                if isinstance(place, tree.Local):
-                    found[place.variable].append(node)
+                    path, place = (place.field, *path), place.base
+                if isinstance(place, tree.Local) and isinstance(node, tree.Expr):
+                    found[place.variable].append((path, node.value if isinstance(node, tree.Assign) else node))
         return found
 
     def keys(self, place: tree.Expr) -> set[Hashable]:
@@ -71,31 +74,42 @@ class Aliases:
             return {root}
         while isinstance(place, tree.Member | tree.Index | tree.Swizzle) and place.type != root:
             place = place.base
-        return {root, *self._held(place, root)}
+        return {root, *self._held(place, root, ())}
 
     def in_caller(self, key: Hashable, call: tree.Call) -> set[Hashable]:
         """What a callee's key stands for here."""
         if not isinstance(key, Passed):
             return {key}
+        buffer = generics.apply(self._function.scope, key.type, call.callee.bindings)
         arguments = call.arguments if call.modes else [call.arguments[key.position]]
-        return set().union(*(self._held(argument, key.type) for argument in arguments))
+        return set().union(*(self._held(argument, buffer, () if call.modes else key.path) for argument in arguments))
 
-    def _held(self, value: tree.Expr, buffer: Type) -> set[Hashable]:
+    def _held(self, value: tree.Expr, buffer: Type, path: MemberChain) -> set[Hashable]:
+        """The buffers of one type that may be at `path` in a value, or below it."""
         parameters, found = statements.body(self._function).parameters, set[Hashable]()
-        pending, seen = list[tree.Node]([value]), set[Variable]()
+        pending: list[tuple[tree.Node, MemberChain]] = [(value, path)]
+        seen = set[tuple[tree.Node, MemberChain]]()
         while pending:
-            node = pending.pop()
-            if isinstance(node, tree.Expr) and not _may_hold(node.type, buffer) and not written(node):
+            node, path = step = pending.pop()
+            if step in seen or (isinstance(node, tree.Expr) and not (_may_hold(node.type, buffer) or written(node))):
                 continue
-            if isinstance(node, tree.GlobalUse) and node.type == buffer:
-                found.add(node.ref.variable)
-            elif isinstance(node, tree.Local) and node.variable not in seen:
-                seen.add(node.variable)
-                pending += self._sources[node.variable]
-                found |= {Passed(i, buffer) for i, each in enumerate(parameters) if each is node.variable}
-            elif isinstance(node, tree.Call):
-                found.update(key for key in self._named_by(node.callee.function) if _is_buffer(key, buffer))
-            pending += tree.children(node)
+            seen.add(step)
+            match node:
+                case tree.GlobalUse() if node.type == buffer:
+                    found.add(node.ref.variable)
+                case tree.Local():
+                    found |= {Passed(i, path, buffer) for i, each in enumerate(parameters) if each is node.variable}
+                    sources = self._sources[node.variable]
+                    pending += [(source, path[len(at) :]) for at, source in sources if overlap(at, path)]
+                case tree.Member():
+                    pending.append((node.base, (node.field, *path)))
+                case tree.Construct(type=StructType() as struct) if path:
+                    parts = zip(node.parts, headers.fields(struct.decl), strict=False)
+                    pending += [(part, path[1:]) for part, member in parts if member is path[0]]
+                case _:
+                    named = self._named_by(node.callee.function) if isinstance(node, tree.Call) else ()
+                    found.update(key for key in named if _is_buffer(key, buffer))
+                    pending += [(child, ()) for child in tree.children(node)]
         return found
 
 
