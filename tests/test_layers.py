@@ -21,7 +21,7 @@ MAY_IMPORT = {
     "front/syntax": (),
     "front/prelude": ("front.syntax",),
     "front/sema": ("front.syntax", "front.prelude", "ir.types", "ir.ops", "ir.intrinsics", "abi.layout"),
-    "front/lower": ("front.sema", "front.syntax.limits", "ir", "abi"),
+    "front/lower": ("front.sema", "front.syntax.limits", "front.syntax.traits", "ir", "abi"),
     "opt": ("ir",),
     "autodiff": ("ir", "opt"),
     "pipeline": ("ir", "opt", "autodiff"),
