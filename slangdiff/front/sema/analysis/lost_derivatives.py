@@ -38,6 +38,7 @@ from slangdiff.front.sema.checker import derivatives, differentials, headers, nu
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.symbols import Field, Formal, Function, Global, Signature, Variable
 from slangdiff.front.sema.model.types import ArrayType, BufferType, EnumType, StructType, Type, without_arrays
+from slangdiff.ir.intrinsics import INTRINSICS
 from slangdiff.levels import Level
 
 _FLAT_OPS = frozenset(("detach", "floor", "ceil", "trunc", "round"))
@@ -236,9 +237,8 @@ class _Interpreter(ControlFlow):
             return CLEAN
         if isinstance(expr, tree.BuiltinCall):
             fix = "pass `detach(...)` if no derivative is wanted"
-            return lose(
-                whole(values), error("a derivative is lost when the bytes of a value are reused", expr.span, fix=fix)
-            )
+            how = f"in `{expr.name}`" if expr.name in INTRINSICS else "when the bytes of a value are reused"
+            return lose(whole(values), error(f"a derivative is lost {how}", expr.span, fix=fix))
         return CLEAN.union(*values)
 
     def _contents(self, buffer: tree.Expr) -> Marks:
