@@ -96,7 +96,7 @@ class BodyEmitter:
         """`value` as an operand, in every lane if it `varies`."""
         self.uses[value] -= 1
         self.waiting.pop(value, None)
-        expr = self.speller.literal(value.type, value.value) if isinstance(value, Const) else self.exprs[value]
+        expr = self.speller.constant(value) if isinstance(value, Const) else self.exprs[value]
         return self.speller.splat(expr, value.type) if varies and value not in self.varying else expr
 
     def add(self, statement: s.Statement) -> None:
@@ -165,7 +165,7 @@ class BodyEmitter:
         # A read that still waits outside is of memory that this block leaves alone, and must stay in its own scope.
         outside = set(self.waiting)
         for node in block.nodes:
-            if effects.of(node).writes or effects.of(node).syncs:
+            if not isinstance(node, Apply) and (effects.of(node).writes or effects.of(node).syncs):
                 self.read_memory_now(sparing=outside.union(node.args))
             # A tape belongs with the loop below it, not with the line whose value it holds.
             self.span = None if isinstance(node, Alloc) and not node.zeroed else node.span

@@ -19,6 +19,7 @@ from slangdiff.emit.expressions import (
 )
 from slangdiff.emit.statements import Declaration, axes
 from slangdiff.emit.targets import PRIMARY, SUFFIXES, Spelling, Target
+from slangdiff.ir.nodes import Const
 from slangdiff.ir.types import BOOL, F32, I32, Number, Scalar
 
 
@@ -26,6 +27,8 @@ class Speller:
     def __init__(self, target: Target, used: set[Scalar]) -> None:
         self.target = target
         self.used = used  # it records the types that it spells here
+        self.spelling = functools.cache(target.spelling)
+        self.literals: dict[Const, Expr] = {}
 
     def type(self, scalar: Scalar, varies: bool = False) -> str:
         self.used.add(scalar)
@@ -35,6 +38,11 @@ class Speller:
 
     def suffix(self, scalar: Scalar, varies: bool) -> str:
         return f"{SUFFIXES[scalar]}{self.target.lanes if varies else ''}"
+
+    def constant(self, value: Const) -> Expr:
+        if value not in self.literals:
+            self.literals[value] = self.literal(value.type, value.value)
+        return self.literals[value]
 
     def literal(self, type: Scalar, value: Number) -> Expr:
         target = self.target
@@ -60,7 +68,7 @@ class Speller:
             name = "saturate"
         if name in ("shl", "shr"):  # plain if the count is a literal that needs no mask
             fits = isinstance(args[1], Literal) and args[1].value < operand.bits <= 32
-        spelling = self.target.spelling(name, operand, result, fits)
+        spelling = self.spelling(name, operand, result, fits)
         if varies and (lanes := self.target.in_lanes):
             kind = "narrow" if operand.is_integer and operand.bits < 32 else operand.spelling
             spelling = lanes.varying.get(f"{name}:{kind}") or lanes.varying.get(name) or spelling
