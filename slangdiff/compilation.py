@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from slangdiff.front.sema.program import Program
     from slangdiff.pipeline import Pipeline
 
+_NO_NAMES = frozenset[str]()
+
 
 class Compilation:
     """Each stage is imported when first needed, so that checking a file does not pay for the back end."""
@@ -35,7 +37,7 @@ class Compilation:
         self._warned: set[Diagnostic] = set()
         self._lock = threading.RLock()
         self._holder = os.getpid()  # the process that last took the lock
-        self._exports: dict[FunctionRef, Export] = {}
+        self._exports: dict[tuple[FunctionRef, frozenset[str]], Export] = {}
         self._kernels: dict[tuple[Export, Request], Kernel] = {}
         self._report_warnings()
         self._early_warnings = len(self._warned)
@@ -57,6 +59,12 @@ class Compilation:
         from slangdiff.front.lower import Lowering
 
         return Lowering(self.program)
+
+    @cached_property
+    def _open_lowering(self) -> Lowering:
+        from slangdiff.front.lower import Lowering
+
+        return Lowering(self.program, globals_vary=True)
 
     @cached_property
     def pipeline(self) -> Pipeline:
@@ -129,20 +137,35 @@ class Compilation:
 
     def export(self, ref: FunctionRef) -> Export:
         with self.working():
-            if ref not in self._exports:
-                self._exports[ref] = self.lowering.export(ref)
-            return self._exports[ref]
+            if (ref, _NO_NAMES) not in self._exports:
+                self._exports[ref, _NO_NAMES] = self.lowering.export(ref)
+            return self._exports[ref, _NO_NAMES]
+
+    def opened(self, export: Export, names: frozenset[str]) -> Export:
+        """The same function, with derivatives for the uniforms and buffers, or members of them, that `names` has."""
+        from slangdiff.front.lower.opened import opened
+
+        with self.working():
+            ref, _ = self._origin(export)
+            if (ref, names) not in self._exports:
+                roots = [x for x in self.global_names if any(f"{name}.".startswith(f"{x}.") for name in names)]
+                lowered = self._open_lowering.export(ref, including=roots)
+                self._exports[ref, names] = opened(lowered, names, self.pipeline.lift)
+            return self._exports[ref, names]
+
+    def _origin(self, export: Export) -> tuple[FunctionRef, frozenset[str]]:
+        return next(key for key, made in self._exports.items() if made is export)
 
     def identify(self, export: Export) -> str | None:
         """All that the kernels of `export` depend on, in words that mean the same in any process."""
         program = self.program
-        ref = next((ref for ref, made in self._exports.items() if made is export), None)
-        if ref is None:
+        if export not in self._exports.values():
             return None
+        ref, opened = self._origin(export)
         # Instances of generics add to the types that an interface value can hold.
         instances = [name for found, name in self.selectors.items() if found.arguments]
         files = [self.digest, [source.name for source in program.sources]]
-        options = [program.defines, program.conformances, self.optimize, instances]
+        options = [program.defines, program.conformances, self.optimize, instances, sorted(opened)]
         return ascii([files, options, self.selectors.get(ref), export.name, str(ref.function.span), export.parameters])
 
     def kernel(self, export: Export, request: Request) -> Kernel:

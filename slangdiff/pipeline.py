@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from slangdiff.autodiff.derivatives import Differentiator
+from slangdiff.autodiff.globals import lift
 from slangdiff.autodiff.tensors import check_buffers, with_inner_tensors_constant
 from slangdiff.autodiff.views import Retarget
 from slangdiff.diagnostics import refusal
 from slangdiff.ir import limits
 from slangdiff.ir.builder import Builder
-from slangdiff.ir.nodes import Call, Function, reachable
+from slangdiff.ir.nodes import Call, Function, Slot, reachable
 from slangdiff.ir.printer import show
 from slangdiff.opt import optimise
 from slangdiff.opt.folding import FoldingBuilder
@@ -51,6 +53,12 @@ class Pipeline:
                 optimised = optimise(replace(each, rules=None), Stage(False, exact=True), self._finished_form)
                 self._finished[each] = fuse_loops(sink_work(optimised))
         return self._finished_form(function)
+
+    def lift(
+        self, function: Function, uniforms: Sequence[Slot], buffers: Collection[Slot], tensors: Collection[Slot]
+    ) -> Function:
+        """`function`, made so that derivatives can start at these uniforms and buffers."""
+        return lift(function, uniforms, buffers, tensors, self.prepare)
 
     def stages(self, function: Function) -> dict[str, str]:
         """The IR of `function` on its way through the compiler."""

@@ -7,7 +7,7 @@ its element, each a slot with the array's axes: `float2 a[8]` is the slots `a_x[
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
@@ -202,6 +202,7 @@ class Tensor:
     diff: Global | None
     layout: Global
     losses: tuple[Diagnostic, ...] = ()  # where the function drops its derivative, if its type allows that
+    is_buffer: bool = False  # the source has a plain buffer, which is a tensor only while its gradient is wanted
 
     @property
     def path(self) -> FieldPath:
@@ -261,6 +262,15 @@ class Export:
     group_size: tuple[int, int, int] | None = None  # set for a compute entry point
     tensors: tuple[Tensor, ...] = ()  # their parts are among `globals`
     tracked: BufferPairs = ()  # those that a derivative can be about
+    uniforms: tuple[
+        Parameter, ...
+    ] = ()  # fields of `globals` that `function` takes last, so that they have derivatives
+
+    @property
+    def plain_globals(self) -> list[Global]:
+        """Those that are no part of a tensor."""
+        parts = [part for x in self.tensors for part in (x.values, x.diff, x.layout)]
+        return [variable for variable in self.globals if not any(variable is part for part in parts)]
 
     @cached_property
     def ports(self) -> tuple[Port, ...]:
@@ -268,7 +278,7 @@ class Export:
 
     def _ports(self) -> Iterator[Port]:
         params = results = 0
-        for parameter in (self.result, *self.parameters):
+        for parameter in (self.result, *self.parameters, *self.uniforms):
             for field in fields(parameter.type, (parameter.name,)):
                 taken = len(field.leaves) if field.axes or parameter.direction != "out" else 0
                 given = len(field.leaves) if not field.axes and parameter.direction != "in" else 0
@@ -280,6 +290,15 @@ class Export:
 
 def within(path: tuple[object, ...], whole: tuple[object, ...]) -> bool:
     return path[: len(whole)] == whole
+
+
+def dotted_prefixes(path: FieldPath) -> list[str]:
+    """The names that cover a field, the narrowest first: "ray.origin", "ray"."""
+    return [".".join(path[:end]) for end in range(len(path), 0, -1)]
+
+
+def is_named(path: FieldPath, names: Collection[str]) -> bool:
+    return any(name in names for name in dotted_prefixes(path))
 
 
 def spoken(name: str) -> str:

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.signature import BufferType, Field, FieldPath, fields, size_of
+from slangdiff.abi.signature import BufferType, Field, FieldPath, dotted_prefixes, fields, size_of
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL
 from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.memory import HOST, Array, Shape, on_host
-from slangdiff.runtime.values import STORED, describe, dotted_prefixes, nest, tag_ids, unknown_name
+from slangdiff.runtime.values import STORED, describe, nest, tag_ids, unknown_name
 
 # Samples take turns between a range inside nearly every function's domain, and one that reaches most branches.
 _FLOAT_RANGES = ((0.1, 1.0), (-2.0, 2.0))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,8 +19,8 @@ from slangdiff.abi.signature import (
     Export,
     Field,
     FieldPath,
-    Global,
     StructType,
+    dotted_prefixes,
     fields,
     within,
 )
@@ -32,7 +33,6 @@ from slangdiff.runtime.values import (
     as_array,
     check_distinct_cells,
     describe,
-    dotted_prefixes,
     listing,
     members,
     nest,
@@ -77,7 +77,12 @@ class Binder:
         self.differentiable = [port.field.path for port in self.inputs if port.differentiable]
         self.tensors = [TensorBinder(export, tensor) for tensor in export.tensors]
         self.differentiable += [path for tensor in self.tensors for path in tensor.differentiable]
-        self.globals = _plain_globals(export)
+        self.varied = [part.path for x in export.uniforms for part in fields(x.type, (x.name,))]  # of uniforms
+        unasked = {*self.varied, *(path for x in self.tensors if x.tensor.is_buffer for path in x.differentiable)}
+        self._default_wrt = frozenset(self.differentiable) - unasked
+        self.differentiable += self.varied
+        self._flat = {x.path for x in self.tensors if x.tensor.is_buffer and not x.parts[0].by_column}  # may be flat
+        self.globals = export.plain_globals
         self._defaults = {x.path: _default_arrays(x.type, x.path, x.default) for x in self.globals if x.default}
         self.buffers = {x.path: x.type for x in self.globals if isinstance(x.type, BufferType)}
         self.uniforms = {part.path: part for x in export.globals for part in fields(x.type, x.path)}
@@ -93,6 +98,8 @@ class Binder:
             if len(path) == 1 and part.scalar.is_float and path not in self.uniforms
         }
         self._names = dict.fromkeys([*self.parameters, *(x.path[0] for x in export.globals), *other_globals])
+        self._global_names = {*self._names.keys() - self.parameters.keys(), *(".".join(x) for x in self.buffers)}
+        self.has_globals = bool(self._global_names)
         self._written_only = {p.name for p in export.parameters if p.direction == "out"}
         self._has_one_result = self.results == [export.result] and bool(export.result.differentiable)
         self._all = frozenset(self.differentiable)
@@ -117,6 +124,17 @@ class Binder:
                 raise unknown_name(name, self._names, f"`{self.name}` has no parameter or global", "names")
         values.update(named)
         return values
+
+    def globals_among(self, names: Iterable[object]) -> frozenset[str]:
+        """Those that are of a uniform or a buffer, or of a member of one, and have no derivative in this export."""
+        unknown = (name for name in names if isinstance(name, str) and name not in self._selections)
+        return frozenset(x for x in unknown if not self._global_names.isdisjoint(dotted_prefixes(tuple(x.split(".")))))
+
+    def given_tangents(self, tangents: Any) -> list[str]:
+        """The names of the globals and the buffers among them."""
+        values = self.unpack({} if tangents is None else tangents, "tangent")
+        paths = [*((name,) for name in values), *self.buffers]
+        return [".".join(path) for path in paths if look_up(values, path) is not None]
 
     def unpack(self, args: Any, what: str = "argument") -> dict[str, Any]:
         """`args` by name, from a tuple or a dict. The only argument of a function need not be wrapped."""
@@ -179,8 +197,8 @@ class Binder:
 
     def _split(self, values: Mapping[str, Any], name: str, role: str) -> list[tuple[FieldPath, DataType, Any]]:
         """The fields of `values[name]` that are given, those of its tensors included."""
-        parameter = self.parameters.get(name)
-        parts = split(values[name], parameter.type, (name,), role, partial=True) if parameter else []
+        whole = self.parameters.get(name) or next((x for x in self.globals if x.path == (name,)), None)
+        parts = split(values[name], whole.type, (name,), role, partial=True) if whole else []
         for tensor in (tensor for tensor in self.tensors if tensor.path[0] == name):
             parts += _split_tensor(look_up(values, tensor.path), tensor, role)
         return parts
@@ -189,7 +207,7 @@ class Binder:
         values = self.unpack({} if tangents is None else tangents, "tangent")
         for name, given in values.items():
             if given is not None and name not in self.parameters and name not in self._selections:
-                raise ArgumentError(f"`{name}` is a global, which is not differentiable, so it takes no tangent")
+                raise ArgumentError(f"`{name}` is a global that is written or has no floats, so it takes no tangent")
             for path, type, value in self._split(values, name, "tangent"):
                 if path in self._all:
                     bound.arrays["tangent", path] = self._array(value, type, path, "tangent")
@@ -239,7 +257,7 @@ class Binder:
     def select(self, wrt: Any) -> frozenset[FieldPath]:
         """The fields that `wrt` names: parameters, or members such as "ray.origin"."""
         if wrt is None:
-            return self._all
+            return self._default_wrt
         if wrt.__class__ is not tuple and wrt.__class__ is not list and not isinstance(wrt, Iterable):
             raise ArgumentError(f"`wrt` must be a name or several, but got {describe(wrt)}")
         chosen: set[FieldPath] = set()
@@ -264,19 +282,16 @@ class Binder:
             return ArgumentError(
                 f"`wrt` names `{name}`, which is not a differentiable input of `{self.name}`: it has {listing(known)}"
             )
+        known |= dict.fromkeys(variable.path[0] for variable in self.globals)
         return unknown_name(name, known, f"in `wrt`, `{self.name}` has no parameter", "differentiable inputs")
 
     def _array(self, value: Any, type: DataType, path: FieldPath, role: Role) -> Array:
         part = self.fields[path]
         array = as_array(value, part.scalar, path, type, role)
         if part.shape and array.shape[-len(part.shape) :] != part.shape:
-            return _reshaped(array, part, type, role)
+            is_flat = path in self._flat and len(array.shape) == 1 and array.size % math.prod(part.shape) == 0
+            return array if is_flat else _reshaped(array, part, type, role)
         return array
-
-
-def _plain_globals(export: Export) -> list[Global]:
-    parts = [part for x in export.tensors for part in (x.values, x.diff, x.layout)]
-    return [variable for variable in export.globals if not any(variable is part for part in parts)]
 
 
 def _default_arrays(
@@ -290,6 +305,9 @@ def _default_arrays(
 
 
 def _split_tensor(value: Any, tensor: TensorBinder, role: str) -> list[tuple[FieldPath, DataType, Any]]:
+    is_raw = isinstance(value, bytes | bytearray | memoryview) or getattr(value, "dtype", None) == np.uint8
+    if is_raw and tensor.tensor.is_buffer:
+        raise ArgumentError(f"{title(tensor.path)} is raw bytes, which have no gradient: pass an array of numbers")
     parts = split(value, tensor.type.element, tensor.path, role, partial=role != "input")
     return [(path, tensor.type if path == tensor.path else type, part) for path, type, part in parts]
 
@@ -304,7 +322,7 @@ def _check_whole(bound: Arguments, path: FieldPath, is_tensor: bool) -> None:
 def _refuse_hidden_globals(export: Export) -> None:
     """The buffers in a parameter count as globals, but any other global of that name could not be told from it."""
     types = {parameter.name: parameter.type for parameter in export.parameters}
-    paths = [variable.path for variable in (*_plain_globals(export), *(x.values for x in export.tensors))]
+    paths = [variable.path for variable in (*export.plain_globals, *(x.values for x in export.tensors))]
     for name, *rest in paths:
         type = types.get(name)
         for member in rest:

@@ -64,56 +64,53 @@ class Function:
 
     def jvp(self, args: Any, tangents: Any) -> tuple[Any, Any]:
         """The results, and their derivatives along `tangents`. A tangent that is left out is zero."""
-        bound = self._bind(args, "jvp", Level.FORWARD)
-        self._runner.binder.add_tangents(bound, tangents)
-        results = self._runner.run("fwd", bound)
+        runner, bound, _ = self._bind("jvp", Level.FORWARD, args, (), tangents)
+        runner.binder.add_tangents(bound, tangents)
+        results = runner.run("fwd", bound)
         return self._outputs(results), self._output_tangents(results)
 
     def vjp(self, args: Any, cotangent: Any, wrt: Names = None, out: Mapping[str, Any] | None = None) -> Gradients:
         """The gradients, by name, of the results weighted by `cotangent`. Those named in `out` are written there."""
-        binder = self._runner.requiring(Level.BACKWARD, "vjp").binder
-        values, chosen = binder.unpack(args), binder.select(wrt)
         if out is not None and out.__class__ is not dict and not isinstance(out, Mapping):
             raise ArgumentError(f"`out` must be a dict of arrays by name, but got {describe(out)}")
-        bound = binder.bind(values)
+        runner, bound, chosen = self._bind("vjp", Level.BACKWARD, args, wrt)
+        binder = runner.binder
         binder.add_cotangents(bound, cotangent)
         binder.add_out(bound, out or {}, chosen)
-        results = self._runner.run("bwd", bound, chosen)
+        results = runner.run("bwd", bound, chosen)
         if out and len(out) == len(chosen) and bound.out.keys() == {("gradient", (name,)) for name in out}:
             return {path[0]: out[path[0]] for path in binder.differentiable if path in chosen}
         whole = {name: array for name, array in (out or {}).items() if hasattr(array, "dtype")}
         partial = {path[0] for path in chosen if path[0] in whole and look_up(whole, path) is None}
-        return self._gradients(results, chosen) | {name: x for name, x in whole.items() if name not in partial}
+        return _gradients(runner, results, chosen) | {name: x for name, x in whole.items() if name not in partial}
 
     def pullback(self, args: Any, wrt: Names = None) -> tuple[Any, Callable[[Any], Gradients]]:
         """The results, and a function from a cotangent to gradients, which keeps its own copy of the arguments."""
-        bound = self._bind(args, "pullback", Level.BACKWARD)
-        chosen = self._runner.binder.select(wrt)
-        saved = self._runner.snapshot(bound)
+        runner, bound, chosen = self._bind("pullback", Level.BACKWARD, args, wrt)
+        saved = runner.snapshot(bound)
 
         def back(cotangent: Any) -> Gradients:
             again = saved.fork()
-            self._runner.binder.add_cotangents(again, cotangent)
-            return self._gradients(self._runner.run("bwd", again, chosen), chosen)
+            runner.binder.add_cotangents(again, cotangent)
+            return _gradients(runner, runner.run("bwd", again, chosen), chosen)
 
-        return self._outputs(self._runner.run("primal", Arguments(saved.arrays, bound.buffers))), back
+        return self._outputs(runner.run("primal", Arguments(saved.arrays, bound.buffers))), back
 
     def value_and_grad(self, args: Any, wrt: Names = None) -> tuple[Any, Gradients]:
         """The sum of a scalar result over the batch, and its gradients, in one pass."""
-        results, chosen = self._of_scalar("value_and_grad", args, wrt)
-        return self._outputs(results), self._gradients(results, chosen)
+        results, gradients = self._of_scalar("value_and_grad", args, wrt)
+        return self._outputs(results), gradients
 
     def hvp(self, args: Any, tangents: Any, wrt: Names = None) -> Gradients:
         """The Hessian of a scalar result, summed over the batch, times `tangents`."""
-        return self._gradients(*self._of_scalar("hvp", args, wrt, tangents))
+        return self._of_scalar("hvp", args, wrt, tangents)[1]
 
     def jacobian(self, args: Any, wrt: Names = None) -> Gradients:
         """By name, the derivatives of each element's result, with the shape batch + result + parameter."""
-        bound, binder = self._bind(args, "jacobian", Level.FORWARD), self._runner.binder
-        chosen = binder.select(wrt)
-        _, memory = self._runner.place(bound)
-        blocks = jacobian_blocks(self._runner, bound, chosen, memory)
-        outputs = self._tangent_paths
+        runner, bound, chosen = self._bind("jacobian", Level.FORWARD, args, wrt)
+        _, memory = runner.place(bound)
+        blocks = jacobian_blocks(runner, bound, chosen, memory)
+        binder, outputs = runner.binder, self._tangent_paths
         return nest(
             (source, binder.pack({output: memory.result(blocks[source, output]) for output in outputs}))
             for source in binder.differentiable
@@ -150,14 +147,21 @@ class Function:
         """A struct's derivative has only its differentiable members. Any other result has one, if only zeros."""
         return [x.field.path for x in self._runner.binder.outputs if x.differentiable or len(x.field.path) == 1]
 
-    def _bind(self, args: Any, method: str, level: Level) -> Arguments:
-        binder = self._runner.requiring(level, method).binder
-        return binder.bind(binder.unpack(args))
+    def _bind(
+        self, method: str, level: Level, args: Any, wrt: Names, tangents: Any = None
+    ) -> tuple[Runner, Arguments, frozenset[FieldPath]]:
+        """The runner that has the derivatives which are asked for, its arguments, and the fields that `wrt` names."""
+        runner = self._runner.requiring(level, method)
+        if runner.binder.has_globals:
+            wrt = [wrt] if isinstance(wrt, str) else list(wrt) if isinstance(wrt, Iterable) else wrt
+            names = [*(wrt if isinstance(wrt, list) else ()), *runner.binder.given_tangents(tangents)]
+            runner = runner.opened(runner.binder.globals_among(names))
+        binder = runner.binder
+        return runner, binder.bind(binder.unpack(args)), binder.select(wrt)
 
-    def _of_scalar(
-        self, task: Task, args: Any, wrt: Names, tangents: Any = None
-    ) -> tuple[Results, frozenset[FieldPath]]:
-        bound, binder = self._bind(args, task, Level.BACKWARD), self._runner.binder
+    def _of_scalar(self, task: Task, args: Any, wrt: Names, tangents: Any = None) -> tuple[Results, Gradients]:
+        runner, bound, chosen = self._bind(task, Level.BACKWARD, args, wrt, tangents)
+        binder = runner.binder
         parts = [port.field for port in binder.outputs]
         if len(parts) != 1 or parts[0].shape or not parts[0].scalar.is_float or len(parts[0].path) > 1:
             given = [f"{x.type}" if x.name == RESULT else f"{x.direction} {x.type} {x.name}" for x in binder.results]
@@ -166,8 +170,8 @@ class Function:
                 f"but `{self.__name__}` gives {', '.join(given) or 'nothing'}: use `vjp` or `jacobian`"
             )
         binder.add_tangents(bound, tangents)
-        chosen = binder.select(wrt)
-        return self._runner.run(task, bound, chosen), chosen
+        results = runner.run(task, bound, chosen)
+        return results, _gradients(runner, results, chosen)
 
     def _outputs(self, results: Results) -> Any:
         binder, memory = self._runner.binder, results.memory
@@ -190,9 +194,10 @@ class Function:
             values[path] = memory.result(array)
         return binder.pack(values)
 
-    def _gradients(self, results: Results, wrt: frozenset[FieldPath]) -> Gradients:
-        paths = self._runner.binder.differentiable
-        return nest((path, results.memory.result(results.arrays["gradient", path])) for path in paths if path in wrt)
+
+def _gradients(runner: Runner, results: Results, wrt: frozenset[FieldPath]) -> Gradients:
+    paths = runner.binder.differentiable
+    return nest((path, results.memory.result(results.arrays["gradient", path])) for path in paths if path in wrt)
 
 
 def _grid(threads: Any) -> tuple[int, ...]:

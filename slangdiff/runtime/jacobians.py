@@ -37,8 +37,10 @@ def jacobian_blocks(runner: Runner, bound: Arguments, wrt: frozenset[FieldPath],
             shape = (*batch_shapes[role, path], 1, *binder.fields[path].shape)
             widened.arrays[role, path] = memory.dense(array, array.shape, array.dtype).reshape(shape)
 
-    by = _by_rows if runner.export.level == Level.BACKWARD else _by_columns
-    blocks = by(runner, widened, inputs, outputs, batch, memory) if inputs else {}
+    # A uniform has one gradient for the whole batch, so only its tangents tell the elements apart.
+    by_rows = [x for x in inputs if runner.export.level == Level.BACKWARD and x.path not in binder.varied]
+    blocks = _by_rows(runner, widened, by_rows, outputs, batch, memory) if by_rows else {}
+    blocks |= _by_columns(runner, widened, [x for x in inputs if x not in by_rows], outputs, batch, memory)
     for source in inputs:
         for port in binder.outputs:
             shape, key = batch + port.field.shape + source.shape, (source.path, port.field.path)

@@ -63,7 +63,7 @@ def broadcast(binder: Binder, task: Task, batch_shapes: Mapping[Key, Shape]) -> 
     """The shape of the batch. A derivative that is summed into gradients must fit it, and cannot enlarge it."""
     batch: Shape = ()
     for (role, path), lead in batch_shapes.items():
-        if lead and (task == "dispatch" or path in binder.uniforms):
+        if lead and (task == "dispatch" or (path in binder.uniforms and role == "input")):
             shape = binder.fields[path].shape
             raise ArgumentError(f"{title(path)} is uniform, so it wants shape {shape}, but got {lead + shape}")
         if len(lead) > _MOST_AXES:
@@ -105,7 +105,9 @@ def make_request(
         tangents=frozenset(path for role, path in batch_shapes if role == "tangent"),
         cotangents=frozenset(path for role, path in batch_shapes if role == "cotangent"),
         wrt=wrt,
-        shared=frozenset(key for key in batch_shapes if key[1] not in binder.uniforms and is_shared(key)),
+        shared=frozenset(
+            key for key in batch_shapes if (key[1] in binder.varied or key[1] not in binder.uniforms) and is_shared(key)
+        ),
     )
 
 

@@ -47,6 +47,7 @@ class Runner:
         self.export = export
         self.settings = settings
         self.binder = Binder(export, compilation.global_names, dispatched)
+        self._opened: dict[frozenset[str], Runner] = {}
         self._plans: dict[object, LaunchPlan] = {}
         self._kernels: dict[tuple[Device, Request, bool], CompiledKernel] = {}
         self._launchers: dict[CompiledKernel, Launcher] = {}
@@ -60,6 +61,12 @@ class Runner:
                 f"so it has no `{method}`: mark it [Differentiable]"
             )
         return self
+
+    def opened(self, names: frozenset[str]) -> Runner:
+        """The runner that has derivatives for these uniforms and buffers too."""
+        if names and names not in self._opened:
+            self._opened[names] = Runner(self.compilation, self.compilation.opened(self.export, names), self.settings)
+        return self._opened.get(names, self)
 
     def place(self, bound: Arguments) -> tuple[Device, Memory]:
         """A call runs where its arrays are, if any is on a device."""

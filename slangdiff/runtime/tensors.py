@@ -174,6 +174,8 @@ class Staging:
 
 
 def _leading(shape: Shape, part: Field) -> Shape:
+    if len(shape) == 1 and shape != part.shape:  # a buffer may be flat
+        return (shape[0] // math.prod(part.shape),)
     return shape[: len(shape) - len(part.shape)]
 
 

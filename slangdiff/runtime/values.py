@@ -35,11 +35,6 @@ def title(path: FieldPath, role: str = "input") -> str:
     return {"input": name, "out": f"`out` for {name}"}.get(role, f"the {role} of {name}")
 
 
-def dotted_prefixes(path: FieldPath) -> list[str]:
-    """The names that cover a field, the narrowest first: "ray.origin", "ray"."""
-    return [".".join(path[:end]) for end in range(len(path), 0, -1)]
-
-
 def listing(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names) or "none"
 

@@ -127,7 +127,7 @@ def pack(cx: Context, value: Leaves, source: Type, target: Type) -> Leaves:
     """A value as the dynamic type `target`."""
     if source == target:
         return value
-    if cx.differentiable and cx.program.differentiability(target) is None:
+    if cx.differentiable and cx.program.differentiability(target) is None and not cx.globals_vary:
         value = cx.detached(value)
     if not is_dynamic(source):
         variant = variant_of(cx, target, source)

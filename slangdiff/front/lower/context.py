@@ -42,6 +42,7 @@ class Context(Frame):
     def __init__(self, lowering: Lowering, span: Span, bindings: Bindings | None = None) -> None:
         super().__init__()
         self.lowering = lowering
+        self.globals_vary = lowering.globals_vary
         self.program: Program = lowering.program
         self.layout = lowering.layout
         self.flow = lowering.flow

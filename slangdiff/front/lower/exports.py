@@ -17,7 +17,7 @@ from slangdiff.front.lower.functions import Draft
 from slangdiff.front.lower.globals import LoweredGlobal
 from slangdiff.front.lower.leaves import LeafTypes, Leaves, facts, kinds
 from slangdiff.front.lower.ports import Routine
-from slangdiff.front.sema.model.symbols import Formal, FunctionRef
+from slangdiff.front.sema.model.symbols import Formal, FunctionRef, GlobalRef
 from slangdiff.front.sema.model.types import StructType, Type
 from slangdiff.ir import nodes as ir
 from slangdiff.levels import Mode
@@ -29,7 +29,11 @@ _SYSTEM_VALUES = ("sv_dispatchthreadid", "sv_groupthreadid", "sv_groupid", "sv_g
 
 
 def export(
-    lowering: Lowering, ref: FunctionRef, modes: tuple[Mode, ...], wrt: Collection[str] | None
+    lowering: Lowering,
+    ref: FunctionRef,
+    modes: tuple[Mode, ...],
+    wrt: Collection[str] | None,
+    including: Collection[str],
 ) -> outside.Export:
     program, span = lowering.program, ref.function.span
     cx = Context(lowering, span)
@@ -40,6 +44,9 @@ def export(
         shape |= facts(storage.leaves)
     draft = Draft(cx, formals, shapes)
     draft.forward_to(ref, modes, wrt)
+    for variable in program.globals:
+        if variable.storage == "uniform" and variable.qualified_name in including:
+            lowering.globals.use(cx, GlobalRef(variable))
     reached = _reached(lowering, cx.uses)
     positions = _take_positions(draft, reached)
     _prepend_initialisers(cx, reached, positions)

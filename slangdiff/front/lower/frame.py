@@ -63,6 +63,7 @@ class Frame:
 
     def __init__(self) -> None:
         self.builder = Builder()
+        self.globals_vary = False  # they may carry derivatives
         self.live = True  # False after a jump: whatever follows cannot run
         self.loose: dict[Slot, Block] = {}  # temporaries that a declaration in the same block may take over
         self.blank: dict[Slot, Block] = {}  # parameters that are zeros at the start of a block
@@ -245,7 +246,7 @@ class Frame:
 
     def detach(self, leaf: Data) -> Data:
         is_global = isinstance(leaf, View) and leaf.slot.space is not Space.LOCAL
-        if not leaf.type.is_float or isinstance(leaf, Const) or is_global:
+        if not leaf.type.is_float or isinstance(leaf, Const) or (is_global and not self.globals_vary):
             return leaf
         return self.elementwise(leaf.type, partial(self.builder.apply, "detach"), leaf)
 

@@ -130,5 +130,6 @@ class Draft:
             slots: Leaves = {path: View(x) for path, x in cell.slots.items()}
             shape = {**kinds(entry), **shape_of(slots), **shape_of(self.cx.get(cell))}
             received = received | slots
-        port = Port(formal.name, formal.direction, shape, {**facts(entry)}, formal.differentiability is not None)
+        passes = formal.differentiability is not None or (self.cx.globals_vary and not formal.no_diff)
+        port = Port(formal.name, formal.direction, shape, {**facts(entry)}, passes)
         return port, ports.receive(port) | received

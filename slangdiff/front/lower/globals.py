@@ -201,11 +201,11 @@ class Globals:
 
     def _initializer(self, ref: GlobalRef | FunctionRef, type_: Type, node: tree.Expr) -> Routine:
         cx = Context(self._lowering, node.span, ref.bindings)
-        cx.differentiable = False
+        cx.differentiable = cx.globals_vary
         draft = Draft(cx, formals_of(Signature((), Formal("", type_))), [{}])
         draft.give([expressions.evaluate(cx, node)])
         routine = draft.finish(f"initial_{ref}", node.span)
-        routine.function.opaque = True
+        routine.function.opaque = not cx.differentiable
         return routine
 
 

@@ -22,6 +22,7 @@ from slangdiff.front.lower.ports import Routine
 from slangdiff.front.lower.rules import Adapters
 from slangdiff.front.sema.model.symbols import FunctionRef
 from slangdiff.front.syntax.limits import INSTANTIATION_DEPTH, INSTANTIATIONS
+from slangdiff.ir import effects
 from slangdiff.ir import nodes as ir
 from slangdiff.ir.builder import forwarding
 from slangdiff.ir.nodes import BufferPairs
@@ -37,8 +38,10 @@ _CALL_DEPTH = 500
 class Lowering:
     """Functions are lowered on demand, once for each set of generic arguments and shapes of arguments."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, globals_vary: bool = False) -> None:
+        """If `globals_vary`, derivatives may start at them, and so pass through all that does not say it stops them."""
         self.program = program
+        self.globals_vary = globals_vary
         self.layout = TypeLeaves(program)
         self.flow = Flow(program)
         self.globals = Globals(self)
@@ -48,13 +51,19 @@ class Lowering:
         self._derivatives: dict[ir.Derivative, ir.Function] = {}
         self._unfinished: dict[Hashable, tuple[FunctionRef, Span]] = {}
 
-    def export(self, ref: FunctionRef, mode: Mode | None = None, wrt: Collection[str] | None = None) -> Export:
+    def export(
+        self,
+        ref: FunctionRef,
+        mode: Mode | None = None,
+        wrt: Collection[str] | None = None,
+        including: Collection[str] = (),
+    ) -> Export:
         """A concrete function or, with `mode`, its derivative as Slang would call it.
 
         `wrt` names the parameters to differentiate. It leaves the signature as it is: other tangents are ignored, and
-        other gradients are zero.
+        other gradients are zero. It has the globals that `including` names, even if it never reads them.
         """
-        key = ref, mode, None if wrt is None else frozenset(wrt)
+        key = ref, mode, None if wrt is None else frozenset(wrt), frozenset(including)
         with deep_recursion():
             if key not in self._exports:
                 modes = (mode,) if mode else ()
@@ -62,7 +71,7 @@ class Lowering:
                     name = ref.function.name
                     fix = f"mark `{name}` [Differentiable]"
                     raise refusal(f"`{name}` is not differentiable", ref.function.span, fix=fix)
-                self._exports[key] = exports.export(self, ref, modes, wrt)
+                self._exports[key] = exports.export(self, ref, modes, wrt, including)
             return self._exports[key]
 
     def routine(self, ref: FunctionRef, modes: tuple[Mode, ...], shapes: Sequence[LeafTypes], span: Span) -> Routine:
@@ -102,13 +111,16 @@ class Lowering:
         source = ref.function
         cx = Context(self, source.span, ref.bindings)
         cx.uses.source = source
-        cx.differentiable = not source.traits.is_flat and any(self.uses_body(ref, x) for x in MODES)
+        is_marked = any(self.uses_body(ref, x) for x in MODES)
+        cx.differentiable = not source.traits.is_flat and (is_marked or (self.globals_vary and not self.has_rules(ref)))
         draft = Draft(cx, formals_of(self.program.signature(ref)), shapes)
         if not self.has_only_derivatives(ref):
             draft.run(self.program.body(source))
         routine = draft.finish(source.qualified_name, source.span)
         function = routine.function
         function.opaque = not cx.differentiable
+        if self.globals_vary and source.is_prelude and not is_marked:  # a tensor's ways around its derivatives
+            function.opaque |= not effects.of_function(function).slots.isdisjoint(self.globals.paired)
         function.prefer = source.traits.prefer
         if self.has_rules(ref):
             routine = routine.having(forwarding(function)) if function.opaque else routine

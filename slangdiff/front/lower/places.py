@@ -144,7 +144,7 @@ def _select(cx: Context, condition: Value, x: Value, y: Value) -> Value:
 
 
 def write(cx: Context, place: Place, value: Leaves) -> None:
-    if cx.differentiable and (place.no_diff or not isinstance(place.root, Cell)):
+    if cx.differentiable and (place.no_diff or not (isinstance(place.root, Cell) or cx.globals_vary)):
         value = cx.detached(value)
     if place.options is not None:
         _write_components(cx, place, scalars(value))
