@@ -83,7 +83,8 @@ class TensorType(BufferType):
 
 
 DataType = Scalar | VectorType | MatrixType | ArrayType | StructType | BufferType
-FieldPath = tuple[str, ...]  # a parameter or a global, then struct members
+# A parameter or a global, then struct members. A buffer within arrays has their indices after that, in digits.
+FieldPath = tuple[str, ...]
 
 VOID = StructType("void", ())
 MOST_AXES = 8

@@ -17,7 +17,7 @@ from slangdiff.runtime.selection import Settings
 
 _WORDS = {"true": True, "false": False, "inf": float("inf"), "nan": float("nan")}
 _NAME = r"(?!\d)[\w$]+"
-_NAMED = re.compile(rf"({_NAME}(?:\.{_NAME})*)=(.*)", re.DOTALL)
+_NAMED = re.compile(rf"({_NAME}(?:\.[\w$]+)*)=(.*)", re.DOTALL)
 _KEY = re.compile(rf"({_NAME})(?=\s*:)")
 _SUFFIXES = (".npy", ".npz")
 
@@ -27,7 +27,7 @@ def open_library(options: Namespace) -> Library:
 
 
 def read_values(texts: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:
-    """Those by position, and those by name. `ray.origin=...` sets one member of a struct."""
+    """Those by position, and those by name. `ray.origin=...` sets a member, and `grids.0=...` an item of a list."""
     positional, named = [], dict[str, Any]()
     for text in texts:
         match = _NAMED.fullmatch(text)

@@ -17,8 +17,8 @@ from slangdiff.runtime.values import STORED, as_array, nest, split, title
 
 
 def put(values: dict[str, Any], path: FieldPath, value: Any) -> None:
-    owner = look_up(values, path[:-1]) if path[1:] else values
-    owner[path[-1]] = value
+    owner: Any = look_up(values, path[:-1]) if path[1:] else values
+    owner[int(path[-1]) if isinstance(owner, list) and path[-1].isdigit() else path[-1]] = value
 
 
 def writable_buffers(binder: Binder, values: dict[str, Any]) -> dict[FieldPath, Array]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from slangdiff.abi.signature import FieldPath
+from slangdiff.abi.signature import FieldPath, within
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import rules
 from slangdiff.frameworks.operations import Operation, Site, is_writable, leaves
@@ -19,7 +19,7 @@ from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.memory import Array, adopter
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.tensors import unpair
-from slangdiff.runtime.values import title
+from slangdiff.runtime.values import elements, members, title
 
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 
@@ -49,6 +49,8 @@ def outside_autograd(binder: Binder, values: Mapping[str, Any], use: Callable[[d
     def convert(value: Any, path: FieldPath, is_written: bool = False) -> Any:
         if isinstance(value, Mapping):
             return {name: convert(member, (*path, name), is_written) for name, member in value.items()}
+        if isinstance(value, list | tuple) and any(within(each, path) for each in binder.lists):
+            return convert(elements(value) if path in binder.lists else members(value), path)
         if isinstance(value, list | tuple):
             is_pair = any(tensor.path == path for tensor in binder.tensors) and unpair(value)[1] is not None
             items = [convert(item, path, is_written or (is_pair and k == 1)) for k, item in enumerate(value)]

@@ -22,7 +22,7 @@ from slangdiff.runtime.binding import Arguments, Binder, look_up
 from slangdiff.runtime.memory import Array, Description, DType, Shape
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.tensors import unpair
-from slangdiff.runtime.values import STORED, members, nest, title
+from slangdiff.runtime.values import STORED, elements, members, nest, title
 
 Task = Literal["primal", "fwd", "bwd", "hvp"]
 
@@ -30,19 +30,22 @@ _GIVES: dict[Task, Role] = {"primal": "output", "fwd": "output_tangent", "bwd": 
 
 
 def leaves(binder: Binder, values: Mapping[str, Any]) -> Iterator[tuple[FieldPath, Any]]:
-    """All that is in `values` and is not a dict, or a list of dicts."""
+    """All that is in `values` and is not a dict, a list of dicts or a list of buffers."""
     for tensor in binder.tensors:
         given = look_up(values, tensor.path)
         if unpair(given)[0] is not given:
             raise ArgumentError(f"{title(tensor.path)} wants one array, since the framework keeps its derivatives")
-    return _leaves(values, ())
+    return _leaves(binder, values, ())
 
 
-def _leaves(values: Mapping[str, Any], prefix: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
+def _leaves(binder: Binder, values: Mapping[str, Any], prefix: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
     for name, value in values.items():
-        inner = members(value) if isinstance(value, Mapping | list | tuple) else None
+        if (*prefix, name) in binder.lists:
+            inner = elements(value)
+        else:
+            inner = members(value) if isinstance(value, Mapping | list | tuple) else None
         if inner:
-            yield from _leaves(inner, (*prefix, name))
+            yield from _leaves(binder, inner, (*prefix, name))
         elif value is not None:
             yield (*prefix, name), value
 

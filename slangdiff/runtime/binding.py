@@ -33,6 +33,8 @@ from slangdiff.runtime.values import (
     as_array,
     check_distinct_cells,
     describe,
+    elements,
+    innermost,
     listing,
     members,
     nest,
@@ -83,6 +85,8 @@ class Binder:
         self.differentiable += self.varied
         self._flat = {x.path for x in self.tensors if x.tensor.is_buffer and not x.parts[0].by_column}  # may be flat
         self.globals = export.plain_globals
+        # The arrays of buffers and tensors, with their lengths.
+        self.lists = {x.path[:k]: int(n) + 1 for x in export.globals for k, n in enumerate(x.path) if n.isdigit()}
         self._defaults = {x.path: _default_arrays(x.type, x.path, x.default) for x in self.globals if x.default}
         self.buffers = {x.path: x.type for x in self.globals if isinstance(x.type, BufferType)}
         self.uniforms = {part.path: part for x in export.globals for part in fields(x.type, x.path)}
@@ -99,6 +103,7 @@ class Binder:
         }
         self._names = dict.fromkeys([*self.parameters, *(x.path[0] for x in export.globals), *other_globals])
         self._global_names = {*self._names.keys() - self.parameters.keys(), *(".".join(x) for x in self.buffers)}
+        self._global_names.update(".".join(x) for x in self.lists if any(within(path, x) for path in self.buffers))
         self.has_globals = bool(self._global_names)
         self._written_only = {p.name for p in export.parameters if p.direction == "out"}
         self._has_one_result = self.results == [export.result] and bool(export.result.differentiable)
@@ -151,6 +156,8 @@ class Binder:
     def bind(self, values: Mapping[str, Any]) -> Arguments:
         """A global that is left out is missed only if the kernel turns out to need it."""
         bound = Arguments()
+        if self.lists:
+            self._check_lists(values, "input")
         for name in self._take_ready(bound, "input", self.parameters, values):
             parameter = self.parameters[name]
             if name not in values and parameter.default:
@@ -177,9 +184,17 @@ class Binder:
                 for path, type, value in _split_tensor(given, tensor, "input"):
                     bound.arrays["input", path] = self._array(value, type, path, "input")
                 tensor.complete(bound, given, derivatives)
-            elif tensor.path[0] in self.parameters:
+            elif tensor.path[0] in self.parameters and not tensor.path[-1].isdigit():
                 raise ArgumentError(f"{title(tensor.path)} has type {tensor.type}, so it wants an array, but got None")
         return bound
+
+    def _check_lists(self, values: Mapping[str, Any], role: str) -> None:
+        for path, length in self.lists.items():
+            given = look_up(values, path)
+            items = None if given is None else elements(given)
+            if given is not None and (items is None or not items.keys() <= set(map(str, range(length)))):
+                got = describe(given) if items is None else f"one of {len(items)}"
+                raise ArgumentError(f"{title(path, role)} wants a list of {length}, but got {got}")
 
     def _take_ready(self, bound: Arguments, role: Role, names: Iterable[str], values: Mapping[str, Any]) -> list[str]:
         """Binds the values that need no more checking than their dtype and their last axes. Returns the other names."""
@@ -205,6 +220,7 @@ class Binder:
 
     def add_tangents(self, bound: Arguments, tangents: Any) -> None:
         values = self.unpack({} if tangents is None else tangents, "tangent")
+        self._check_lists(values, "tangent")
         for name, given in values.items():
             if given is not None and name not in self.parameters and name not in self._selections:
                 raise ArgumentError(f"`{name}` is a global that is written or has no floats, so it takes no tangent")
@@ -326,8 +342,10 @@ def _refuse_hidden_globals(export: Export) -> None:
     for name, *rest in paths:
         type = types.get(name)
         for member in rest:
-            type = dict(type.members).get(member) if isinstance(type, StructType) else None
-        if name in types and (not isinstance(type, BufferType) or paths.count((name, *rest)) > 1):
+            if not member.isdigit():
+                struct = innermost(type) if type else None
+                type = dict(struct.members).get(member) if isinstance(struct, StructType) else None
+        if name in types and (not (type and isinstance(innermost(type), BufferType)) or paths.count((name, *rest)) > 1):
             raise Error(f"`{export.name}` has a parameter `{name}` and also uses a global of that name: rename one")
 
 
@@ -351,9 +369,10 @@ def look_up(values: Mapping[str, Any], path: FieldPath) -> Any:
     for depth, name in enumerate(path[1:], 1):
         if value is None:
             break
-        inner = members(value)
+        inner = elements(value) if name.isdigit() else members(value)
         if inner is None:
-            raise ArgumentError(f"{title(path[:depth])} is a struct, so it wants a dict, but got {describe(value)}")
+            wanted = "an array of buffers, so it wants a list" if name.isdigit() else "a struct, so it wants a dict"
+            raise ArgumentError(f"{title(path[:depth])} is {wanted}, but got {describe(value)}")
         value = inner.get(name)
     return value
 

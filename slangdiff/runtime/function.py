@@ -196,7 +196,7 @@ class Function:
 
 
 def _gradients(runner: Runner, results: Results, wrt: frozenset[FieldPath]) -> Gradients:
-    paths = runner.binder.differentiable
+    paths = [path for path in runner.binder.differentiable if ("gradient", path) in results.arrays]
     return nest((path, results.memory.result(results.arrays["gradient", path])) for path in paths if path in wrt)
 
 

@@ -151,7 +151,7 @@ class Staging:
 
     def gradients(self) -> Iterable[tuple[Key, Array]]:
         binder = self.binder
-        for part in (part for part in binder.parts if part.path in self.wrt):
+        for part in (x for x in binder.parts if x.path in self.wrt and ("input", x.path) in self.bound.arrays):
             if self.result_path not in self.made:
                 self.buffer(self.result_path, written=False)
             shape, buffer = self.bound.arrays["input", part.path].shape, self.made[self.result_path]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -32,6 +33,7 @@ STORED: dict[Scalar, DType] = {scalar: np.dtype(scalar.code) for scalar in Scala
 def title(path: FieldPath, role: str = "input") -> str:
     """How a message names a value: "`ray.origin`", "the cotangent of the result"."""
     name = "the result" if path == (RESULT,) else "`" + ".".join(path).replace(f"{RESULT}.", "result.", 1) + "`"
+    name = re.sub(r"\.(\d+)", r"[\1]", name)
     return {"input": name, "out": f"`out` for {name}"}.get(role, f"the {role} of {name}")
 
 
@@ -231,11 +233,30 @@ def both_written(name: str, other: str) -> ArgumentError:
 
 
 def nest(flat: Iterable[tuple[FieldPath, Any]]) -> dict[str, Any]:
-    """Values by path as dicts within dicts."""
+    """Values by path as dicts within dicts, and as lists where the path has an index. A gap in one is None."""
     root: dict[str, Any] = {}
     for path, value in flat:
-        level = root
-        for name in path[:-1]:
-            level = level.setdefault(name, {})
-        level[path[-1]] = value
+        level: Any = root
+        for name, following in itertools.pairwise(path):
+            key = _made_room(level, name)
+            if level[key] is None:
+                level[key] = [] if str(following).isdigit() else {}
+            level = level[key]
+        level[_made_room(level, path[-1]) if len(path) > 1 else path[0]] = value
     return root
+
+
+def _made_room(level: Any, name: str) -> str | int:
+    if isinstance(level, list):
+        level += [None] * (int(name) + 1 - len(level))
+        return int(name)
+    level.setdefault(name, None)
+    return name
+
+
+def elements(value: Any) -> Mapping[str, Any] | None:
+    """The items of a list of buffers, by their indices in a path. None for anything else, an array included."""
+    if isinstance(value, Mapping):
+        return value if all(str(name).isdigit() for name in value) else None
+    is_list = isinstance(value, Iterable) and hasattr(value, "__getitem__") and not hasattr(value, "dtype")
+    return {str(k): item for k, item in enumerate(value)} if is_list and not isinstance(value, str | bytes) else None

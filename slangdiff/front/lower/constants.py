@@ -8,7 +8,7 @@ from typing import Any
 
 from slangdiff.front.lower.aggregates import LONGEST_TABLE
 from slangdiff.front.lower.context import Uses
-from slangdiff.front.lower.leaves import Data, Leaves, View, facts, name_at
+from slangdiff.front.lower.leaves import Leaves, View, facts, name_at
 from slangdiff.front.lower.ports import Routine
 from slangdiff.ir import nodes as ir
 from slangdiff.ir.interpreter import Interpreter, SlotContents, TooLong
@@ -53,11 +53,3 @@ def computed(initializer: Routine, name: str) -> Leaves | None:
         else:
             value[path] = ir.const(kind.type, next(numbers))
     return value
-
-
-def numbers(leaf: Data) -> tuple[float, ...]:
-    """What a leaf that `computed` gave holds."""
-    if isinstance(leaf, View):
-        return leaf.slot.data
-    assert isinstance(leaf, ir.Const)
-    return (leaf.value,)

@@ -43,7 +43,9 @@ def export(
     for shape, storage in zip(shapes[1:], given, strict=True):
         shape |= facts(storage.leaves)
     draft = Draft(cx, formals, shapes)
-    draft.forward_to(ref, modes, wrt)
+    for cell, storage in zip(draft.cells[1:], given, strict=True):
+        cx.set(cell, cx.get(cell) | storage.leaves)
+    draft.forward_to(ref, modes, wrt, for_host=True)
     for variable in program.globals:
         if variable.storage == "uniform" and variable.qualified_name in including:
             lowering.globals.use(cx, GlobalRef(variable))

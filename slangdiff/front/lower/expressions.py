@@ -7,13 +7,14 @@ from functools import partial
 from typing import Any
 
 from slangdiff.abi.signature import size_of
-from slangdiff.front.lower import aggregates, bytewise, derivatives, places, tensors, threads
+from slangdiff.front.lower import aggregates, bytewise, derivatives, handles, places, tensors, threads
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Action, Arm, Cell
-from slangdiff.front.lower.layout import components
+from slangdiff.front.lower.layout import components, is_tensor
 from slangdiff.front.lower.leaves import (
     NOTHING,
     TAG,
+    Buffer,
     Leaves,
     View,
     field_step,
@@ -140,12 +141,11 @@ def _convert(cx: Context, node: tree.Convert) -> Leaves:
 
 def _atomic(cx: Context, node: tree.BuiltinCall, operation: str) -> Leaves:
     place, end = locate(cx, node.operands[0]), 1 + threads.operand_count(operation)
-    held = threads.atomic(cx, operation, place, _operands(cx, node.operands[1:end]))
-    paths = list(components(place.type) if place.options else cx.layout.empty(place.type, node.span))
-    old: Leaves = dict(zip(paths, held, strict=True))
+    operands = _operands(cx, node.operands[1:end])
+    old = places.resolved(cx, place, lambda each: threads.atomic(cx, operation, each, operands), place.type)
     for original in node.operands[end:]:
         places.write(cx, locate(cx, original), aggregates.convert(cx, old, place.type, cx.type(original.type)))
-    return {} if node.type is types.VOID else dict(zip(components(cx.type(node.type)), held, strict=True))
+    return {} if node.type is types.VOID else dict(zip(components(cx.type(node.type)), scalars(old), strict=True))
 
 
 def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
@@ -169,10 +169,7 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
     source = cx.type(node.operands[-1].type)
     match node.name:
         case "buffer_length":
-            slots = [view.slot for view in views(places.buffer_of(cx, operands[0]).leaves)]
-            if not slots:
-                raise cx.unsupported("the length of a buffer of empty elements")
-            return {(): cx.builder.cast(cx.builder.length(slots[0]), cx.layout.scalar(type_, node.span))}
+            return places.through(cx, places.bound(cx, operands[0]), partial(_length, cx), type_)
         case "buffer_stride":
             assert isinstance(source, BufferType)
             return {(): const(U32, size_of(cx.layout.data_type(source.element, node.span, packed=True)))}
@@ -182,6 +179,13 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
             return bytewise.dynamic_object(cx, scalar(operands[0]), operands[1], source, type_)
         case _:
             raise cx.unsupported(f"`{node.name}`")
+
+
+def _length(cx: Context, buffer: Buffer) -> Leaves:
+    slots = [view.slot for view in views(buffer.leaves)]
+    if not slots:
+        raise cx.unsupported("the length of a buffer of empty elements")
+    return {(): cx.builder.cast(cx.builder.length(slots[0]), U32)}
 
 
 def _call(cx: Context, node: tree.Call) -> Leaves:
@@ -205,6 +209,8 @@ def _call(cx: Context, node: tree.Call) -> Leaves:
 def _assign(cx: Context, node: tree.Assign) -> Leaves:
     place = locate(cx, node.target)
     value = evaluate(cx, node.value)
+    if isinstance(node.target, tree.Member) and is_tensor(cx.type(node.target.base.type)):
+        value = handles.assembled(value)
     places.write(cx, place, value)
     return places.read(cx, place) if views(value) else value
 

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from slangdiff.abi.signature import within
 from slangdiff.diagnostics import Span
-from slangdiff.front.lower import derivatives, jumps, pairs, places, ports, statements
+from slangdiff.front.lower import derivatives, handles, jumps, pairs, places, ports, statements
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Cell
 from slangdiff.front.lower.leaves import LeafPath, LeafType, LeafTypes, Leaves, View, facts, kinds, shape_of, views
@@ -102,12 +102,18 @@ class Draft:
                 cx.copy(copy, leaf)
         cx.set(cell, value)
 
-    def forward_to(self, ref: FunctionRef, modes: tuple[Mode, ...], wrt: Collection[str] | None = None) -> None:
-        """Make the body a call, with the same parameters."""
+    def forward_to(
+        self, ref: FunctionRef, modes: tuple[Mode, ...], wrt: Collection[str] | None = None, for_host: bool = False
+    ) -> None:
+        """Make the body a call, with the same parameters. The host is not told which buffers they are left naming."""
         cx = self.cx
         reusable = {slot for cell in self.cells for slot in cell.slots.values()}
         result, *arguments = map(cx.get, self.cells)
         outputs = derivatives.invoke(cx, ref, modes, arguments, reusable, wrt=wrt, into=result)
+        if for_host:
+            for cell in self.cells:
+                cx.set(cell, handles.without_ids(cx.get(cell)))
+            outputs = [handles.without_ids(output) for output in outputs]
         self.give([pairs.without_shadows(output) for output in outputs])
 
     def give(self, outputs: Sequence[Leaves]) -> None:

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import itertools
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from slangdiff.abi import signature as outside
 from slangdiff.diagnostics import Span, refusal
 from slangdiff.errors import UnsupportedError
-from slangdiff.front.lower import constants, expressions, places, ports, tensors
+from slangdiff.front.lower import constants, expressions, handles, places, ports, tensors
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.derivatives import formals_of
 from slangdiff.front.lower.functions import Draft, identifier
-from slangdiff.front.lower.layout import with_axes
+from slangdiff.front.lower.layout import is_tensor, size, with_axes
 from slangdiff.front.lower.leaves import (
-    ARRAYED,
     Buffer,
     LeafTypes,
     Leaves,
@@ -23,6 +23,7 @@ from slangdiff.front.lower.leaves import (
     facts,
     kinds,
     name_at,
+    numbers,
     shape_of,
     under,
     views,
@@ -40,6 +41,7 @@ from slangdiff.front.sema.model.types import (
     is_by_column,
     without_arrays,
 )
+from slangdiff.front.syntax import limits
 from slangdiff.ir import nodes as ir
 from slangdiff.ir.nodes import DYNAMIC, Space
 
@@ -60,6 +62,23 @@ class LoweredGlobal:
     tensors: list[outside.Tensor] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class _HostName:
+    """How the host names a buffer. As for any field, the arrays around it come after the members that lead to it."""
+
+    members: outside.FieldPath
+    hint: str  # for its slots
+    indices: outside.FieldPath = ()
+    copies: int = 1  # how many elements those arrays have
+
+    @property
+    def path(self) -> outside.FieldPath:
+        return *self.members, *self.indices
+
+    def at(self, k: int, count: int) -> _HostName:
+        return _HostName(self.members, f"{self.hint}_{k}", (*self.indices, str(k)), self.copies * count)
+
+
 class Globals:
     """Each global is laid out when it is first used."""
 
@@ -70,6 +89,7 @@ class Globals:
         self._known: dict[GlobalRef, LoweredGlobal] = {}
         self._parameters: dict[tuple[str, Type, bool], LoweredGlobal] = {}
         self._unfinished: set[GlobalRef] = set()
+        self._ids = itertools.count(1)  # of buffers
         self.inputs: set[ir.Slot] = set()  # the slots of buffers that are only read
         self.paired: set[ir.Slot] = set()  # those of tensors that have derivatives
         self.lenient: set[ir.Slot] = set()  # those of tensors that may lose their derivative, and then offer none
@@ -147,46 +167,48 @@ class Globals:
             or kinds(shape_of(value)).keys() != kinds(self._layout.full(type_, node.span)).keys()
         ):
             return ()
-        return tuple(constants.numbers(leaf) for _, leaf in sorted(data(value).items()))
+        return tuple(numbers(leaf) for _, leaf in sorted(data(value).items()))
 
     def _buffers(self, name: str, type_: Type, span: Span) -> LoweredGlobal:
         storage = LoweredGlobal({})
-        for path, names, buffer in self._layout.buffers(type_, self._layout.full(type_, span), span):
-            if isinstance(buffer, ArrayType):
-                storage.leaves |= under(self._arrayed(buffer, span), *path)
-                continue
-            if isinstance(buffer, StructType):
-                leaves, tensor = tensors.given(
-                    self._layout, buffer, (name, *names), name_at(identifier(name), path), span
-                )
-                storage.leaves |= under(leaves, *path)
-                storage.exported += filter(None, (tensor.values, tensor.diff, tensor.layout))
-                storage.tensors.append(tensor)
-                self.paired.update(tensor.values.slots if tensor.diff else ())
-                if tensor.diff and not buffer.decl.has("__graded"):
-                    self.lenient.update(tensor.values.slots)
-                continue
-            assert isinstance(buffer, BufferType)
-            data_type = self._layout.data_type(buffer, span)
-            shape = with_axes(self._layout.stored(buffer.element, span), (DYNAMIC,))
-            leaves = _slots(name_at(identifier(name), path), shape, Space.BUFFER)
-            slots = tuple(view.slot for view in views(leaves))
-            storage.leaves[path] = Buffer(leaves)
-            storage.exported.append(outside.Global((name, *names), data_type, slots))
-            if not buffer.writable:
-                self.inputs.update(slots)
+        storage.leaves = self._handles(storage, type_, _HostName((name,), identifier(name)), span)
         return storage
 
-    def _arrayed(self, type_: Type, span: Span) -> Leaves:
-        """Marks the buffers in an array, so that only a function that uses one is refused."""
-        type_ = without_arrays(type_)
+    def _handles(self, storage: LoweredGlobal, type_: Type, name: _HostName, span: Span) -> Leaves:
+        """The buffers in a value that comes from the host. What it must bind is added to `storage`."""
         leaves: Leaves = {}
-        for path, _, found in self._layout.buffers(type_, self._layout.full(type_, span), span):
-            if isinstance(found, StructType):
-                leaves |= {(*path, *inner): ARRAYED for inner, _ in tensors.inner_buffers(self._layout, found)}
-            else:
-                leaves |= under(self._arrayed(found, span), *path) if isinstance(found, ArrayType) else {path: ARRAYED}
+        for path, members, found in self._layout.buffers(type_, self._layout.full(type_, span), span):
+            inner = replace(name, members=(*name.members, *members), hint=name_at(name.hint, path))
+            make = self._array if isinstance(found, ArrayType) else self._tensor if is_tensor(found) else self._buffer
+            leaves |= under(make(storage, found, inner, span), *path)
         return leaves
+
+    def _array(self, storage: LoweredGlobal, type_: Type, name: _HostName, span: Span) -> Leaves:
+        assert isinstance(type_, ArrayType)
+        count = size(type_.count)
+        if count * name.copies > limits.BUFFERS:
+            return handles.too_many(self._handles(LoweredGlobal({}), without_arrays(type_), name, span))
+        return handles.stacked([self._handles(storage, type_.element, name.at(k, count), span) for k in range(count)])
+
+    def _tensor(self, storage: LoweredGlobal, type_: Type, name: _HostName, span: Span) -> Leaves:
+        assert isinstance(type_, StructType)
+        leaves, tensor = tensors.given(self._layout, type_, name.path, name.hint, self._ids, span)
+        storage.exported += filter(None, (tensor.values, tensor.diff, tensor.layout))
+        storage.tensors.append(tensor)
+        self.paired.update(tensor.values.slots if tensor.diff else ())
+        if tensor.diff and not type_.decl.has("__graded"):
+            self.lenient.update(tensor.values.slots)
+        return leaves
+
+    def _buffer(self, storage: LoweredGlobal, type_: Type, name: _HostName, span: Span) -> Leaves:
+        assert isinstance(type_, BufferType)
+        data_type = self._layout.data_type(type_, span)
+        leaves = _slots(name.hint, with_axes(self._layout.stored(type_.element, span), (DYNAMIC,)), Space.BUFFER)
+        slots = tuple(view.slot for view in views(leaves))
+        storage.exported.append(outside.Global(name.path, data_type, slots))
+        if not type_.writable:
+            self.inputs.update(slots)
+        return handles.naming(Buffer(next(self._ids), leaves))
 
     def _literal(self, ref: GlobalRef, node: tree.Expr) -> Leaves | None:
         """The value of a constant that needs no code."""

@@ -3,8 +3,8 @@
 A path goes through fields, components and variants. An array adds no step: it turns each leaf of its element into a
 view of a slot. Sorted paths are in the order of declaration.
 
-Some leaves are *facts*, known at compile time alone: which buffer a field names, and which variants a dynamic value may
-hold. A dynamic value is a tag and a payload for each of those. Wherever two values meet, a leaf that one lacks is zero.
+Some leaves are *facts*, known at compile time alone: which buffers a value may name, and which variants a dynamic value
+may hold. That is a tag and a payload for each of those. Wherever two values meet, a leaf that one lacks is zero.
 A *shape* is a value without its contents, and functions are specialised on the shapes of their arguments.
 """
 
@@ -16,12 +16,14 @@ from typing import TypeAlias, TypeVar
 
 from slangdiff.front.sema.model.symbols import Field, Variant
 from slangdiff.front.sema.model.types import VOID
-from slangdiff.ir.nodes import Slot, Value
-from slangdiff.ir.types import Scalar
+from slangdiff.ir.nodes import Const, Slot, Value
+from slangdiff.ir.types import Number, Scalar
 
 Step: TypeAlias = tuple[int, str]  # a rank among its siblings, and a name
 LeafPath: TypeAlias = tuple[Step, ...]
 
+AMONG: Step = (-4, "")  # under it, the fact for each buffer
+WHICH: Step = (-3, "which")  # the id of the one that is meant
 HELD: Step = (-2, "")  # under it, the fact for each variant
 TAG: Step = (-1, "type")
 SHADOW: Step = (1 << 32, "d")  # the other half of a pointer's pair, which follows the pointer through a derivative
@@ -61,16 +63,15 @@ class LeafType:
 class Buffer:
     """A structured buffer, with a view for each leaf of its element."""
 
+    id: int
     leaves: Leaves = field(default_factory=dict)
+    diff: Buffer | None = None  # for the elements of a tensor, the buffer of their derivatives
 
 
 Fact: TypeAlias = Buffer | Variant
 Data: TypeAlias = Value | View
 Leaves: TypeAlias = dict[LeafPath, Data | Fact]
 LeafTypes: TypeAlias = dict[LeafPath, LeafType | Fact]
-
-UNDECIDED = Buffer()  # one of several, depending on what happens at run time
-ARRAYED = Buffer()  # in an array that comes from the host, which has no way to bind it
 
 T = TypeVar("T")
 
@@ -145,6 +146,14 @@ def shape_of(value: Leaves) -> LeafTypes:
 
 def either(first: Data | Fact | None, second: Data | Fact | None) -> Data | Fact:
     """What is known of a view or a fact that is one of two."""
-    found = second if first is None else first if second is None or first == second else UNDECIDED
-    assert found is not None and (found is not UNDECIDED or isinstance(first or second, Buffer))
+    found = second if first is None else first
+    assert found is not None and second in (None, found)
     return found
+
+
+def numbers(leaf: Data) -> tuple[Number, ...]:
+    """What a constant or a whole table holds."""
+    if isinstance(leaf, View):
+        return leaf.slot.data
+    assert isinstance(leaf, Const)
+    return (leaf.value,)

@@ -1,22 +1,24 @@
 """Reading and writing parts of values.
 
 An index into an array or a buffer goes to its slots. The components of a vector or a matrix are separate leaves, so an
-index into one becomes a list of options, of which a chain of selects picks one.
+index into one becomes a list of options, of which a chain of selects picks one. A place in one of several buffers is
+`Indirect` until it is used, and then becomes a branch for each.
 """
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
 from slangdiff.abi.signature import within
-from slangdiff.front.lower import bytewise
+from slangdiff.front.lower import bytewise, handles
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.frame import Cell
+from slangdiff.front.lower.frame import Arm, Cell, scalar_or_zero
 from slangdiff.front.lower.layout import components, grid, size
 from slangdiff.front.lower.leaves import (
-    ARRAYED,
-    UNDECIDED,
+    WHICH,
     Buffer,
     Data,
     LeafPath,
@@ -34,19 +36,28 @@ from slangdiff.front.lower.leaves import (
     under,
 )
 from slangdiff.front.lower.pairs import without_shadows
-from slangdiff.front.sema.model.types import ArrayType, BufferType, MatrixType, Type
+from slangdiff.front.sema.model.types import VOID, ArrayType, BufferType, MatrixType, Type
+from slangdiff.front.syntax import limits
 from slangdiff.ir.builder import named
 from slangdiff.ir.nodes import FALSE, TRUE, Const, Space, Value, Var, const
-from slangdiff.ir.types import I32, Scalar
+from slangdiff.ir.types import I32, Scalar, dense_strides
 
 Option = tuple[Value, tuple[LeafPath, ...]]  # a condition, and the components that are meant if it holds
+
+
+@dataclass(frozen=True)
+class Indirect:
+    """An element of whichever buffer a handle names."""
+
+    handle: Leaves
+    position: Value
 
 
 @dataclass(frozen=True)
 class Place:
     """A part of a variable, of a global, or of a value that has no home."""
 
-    root: Cell | Leaves
+    root: Cell | Leaves | Indirect
     type: Type
     path: LeafPath = ()
     indices: tuple[Value, ...] = ()
@@ -74,7 +85,7 @@ def whole(cell: Cell, type_: Type) -> Place:
 def index(cx: Context, base: Place, position: Value, type_: Type) -> Place:
     position = as_index(cx, position)
     if isinstance(base.type, BufferType):
-        return Place(buffer_of(cx, read(cx, base)).leaves, type_, indices=(position,), in_buffer=True)
+        return Place(Indirect(bound(cx, read(cx, base)), position), type_)
     if isinstance(base.type, ArrayType):
         return replace(base, type=type_, indices=(*base.indices, position), axes=(*base.axes, size(base.type.count)))
     rows, columns = grid(base.type)
@@ -103,19 +114,51 @@ def as_index(cx: Context, position: Value) -> Value:
     return builder.cast(position, I32)
 
 
-def buffer_of(cx: Context, value: Leaves) -> Buffer:
-    buffer = value.get(())
-    if not isinstance(buffer, Buffer):
+def bound(cx: Context, handle: Leaves) -> Leaves:
+    """A handle that must name a buffer."""
+    if not handles.candidates(handle):
         raise cx.unsupported("a buffer that is not bound to a global or a parameter")
-    if buffer is ARRAYED:
-        raise cx.unsupported("an array of buffers or tensors")
-    if buffer is UNDECIDED:
-        raise cx.unsupported("a buffer that is chosen at run time")
-    return buffer
+    return handle
+
+
+def candidates(cx: Context, handle: Leaves) -> list[Buffer]:
+    """The real buffers that a handle may name."""
+    found = handles.candidates(handle)
+    if handles.TOO_MANY in found:
+        raise cx.unsupported(f"an array of more than {limits.BUFFERS} buffers or tensors")
+    return [buffer for buffer in found if buffer is not handles.ABSENT]
+
+
+def through(cx: Context, handle: Leaves, use: Callable[[Buffer], Leaves | None], type_: Type) -> Leaves:
+    """What `use` gives for the buffer that a handle names, or zero if it names none."""
+    buffers = candidates(cx, handle)
+    if buffers and len(handles.candidates(handle)) == 1:
+        return use(buffers[0]) or {}
+    which, result = scalar_or_zero(handle, (WHICH,), I32), whole(cx.cell(), type_)
+
+    def run(buffer: Buffer) -> None:
+        write(cx, result, use(buffer) or {})
+
+    arms: list[Arm] = [(partial(cx.builder.apply, "eq", which, x.id), partial(run, x)) for x in buffers]
+    cx.choose(arms, lambda: write(cx, result, cx.zero(type_)))
+    return read(cx, result)
+
+
+def resolved(cx: Context, place: Place, use: Callable[[Place], Leaves | None], type_: Type) -> Leaves:
+    """What `use` gives for a place that is not `Indirect`, and is the same as this one."""
+    root = place.root
+    if not isinstance(root, Indirect):
+        return use(place) or {}
+    indices = (root.position, *place.indices)
+    return through(
+        cx, root.handle, lambda x: use(replace(place, root=x.leaves, indices=indices, in_buffer=True)), type_
+    )
 
 
 def peek(cx: Context, place: Place) -> Leaves:
     """Its leaves, with nothing loaded. Inside a vector or a matrix, they are those of the whole."""
+    if isinstance(place.root, Indirect):
+        return {}
     value = cx.get(place.root) if isinstance(place.root, Cell) else place.root
     if place.path:
         value = part(value, *place.path)
@@ -125,9 +168,12 @@ def peek(cx: Context, place: Place) -> Leaves:
 
 
 def read(cx: Context, place: Place) -> Leaves:
+    if isinstance(place.root, Indirect):
+        return resolved(cx, place, partial(read, cx), place.type)
     value = peek(cx, place)
     if place.options is None:
-        value = {path: cx.fetch(leaf) if isinstance(leaf, View) else leaf for path, leaf in value.items()}
+        value = {path: _fetch(cx, path, leaf) if isinstance(leaf, View) else leaf for path, leaf in value.items()}
+        value = handles.narrowed(value) if place.indices else value
         return bytewise.from_buffer(cx, value, place.type) if place.in_buffer else value
     leaves = data(value)
     found: Leaves = {}
@@ -139,6 +185,16 @@ def read(cx: Context, place: Place) -> Leaves:
     return found
 
 
+def _fetch(cx: Context, path: LeafPath, view: View) -> Data:
+    """An id that a table holds is known at once, so that a constant index picks one buffer of an array."""
+    known = [int(x.value) for x in view.indices if isinstance(x, Const)]
+    if path[-1:] != (WHICH,) or view.slot.space is not Space.CONSTANT or len(known) < len(view.slot.shape):
+        return cx.fetch(view)
+    if not all(0 <= k < length for k, length in zip(known, view.slot.shape, strict=True)):
+        return const(I32, handles.ABSENT.id)
+    return const(I32, view.slot.data[sum(map(operator.mul, known, dense_strides(view.slot.shape)))])
+
+
 def _select(cx: Context, condition: Value, x: Value, y: Value) -> Value:
     return x if condition is TRUE else cx.builder.apply("select", condition, x, y)
 
@@ -146,7 +202,9 @@ def _select(cx: Context, condition: Value, x: Value, y: Value) -> Value:
 def write(cx: Context, place: Place, value: Leaves) -> None:
     if cx.differentiable and (place.no_diff or not (isinstance(place.root, Cell) or cx.globals_vary)):
         value = cx.detached(value)
-    if place.options is not None:
+    if isinstance(place.root, Indirect):
+        resolved(cx, place, lambda each: write(cx, each, value), VOID)
+    elif place.options is not None:
         _write_components(cx, place, scalars(value))
     elif isinstance(place.root, Cell):
         _write_variable(cx, place.root, place, _apart(cx, value, peek(cx, place)))

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from slangdiff.front.lower import handles
 from slangdiff.front.lower.context import Context, Uses
 from slangdiff.front.lower.frame import scalar_or_zero
 from slangdiff.front.lower.leaves import (
@@ -78,6 +79,9 @@ class Routine:
 
 def argument_shape(value: Leaves, direction: Direction, by_row: bool) -> LeafTypes:
     """What a callee is specialised on."""
+    if direction == "in":
+        certain = handles.certain_ids(value)
+        value = {path: leaf for path, leaf in value.items() if path not in certain or isinstance(leaf, View)}
     shape = {} if direction == "out" else shape_of(value)
     for path, leaf in value.items():
         if by_row and direction == "in" and isinstance(leaf, View) and leaf.slot.space in _PASSED_BY_REFERENCE:
@@ -94,7 +98,8 @@ def parameter(name: str, path: LeafPath, kind: LeafType) -> Data:
 
 def receive(port: Port) -> Leaves:
     """New parameters for a port, as the value that they make."""
-    return {**facts(port.entry), **{path: parameter(port.name, path, kind) for path, kind in port.taken}}
+    known = handles.certain_ids(port.entry) if port.direction == "in" else {}
+    return {**facts(port.entry), **known, **{path: parameter(port.name, path, kind) for path, kind in port.taken}}
 
 
 def flatten(ports: Sequence[Port], values: Sequence[Leaves]) -> Iterator[Value]:

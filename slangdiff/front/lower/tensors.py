@@ -14,12 +14,12 @@ from slangdiff.abi import signature as outside
 from slangdiff.abi.signature import MOST_AXES
 from slangdiff.diagnostics import Span
 from slangdiff.errors import CompileError
-from slangdiff.front.lower import pairs, places
+from slangdiff.front.lower import handles, pairs, places
 from slangdiff.front.lower.context import Context, Uses
 from slangdiff.front.lower.layout import TypeLeaves, with_axes
-from slangdiff.front.lower.leaves import Buffer, LeafPath, Leaves, View, data, kinds, name_at, scalar, views
+from slangdiff.front.lower.leaves import Buffer, LeafPath, Leaves, View, data, kinds, name_at, scalar, under, views
 from slangdiff.front.lower.ports import Routine
-from slangdiff.front.sema.model.types import BufferType, StructType, Type
+from slangdiff.front.sema.model.types import UINT, VOID, BufferType, StructType, Type
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Formula
 from slangdiff.ir.nodes import (
@@ -52,14 +52,10 @@ def inner_buffers(layout: TypeLeaves, type_: Type) -> Iterator[tuple[LeafPath, B
         yield from (((step, *path), buffer) for path, buffer in inner_buffers(layout, member))
 
 
-def _bound(cx: Context, buffer: Leaves) -> Leaves:
-    """A view for each leaf of an element, or nothing if the buffer was never assigned."""
-    return places.buffer_of(cx, buffer).leaves if buffer else {}
-
-
 def _entry(cx: Context, layout: Leaves, position: Value) -> Value:
-    found = views(_bound(cx, layout))
-    return cx.builder.load(found[0].slot, [position]) if found else const(U32, 0)
+    return scalar(
+        places.through(cx, layout, lambda x: {(): cx.builder.load(views(x.leaves)[0].slot, [position])}, UINT)
+    )
 
 
 def _of_axis(start: int, cx: Context, operands: Operands, types: list[Type]) -> Leaves:
@@ -92,11 +88,11 @@ def _offset(cx: Context, operands: Operands, types: list[Type]) -> Leaves:
 
 
 def _load(cx: Context, operands: Operands, types: list[Type]) -> Leaves:
-    leaves = _bound(cx, operands[0])
-    if not leaves:
-        return cx.zero(types[-1])
-    value = places.read(cx, places.Place(leaves, types[-1], indices=(scalar(operands[1]),)))
-    return {path: cx.snapshot(leaf) if isinstance(leaf, View) else leaf for path, leaf in value.items()}
+    def load(buffer: Buffer) -> Leaves:
+        value = places.read(cx, places.Place(buffer.leaves, types[-1], indices=(scalar(operands[1]),)))
+        return {path: cx.snapshot(leaf) if isinstance(leaf, View) else leaf for path, leaf in value.items()}
+
+    return places.through(cx, operands[0], load, types[-1])
 
 
 def _store(cx: Context, operands: Operands, types: list[Type], accumulates: bool = False, once: bool = False) -> Leaves:
@@ -106,21 +102,33 @@ def _store(cx: Context, operands: Operands, types: list[Type], accumulates: bool
         args = (slot, offset, *at, cx.element(sources[path], at))
         cx.builder.emit(Store(args, (), cx.span, accumulates=accumulates, once=once))
 
-    for path, view in _bound(cx, operands[0]).items():
-        assert isinstance(view, View)
-        if accumulates and view.type.bits < 32:
-            raise cx.unsupported(f"adding to a tensor of `{view.type}` from several threads")
-        cx.builder.each(view.axes[1:], partial(write, path, view.slot))
-    return {}
+    def store(buffer: Buffer) -> None:
+        for path, view in buffer.leaves.items():
+            assert isinstance(view, View)
+            if accumulates and view.type.bits < 32:
+                raise cx.unsupported(f"adding to a tensor of `{view.type}` from several threads")
+            cx.builder.each(view.axes[1:], partial(write, path, view.slot))
+
+    return places.through(cx, operands[0], store, VOID)
 
 
 def _track(cx: Context, operands: Operands, types: list[Type]) -> Leaves:
-    values, derivatives = (_bound(cx, buffer) for buffer in operands)
     assert isinstance(types[0], BufferType)
-    for path in pairs.active(cx, types[0].element, values) if derivatives else ():
-        (value,), (derivative,) = views({(): values[path]}), views({(): derivatives[path]})
-        cx.uses.tracked[value.slot, derivative.slot] = None
-    return {(): TRUE if derivatives else FALSE}
+    for values, derivatives in _paired(cx, *operands):
+        for path in pairs.active(cx, types[0].element, values.leaves):
+            value, derivative = views({(): values.leaves[path]}) + views({(): derivatives.leaves[path]})
+            cx.uses.tracked[value.slot, derivative.slot] = None
+    return {(): TRUE if places.candidates(cx, operands[1]) else FALSE}
+
+
+def _paired(cx: Context, values: Leaves, derivatives: Leaves) -> list[tuple[Buffer, Buffer]]:
+    """Which derivatives go with which values. Among several tensors, each must have kept its own."""
+    own, given = places.candidates(cx, values), places.candidates(cx, derivatives)
+    if not (own and given) or len(own) == len(given) == 1:
+        return list(zip(own, given, strict=False))
+    if {x.diff for x in own} != set(given) or any(map(handles.is_assembled, (values, derivatives))):
+        raise cx.unsupported("choosing at run time among differentiable tensors that the shader put together")
+    return [(x, x.diff) for x in own if x.diff]
 
 
 def _over(cx: Context, operands: Operands, types: list[Type]) -> Leaves:
@@ -128,7 +136,7 @@ def _over(cx: Context, operands: Operands, types: list[Type]) -> Leaves:
     assert isinstance(tensor, StructType)
     paths = [path for path, _ in inner_buffers(cx.layout, tensor)]
     chosen = [paths[0], next(path for path in paths if path[-1][1] == _LAYOUT)]
-    return {path: buffer[()] for path, buffer in zip(chosen, operands, strict=True) if buffer}
+    return handles.assembled(under(operands[0], *chosen[0]) | under(operands[1], *chosen[1]))
 
 
 # Each takes the operands, and the types of the operands and then of the result.
@@ -193,7 +201,7 @@ def _reaches(function: Function, diff: set[Slot]) -> bool:
 
 
 def given(
-    layout: TypeLeaves, type_: StructType, path: outside.FieldPath, name: str, span: Span
+    layout: TypeLeaves, type_: StructType, path: outside.FieldPath, name: str, ids: Iterator[int], span: Span
 ) -> tuple[Leaves, outside.Tensor]:
     """A tensor that the host binds: its value, and how it looks from outside."""
     data_type, buffers = layout.data_type(type_, span), list(inner_buffers(layout, type_))
@@ -202,15 +210,17 @@ def given(
 
     def storage(name: str, path: outside.FieldPath, type_: outside.BufferType) -> tuple[Buffer, outside.Global]:
         slots = {at: Slot(x.type, name_at(name, at), x.axes, Space.BUFFER) for at, x in sorted(shape.items())}
-        return Buffer({at: View(slot) for at, slot in slots.items()}), outside.Global(path, type_, (*slots.values(),))
+        buffer = Buffer(next(ids), {at: View(slot) for at, slot in slots.items()})
+        return buffer, outside.Global(path, type_, (*slots.values(),))
 
     values, exported = storage(name, path, data_type)
     derivatives, diff = storage(f"d_{name}", (*path, "diff"), outside.BufferType(data_type.element, True))
     sizes = Slot(U32, f"{name}_layout", (outside.LAYOUT.length,), Space.UNIFORM)
-    layout_buffer = Buffer({(): View(sizes)})
-    leaves: Leaves = {
+    layout_buffer = Buffer(next(ids), {(): View(sizes)})
+    parts = {
         at: layout_buffer if at[-1][1] == _LAYOUT else derivatives if k else values for k, (at, _) in enumerate(buffers)
     }
-    has_diff = derivatives in leaves.values()
+    leaves = {(*at, *step): leaf for at, buffer in parts.items() for step, leaf in handles.naming(buffer).items()}
+    values.diff = derivatives if derivatives in parts.values() else None
     described = outside.Global((*path, "layout"), outside.LAYOUT, (sizes,))
-    return leaves, outside.Tensor(exported, diff if has_diff else None, described)
+    return leaves, outside.Tensor(exported, diff if values.diff else None, described)

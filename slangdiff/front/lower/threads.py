@@ -24,11 +24,11 @@ def operand_count(operation: str) -> int:
     return 2 if operation == "compare_exchange" else 1
 
 
-def atomic(cx: Context, operation: str, place: Place, operands: list[Leaves]) -> list[Value]:
+def atomic(cx: Context, operation: str, place: Place, operands: list[Leaves]) -> Leaves:
     """Apply it to each component of `place`, and give what they held."""
     leaves = data(places.peek(cx, place))
-    if not leaves:  # a tensor that was never assigned
-        return scalars(cx.zero(place.type))
+    if not leaves:
+        return cx.zero(place.type)
     targets = [x for x in leaves.values() if isinstance(x, View) and x.slot.space.is_communal and not x.axes]
     if isinstance(place.root, Cell) or len(targets) < len(leaves) or targets[0].slot in cx.lowering.globals.inputs:
         cause = "it works on a number in a writable buffer or in `groupshared` memory, and a parameter is only a copy"
@@ -45,11 +45,11 @@ def atomic(cx: Context, operation: str, place: Place, operands: list[Leaves]) ->
         return cx.builder.emit(Atomic(args, (Var(type_),), cx.span, operation=cast(AtomicOperation, operation)))[0]
 
     if place.options is None:
-        return [apply(target, values) for target, values in zip(targets, columns, strict=True)]
+        return {path: apply(target, values) for path, target, values in zip(leaves, targets, columns, strict=True)}
     by_path = dict(zip(leaves, targets, strict=True))
     held: list[Value] = [const(type_, 0)] * len(components(place.type))
     for condition, paths in place.options:
         with cx.builder.inside(Block()) as chosen:
             chosen.yields = tuple(apply(by_path[path], values) for path, values in zip(paths, columns, strict=True))
         held = list(cx.builder.branch(condition, chosen, Block(yields=tuple(held))))
-    return held
+    return dict(zip(components(place.type), held, strict=True))

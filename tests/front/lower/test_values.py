@@ -176,10 +176,7 @@ def test_bytes_are_reinterpreted_in_slang_layout(interpret):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (
-            "StructuredBuffer<int> a, b; int f(int k) { var c = a; if (k > 0) c = b; return c[0]; }",
-            "chosen at run time",
-        ),
+        ("StructuredBuffer<int> many[9][9]; int f(int k) { return many[k][0][0]; }", "more than 64 buffers"),
         ("int f(int k) { StructuredBuffer<int> c; return c[k]; }", "not bound"),
         ("struct S { half h; int i; } int f(int k) { S s; return int(s.h); }", "half"),
     ],

@@ -118,22 +118,6 @@ def test_a_custom_derivative_may_take_another_kind_of_integer(interpret):
     assert module.scale.vjp((2.0, 5), 1.0)["x"] == 5
 
 
-def test_an_array_of_buffers_stops_only_those_who_use_one(interpret):
-    module = interpret("""
-        struct Layer { float gain; StructuredBuffer<float> weights; Tensor<float, 1> biases; }
-        struct Network { Layer layers[2]; StructuredBuffer<float> spare; }
-        ParameterBlock<Network> network;
-        float gain(int i) { return network.layers[i].gain; }
-        float weight(int i) { return network.layers[i].weights[0]; }
-        float bias(int i) { return network.layers[i].biases[0]; }
-        float either(bool c) { let chosen = c ? network.spare : network.layers[0].weights; return chosen[0]; }
-    """)
-    assert module.gain(1, network={"layers": {"gain": [2, 3]}}) == 3
-    for name, feature in {"weight": "an array of buffers", "bias": "an array of buffers", "either": "chosen"}.items():
-        with pytest.raises(sd.CompileError, match=feature):
-            module[name](0)
-
-
 def test_a_byte_address_buffer_holds_values_at_byte_offsets(interpret):
     module = interpret("""
         struct Pair { float a; int2 b; }

@@ -201,7 +201,7 @@ class _Interpreter(ControlFlow):
             case tree.Index():
                 base = self.value(expr.base)
                 self.value(expr.index)
-                return base
+                return self._contents(expr) if isinstance(expr.type, BufferType) else base
             case tree.Assign():
                 self._store(expr.target, value := self.value(expr.value), expr.span)
                 return value

@@ -61,8 +61,8 @@ class Aliases:
                 found[node.variable].append(((), node.value))
             for place, _ in written(node):
                 path: MemberChain = ()
-                while isinstance(place, tree.Member):
-                    path, place = (place.field, *path), place.base
+                while isinstance(place, tree.Member | tree.Index) and not isinstance(place.base.type, BufferType):
+                    path, place = (place.field, *path) if isinstance(place, tree.Member) else path, place.base
                 if isinstance(place, tree.Local) and isinstance(node, tree.Expr):
                     found[place.variable].append((path, node.value if isinstance(node, tree.Assign) else node))
         return found
