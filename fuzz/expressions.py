@@ -8,7 +8,7 @@ from fuzz.code import Code, Part, fixed, listed
 from fuzz.forms import FORMS, LITERALS, OUR_FORMS
 from fuzz.model import BUILT_IN, FLOAT, INT, Function, Type, Variable, World
 
-_HOLE = re.compile(r"\{(\w+(?::\w)?)\}")
+_HOLE = re.compile(r"\{([\w<,>]+(?::\w)?)\}")
 BUDGET = 1500  # operations in one call of a function, past which it gains no more loops or calls
 _AS_FLOAT = {"float": "{}", "double": "float({})", "bool": "float({})"}
 
@@ -97,9 +97,9 @@ class Expressions:
 
     def path(self, whole: Type, type: Type, written: bool) -> list[Part]:
         rng = self.rng
-        if whole.kind == type.kind == "vector" and (whole != type or self.world.chance(0.25)):
+        if whole.kind == type.kind == "vector" and type.length <= 4 and (whole != type or self.world.chance(0.25)):
             letters = "xyzw"[: whole.length]
-            if written and type.length > whole.length:
+            if written and type.length > len(letters):
                 raise NoPlace
             return [".", *(rng.sample(letters, type.length) if written else rng.choices(letters, k=type.length))]
         if whole == type:
@@ -107,7 +107,7 @@ class Expressions:
         if whole.accessors and type == FLOAT and self.world.chance(0.4):
             return [rng.choice(whole.accessors)]
         if whole.kind == "matrix" and whole.element and type == FLOAT and self.world.chance(0.2):
-            return [f"._m{rng.randrange(whole.length)}{rng.randrange(whole.element.length)}"]
+            return [f"._m{rng.randrange(min(whole.length, 4))}{rng.randrange(min(whole.element.length, 4))}"]
         if whole.kind == "vector" and self.world.chance(0.8):
             return [".", rng.choice("xyzw"[: whole.length])]
         if whole.element:

@@ -84,7 +84,12 @@ _SIZED = [
     *(f"({{T}} {operator} @(2.5 * sin({{float}} + {{variable}})))" for operator in "/%"),
 ]
 
+_LONG, _TALL, _WIDE = "{vector<float,9>}", "{matrix<float,9,2>}", "{matrix<float,2,9>}"
+
 FORMS = {
+    _LONG[1:-1]: [*_VECTOR, *[f"mul({_TALL}, {{float2}})", f"mul({{float2}}, {_WIDE})"] * 8],
+    _TALL[1:-1]: [*_MATRIX, f"transpose({_WIDE})", "mul({T}, {float2x2})"],
+    _WIDE[1:-1]: [*_MATRIX, f"transpose({_TALL})", "mul({float2x2}, {T})"],
     **{name: [form.replace("@", name) for form in _SIZED] for name in NARROW_INTEGERS + WIDE_INTEGERS},
     "double2": [*_ARITHMETIC, *["double2({float2})"] * 3, "({T} * {double})", "min({T}, {T})"],
     "bool2": ["({float2} < {float2})", "({int2} == {int2})", "(!{T})", "({T} != {T})", "select({T}, {T}, {T})"],
@@ -154,7 +159,8 @@ FORMS = {
 
 # Slang leaves these undefined, but for the negation of a matrix, for which it emits C++ that does not build.
 OUR_FORMS = {
-    "float2x2": ["(-{T})"],
+    "float2": [f"mul({_WIDE}, {_LONG})", f"mul({_LONG}, {_TALL})"],
+    "float2x2": ["(-{T})", f"mul({_WIDE}, {_TALL})"],
     "float2x3": ["(-{T})"],
     "float": ["round({T})", "max(log({T}), {T})", "min({T}, -log({T}))"],
     "int": [

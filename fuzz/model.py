@@ -65,7 +65,9 @@ class Type:
         return f"{self} {name}"
 
     def contains(self, other: Type) -> bool:
-        if self == other or (self.kind == other.kind == "vector" and self.element == other.element):
+        if self == other or (
+            self.kind == other.kind == "vector" and self.element == other.element and other.length <= 4
+        ):
             return True
         return any(part.contains(other) for part in ([self.element] if self.element else dict(self.members).values()))
 
@@ -81,11 +83,12 @@ class Type:
 
 
 def vector(element: Type, length: int) -> Type:
-    return Type(f"{element}{length}", "vector", element, length)
+    return Type(f"{element}{length}" if length <= 4 else f"vector<{element},{length}>", "vector", element, length)
 
 
 def matrix(rows: int, columns: int) -> Type:
-    return Type(f"float{rows}x{columns}", "matrix", vector(FLOAT, columns), rows)
+    name = f"float{rows}x{columns}" if max(rows, columns) <= 4 else f"matrix<float,{rows},{columns}>"
+    return Type(name, "matrix", vector(FLOAT, columns), rows)
 
 
 def array(element: Type, length: int) -> Type:
@@ -96,9 +99,10 @@ def array(element: Type, length: int) -> Type:
 FLOAT, DOUBLE, INT, UINT, BOOL = map(Type, ("float", "double", "int", "uint", "bool"))
 VECTORS = [vector(FLOAT, n) for n in (2, 3, 4)]
 MATRICES = [matrix(2, 2), matrix(2, 3), matrix(3, 2)]
+LARGE = [vector(FLOAT, 9), matrix(9, 2), matrix(2, 9)]  # these are held as arrays
 NARROW = [Type(name) for name in NARROW_INTEGERS]
 WIDE = [Type(name) for name in WIDE_INTEGERS]
-BUILT_IN = {x.name: x for x in (FLOAT, DOUBLE, INT, UINT, BOOL, vector(INT, 2), *VECTORS, *MATRICES)}
+BUILT_IN = {x.name: x for x in (FLOAT, DOUBLE, INT, UINT, BOOL, vector(INT, 2), *VECTORS, *MATRICES, *LARGE)}
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from fuzz.model import (
     DOUBLE,
     FLOAT,
     INT,
+    LARGE,
     MATRICES,
     NARROW,
     UINT,
@@ -141,6 +142,8 @@ class _Author:
         if not self.world.portable and self.world.chance(0.2):
             rare = rng.choice([*_RARE, *WIDE * (self.setting != "kernel")])
             return array(rare, rng.randint(2, 3)) if self.world.chance(0.5) else rare
+        if not self.world.portable and self.world.chance(0.1):
+            return rng.choice(LARGE)
         if self.world.chance(0.5):
             return rng.choice([*VECTORS, *VECTORS[:2], *MATRICES, DOUBLE, UINT, BOOL, BUILT_IN["int2"]])
         if self.world.chance(0.06):

@@ -28,7 +28,6 @@ REFUSED = {
     "`a` has 10,000,000,000": function("float a[100000][100000]; a[n][n] = x; y = a[n + 1][n];"),
     "`s` has 100,000,000": function("s[n] = 1; y = s[n + 1] * x;", "static float s[100000000];"),
     "lower `.MaxIters.`": function(JOURNAL, "RWStructuredBuffer<float> b;"),
-    "a matrix product of over 65,536 terms": function("matrix<float, 41, 41> m = x; y = mul(m, m)[0][0];"),
     "nested too deeply": function("if (x < 1) {" * 300 + "}" * 300),
 }
 

@@ -1,7 +1,8 @@
 """How the scalar leaves of an IR function look from outside: as vectors, matrices, arrays, structs and buffers.
 
 The leaves of a type are its scalars in the order of declaration, matrices by row. The leaves of an array are those of
-its element, each a slot with the array's axes: `float2 a[8]` is the slots `a_x[8]` and `a_y[8]`.
+its element, each a slot with the array's axes: `float2 a[8]` is the slots `a_x[8]` and `a_y[8]`. A long vector
+has the leaves of an array of its components, and a large matrix those of an array of its rows.
 """
 
 from __future__ import annotations
@@ -25,6 +26,10 @@ class VectorType:
     element: Scalar
     length: int
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.length,)
+
     def __str__(self) -> str:
         return f"{self.element}{self.length}"
 
@@ -35,6 +40,10 @@ class MatrixType:
     rows: int
     columns: int
     by_column: bool = False  # the order of its bytes in a buffer
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.rows, self.columns
 
     def __str__(self) -> str:
         return f"{self.element}{self.rows}x{self.columns}"
@@ -89,6 +98,7 @@ FieldPath = tuple[str, ...]
 VOID = StructType("void", ())
 MOST_AXES = 8
 LAYOUT = ArrayType(U32, 2 * MOST_AXES + 1)  # of a tensor: sizes, padded with ones; strides, in elements; the rank
+LONGEST_SPLIT = 8  # components of a vector, or rows of a matrix, that are separate leaves
 RESULT = "return"  # the name of the return value: a keyword, so no parameter has it
 
 
@@ -99,12 +109,13 @@ class Field:
     path: FieldPath
     scalar: Scalar
     axes: tuple[int, ...]  # those of arrays, outermost first; its leaves are slots if there are any
-    components: tuple[int, ...]  # those of a vector or a matrix
+    components: tuple[int, ...]  # those of a vector or a matrix that is split; the others are among `axes`
     first_leaf: int  # within the whole value
     offset: int  # bytes from the start of the whole value
     strides: tuple[int, ...]  # bytes, for each of `axes`
     component_strides: tuple[int, ...] = ()  # and for each of `components`
     by_column: bool = False
+    arrays: int = 0  # how many of `axes` are those of arrays
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -119,6 +130,11 @@ class Field:
     @property
     def leaves(self) -> range:
         return range(self.first_leaf, self.first_leaf + math.prod(self.components))
+
+
+def slot_axes(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The leading axes of a vector or a matrix that are not split into leaves."""
+    return shape[: max((k + 1 for k, length in enumerate(shape) if length > LONGEST_SPLIT), default=0)]
 
 
 @lru_cache(maxsize=1024)
@@ -153,13 +169,23 @@ def fields(type: DataType, path: FieldPath = (), rule: Rule = C) -> list[Field]:
         first, laid = found[-1].leaves.stop if found else 0, layout(type, rule)
         match type:
             case Scalar():
-                found.append(Field(path, type, axes, (), first, offset, strides))
-            case VectorType():
-                found.append(Field(path, type.element, axes, (type.length,), first, offset, strides, laid.strides))
-            case MatrixType():
-                grid = type.rows, type.columns
+                found.append(Field(path, type, axes, (), first, offset, strides, arrays=len(axes)))
+            case VectorType() | MatrixType():
+                shape, steps, n = axes + type.shape, strides + laid.strides, len(axes + slot_axes(type.shape))
+                by_column = isinstance(type, MatrixType) and type.by_column
                 found.append(
-                    Field(path, type.element, axes, grid, first, offset, strides, laid.strides, type.by_column)
+                    Field(
+                        path,
+                        type.element,
+                        shape[:n],
+                        shape[n:],
+                        first,
+                        offset,
+                        steps[:n],
+                        steps[n:],
+                        by_column,
+                        len(axes),
+                    )
                 )
             case ArrayType():
                 visit(type.element, path, (*axes, type.length), offset, (*strides, laid.strides[0]))

@@ -83,7 +83,7 @@ def _layout(element: DataType) -> list[Facts]:
             "type": x.scalar.spelling,
             "shape": x.shape,
             "offset": x.offset,
-            "strides": x.strides,
+            "strides": x.strides[: x.arrays],
         }
         | ({"column_major": True} if x.by_column else {})
         for x in fields(element)

@@ -17,6 +17,7 @@ from slangdiff.abi.signature import (
     StructType,
     VectorType,
     fields,
+    slot_axes,
     spoken,
 )
 from slangdiff.emit import statements as s
@@ -129,6 +130,9 @@ class Types:
         match type:
             case Scalar() | VectorType() if self.built_in(type):
                 yield Part(path, type)
+            case MatrixType() | VectorType() if slot_axes(type.shape):
+                name, contents = _contents(type)
+                yield from self.parts(contents, (*path, name))
             case MatrixType() | VectorType():
                 name, contents = _contents(type)
                 for k in range(contents.length):

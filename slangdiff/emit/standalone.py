@@ -112,6 +112,7 @@ class _Translator:
             export, request, replace(plan_task(export, request), function=callee), _omitted(unit, mode)
         )
         kernel = builder.build(pipeline, self.module.namer.claim(f"{name}_kernel") if mode else name, in_rounds=False)
+        _order_outputs(kernel, export)
         return _Piece(unit, mode, name, function, kernel)
 
     def add_entry_point(self, piece: _Piece) -> None:
@@ -129,6 +130,13 @@ class _Translator:
         if module.has_kernels:
             caller = partial(CallerEmitter, signature=signature) if self.calls_exports else None
             self.reflection.add_kernel(kernel, module.add_kernel(kernel, kernel.name, caller), function=piece.name)
+
+
+def _order_outputs(kernel: Kernel, export: Export) -> None:
+    """Arrays come first, whatever else is held in slots: a host may pass the arguments by position."""
+    paths = [port.field.path for port in sorted(export.ports, key=lambda port: not port.field.arrays)]
+    outputs = iter(sorted((x for x in kernel.arguments if x.role == "output"), key=lambda x: paths.index(x.path)))
+    kernel.arguments[:] = [next(outputs) if x.role == "output" else x for x in kernel.arguments]
 
 
 def _omitted(unit: Unit, mode: str) -> set[Key]:

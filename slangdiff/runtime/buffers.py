@@ -234,7 +234,7 @@ def _columns(value: Any, type: BufferType, path: FieldPath, written: bool) -> li
         if not is_struct:
             _check_length(array, type, path)
             if part.by_column and array.ndim == 1:  # a flat array is in the order of the bytes
-                array = array.reshape(-1, *part.components[::-1]).swapaxes(1, 2)
+                array = array.reshape(-1, *part.shape[::-1]).swapaxes(1, 2)
         elif part.shape and array.shape[-len(part.shape) :] != part.shape:
             raise ArgumentError(f"{title(where)} wants shape {shape_text(part.shape)}, but got {array.shape}")
         if written:

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
 
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.layout import components, grid, size, with_axes
+from slangdiff.front.lower.layout import as_array, components, grid, is_large, size, with_axes
 from slangdiff.front.lower.leaves import (
     NOTHING,
     TAG,
     Data,
+    LeafPath,
     LeafType,
     Leaves,
     View,
+    axes_of,
     data,
     either,
     facts,
@@ -22,7 +26,6 @@ from slangdiff.front.lower.leaves import (
     holding,
     kinds,
     part,
-    scalars,
     shape_of,
     under,
     variant_step,
@@ -35,24 +38,76 @@ from slangdiff.ir.types import I32, Number
 LONGEST_TABLE = 1 << 20
 
 
+def spread(value: Leaves, type_: Type) -> dict[LeafPath, Data]:
+    """A leaf for each component of a vector or a matrix, large or not. Nothing is loaded."""
+    leaves = data(value)
+    if not is_large(type_):
+        return leaves
+    ordered = [leaves[path] for path in sorted(leaves)]
+    places = ([const(I32, k) for k in at] for at in product(*map(range, axes_of(ordered[0]))))
+    found = [leaf.at(at) for at in places for leaf in ordered if isinstance(leaf, View)]
+    return dict(zip(components(type_), found, strict=True))
+
+
+def unpack(cx: Context, value: Leaves, type_: Type) -> list[Value]:
+    """The components of a scalar, a vector or a matrix, by row."""
+    return [cx.element(leaf, ()) for leaf in spread(value, type_).values()]
+
+
+def assemble(cx: Context, type_: Type, values: Sequence[Value]) -> Leaves:
+    """The inverse of `unpack`. Components that are missing at the end are zero."""
+    shape = kinds(cx.layout.empty(type_, cx.span))
+    if not is_large(type_):
+        return cx.zeros({**shape}) | dict(zip(shape, values, strict=False))
+    return {path: _filled(cx, kind, values[k :: len(shape)]) for k, (path, kind) in enumerate(shape.items())}
+
+
+def _filled(cx: Context, kind: LeafType, values: Sequence[Value]) -> View:
+    if table := _table(kind, values):
+        return table
+    view = cx.temporary(kind)
+    for at, value in zip(product(*map(range, kind.axes)), values, strict=False):
+        if value is not const(kind.type, 0):
+            cx.builder.store(view.slot, [const(I32, k) for k in at], value)
+    return view
+
+
+def componentwise(cx: Context, type_: Type, compute: Callable[..., Value], operands: Sequence[Leaves]) -> Leaves:
+    """Each component from those of the operands, in a loop if it is large. A scalar serves for every component."""
+    result: Leaves = {}
+    sources = [data(operand) for operand in operands]
+    for path, kind in kinds(cx.layout.empty(type_, cx.span)).items():
+        leaves = [source[path if path in source else ()] for source in sources]
+        if kind.axes:
+            result[path] = target = cx.temporary(kind)
+            cx.fill(target, compute, *leaves)
+        else:
+            result[path] = compute(*leaves)
+    return result
+
+
 def convert(cx: Context, value: Leaves, source: Type, target: Type) -> Leaves:
     if source == target:
         return value
-    element, paths, found = cx.layout.scalar(target, cx.span), components(target), scalars(value)
-    if len(found) == 1:
-        return dict.fromkeys(paths, cx.builder.cast(found[0], element))
+    cast = partial(cx.builder.cast, type=cx.layout.scalar(target, cx.span))
+    if grid(source) == (1, 1):
+        return componentwise(cx, target, lambda x: x, [{(): cast(*unpack(cx, value, source))}])
+    if type(source) is type(target) and grid(source) == grid(target):
+        return componentwise(cx, target, cast, [value])
+    found = list(spread(value, source).values())
     if isinstance(source, MatrixType) and isinstance(target, MatrixType):
         (rows, columns), (_, stride) = grid(target), grid(source)
         found = [found[row * stride + column] for row in range(rows) for column in range(columns)]
-    return {path: cx.builder.cast(x, element) for path, x in zip(paths, found[: len(paths)], strict=True)}
+    return assemble(cx, target, [cast(cx.element(x, ())) for x in found[: math.prod(grid(target))]])
 
 
-def construct(cx: Context, type_: Type, parts: Sequence[Leaves]) -> Leaves:
+def construct(cx: Context, type_: Type, parts: Sequence[Leaves], types: Sequence[Type]) -> Leaves:
     """Parts that are missing at the end are zero."""
-    if isinstance(type_, ArrayType):
-        return array(cx, type_, parts)
+    rows = as_array(type_)
+    if isinstance(rows, ArrayType) and (rows is type_ or set(types) == {rows.element}):
+        return array(cx, rows, parts)
     if not isinstance(type_, StructType):
-        return cx.zero(type_) | dict(zip(components(type_), (x for each in parts for x in scalars(each)), strict=False))
+        return assemble(cx, type_, [x for each in zip(parts, types, strict=True) for x in unpack(cx, *each)])
     value: Leaves = {}
     for field, _ in cx.program.fields(type_):
         step = field_step(field)
@@ -80,18 +135,22 @@ def array(cx: Context, type_: ArrayType, elements: Sequence[Leaves]) -> Leaves:
 
 def _column(cx: Context, kind: LeafType, items: list[Data | None]) -> View:
     """One leaf of an array. If every element is a constant, it is a table."""
-    zero = const(kind.type, 0)
-    if math.prod(kind.axes) <= LONGEST_TABLE and any(item is not zero for item in items):
-        rows = [_numbers(item) for item in items]
-        if all(rows):
-            numbers = [number for row in rows for number in row]
-            numbers += [zero.value] * (math.prod(kind.axes) - len(numbers))
-            return View(Slot(kind.type, "", kind.axes, Space.CONSTANT, tuple(numbers)))
+    if table := _table(kind, items):
+        return table
     view = cx.temporary(kind)
     for k, item in enumerate(items):
-        if item is not None and item is not zero:
+        if item is not None and item is not const(kind.type, 0):
             cx.copy(view.at([const(I32, k)]), item)
     return view
+
+
+def _table(kind: LeafType, items: Sequence[Data | None]) -> View | None:
+    zero, rows = const(kind.type, 0), [_numbers(item) for item in items]
+    if math.prod(kind.axes) > LONGEST_TABLE or all(item is zero for item in items) or not all(rows):
+        return None
+    numbers = [number for row in rows for number in row]
+    numbers += [zero.value] * (math.prod(kind.axes) - len(numbers))
+    return View(Slot(kind.type, "", kind.axes, Space.CONSTANT, tuple(numbers)))
 
 
 def _numbers(item: Data | None) -> tuple[Number, ...]:

@@ -67,7 +67,8 @@ def _pieces(cx: Context, value: Leaves, type_: Type, offset: int, by_column: boo
         yield from ((offset + (HEADER_WORDS + k) * WORD, x) for k, x in enumerate(_payload(cx, value, type_)))
     else:
         width = cx.layout.scalar(type_, cx.span).size
-        yield from ((offset + k * width, scalar(value, *path)) for k, path in enumerate(_components(type_, by_column)))
+        found = dict(zip(components(type_), aggregates.unpack(cx, value, type_), strict=True))
+        yield from ((offset + k * width, found[path]) for k, path in enumerate(_components(type_, by_column)))
 
 
 def _payload(cx: Context, value: Leaves, type_: Type) -> list[Value]:
@@ -90,8 +91,8 @@ def _bytes(pieces: Iterator[Piece]) -> Bytes:
 def _read(cx: Context, found: Bytes, type_: Type, offset: int, by_column: bool = False) -> Leaves:
     if isinstance(type_, ArrayType):
         stride = cx.layout.as_bytes(type_, cx.span).strides[0]
-        starts = [offset + k * stride for k in range(size(type_.count))]
-        return aggregates.array(cx, type_, [_read(cx, found, type_.element, start, by_column) for start in starts])
+        places = [offset + k * stride for k in range(size(type_.count))]
+        return aggregates.array(cx, type_, [_read(cx, found, type_.element, start, by_column) for start in places])
     if isinstance(type_, StructType):
         members = cx.layout.placed(type_, cx.span)
         parts = [under(_read(cx, found, x.type, offset + x.offset, x.by_column), x.step) for x in members]
@@ -99,8 +100,9 @@ def _read(cx: Context, found: Bytes, type_: Type, offset: int, by_column: bool =
     if is_dynamic(type_):
         tag = _scalar(cx, found, I32, offset + ID_WORD * WORD)
         return _read_variants(cx, tag, found, type_, offset + HEADER_WORDS * WORD)
-    element, order = cx.layout.scalar(type_, cx.span), _components(type_, by_column)
-    return {path: _scalar(cx, found, element, offset + order.index(path) * element.size) for path in components(type_)}
+    element = cx.layout.scalar(type_, cx.span)
+    starts = {path: offset + k * element.size for k, path in enumerate(_components(type_, by_column))}
+    return aggregates.assemble(cx, type_, [_scalar(cx, found, element, starts[path]) for path in components(type_)])
 
 
 def _read_variants(cx: Context, tag: Value, found: Bytes, type_: Type, offset: int) -> Leaves:

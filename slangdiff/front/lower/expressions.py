@@ -10,7 +10,7 @@ from slangdiff.abi.signature import size_of
 from slangdiff.front.lower import aggregates, bytewise, derivatives, handles, places, tensors, threads
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Action, Arm, Cell
-from slangdiff.front.lower.layout import components, is_tensor
+from slangdiff.front.lower.layout import components, grid, is_large, is_tensor
 from slangdiff.front.lower.leaves import (
     NOTHING,
     TAG,
@@ -32,7 +32,7 @@ from slangdiff.front.sema.model.types import BufferType
 from slangdiff.ir.intrinsics import INTRINSICS
 from slangdiff.ir.nodes import FALSE, TRUE, Barrier, Const, Space, Value, const
 from slangdiff.ir.ops import OPS
-from slangdiff.ir.types import U32
+from slangdiff.ir.types import U32, Scalar
 
 _CHEAP_NODES = 16  # in an operand that is evaluated even where it is not needed
 _PLACES = (tree.Local, tree.GlobalUse, tree.Member, tree.Index, tree.Swizzle)
@@ -124,19 +124,49 @@ def _local(cx: Context, node: tree.Local) -> Leaves:
 
 
 def _op(cx: Context, node: tree.Op) -> Leaves:
+    type_ = cx.type(node.type)
+    if is_large(type_):
+        return _in_one_loop(cx, node)
     operands = _operands(cx, node.operands)
     if node.name == "detach":
         return cx.detached(operands[0])
-    type_ = cx.type(node.type)
-    op, result = OPS[node.name], cx.layout.scalar(type_, node.span)
+    result = cx.layout.scalar(type_, node.span)
     columns = zip(components(type_), *map(scalars, operands), strict=True)
-    if op.name == "bitcast" and scalars(operands[0])[0].type is result:
-        return cx.detached(operands[0])
-    return {path: cx.builder.operate(op, tuple(args), result) for path, *args in columns}
+    return {path: _operate(cx, node, tuple(args), result) for path, *args in columns}
+
+
+def _in_one_loop(cx: Context, root: tree.Op) -> Leaves:
+    """A nest of ops on a large vector or matrix, with no array for what comes between them."""
+    type_, inputs = cx.type(root.type), list[tree.Expr]()
+
+    def formula(node: tree.Expr) -> Callable[[Sequence[Value]], Value]:
+        result = cx.layout.scalar(cx.type(node.type), node.span)
+        if isinstance(node, tree.Op) and grid(cx.type(node.type)) == grid(type_):
+            parts = [formula(operand) for operand in node.operands]
+            return lambda values: _operate(cx, node, tuple(each(values) for each in parts), result)
+        is_repeated = isinstance(node, tree.Convert) and isinstance(cx.type(node.value.type), types.ScalarType)
+        position = len(inputs)
+        inputs.append(node.value if isinstance(node, tree.Convert) and is_repeated else node)
+        return lambda values: cx.builder.cast(values[position], result)
+
+    compute = formula(root)
+    return aggregates.componentwise(cx, type_, lambda *values: compute(values), _operands(cx, inputs))
+
+
+def _operate(cx: Context, node: tree.Op, args: tuple[Value, ...], result: Scalar) -> Value:
+    cx.builder.span = node.span
+    if node.name == "detach" or (node.name == "bitcast" and args[0].type is result):
+        return cx.element(cx.detach(args[0]), ())
+    return cx.builder.operate(OPS[node.name], args, result)
 
 
 def _convert(cx: Context, node: tree.Convert) -> Leaves:
     return aggregates.convert(cx, evaluate(cx, node.value), cx.type(node.value.type), cx.type(node.type))
+
+
+def _construct(cx: Context, node: tree.Construct) -> Leaves:
+    parts = [cx.type(x.type) for x in node.parts]
+    return aggregates.construct(cx, cx.type(node.type), _operands(cx, node.parts), parts)
 
 
 def _atomic(cx: Context, node: tree.BuiltinCall, operation: str) -> Leaves:
@@ -163,9 +193,7 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
         if type_ is types.VOID:
             cx.builder.intrinsic(node.name, *(x for operand in operands for x in scalars(operand)))
             return {}
-        columns = [[scalar(x)] * len(components(type_)) if () in x else scalars(x) for x in operands]
-        rows = zip(components(type_), *columns, strict=True)
-        return {path: cx.builder.intrinsic(node.name, *row)[0] for path, *row in rows}
+        return aggregates.componentwise(cx, type_, lambda *row: cx.builder.intrinsic(node.name, *row)[0], operands)
     source = cx.type(node.operands[-1].type)
     match node.name:
         case "buffer_length":
@@ -260,7 +288,7 @@ def _conditional(cx: Context, node: tree.Conditional) -> Leaves:
     (first, then), *others = node.arms
     condition = test(cx, first)
     is_simple = not others and isinstance(type_, _NUMERIC) and not isinstance(condition, Const)
-    if is_simple and is_cheap(then) and is_cheap(node.otherwise):
+    if is_simple and not is_large(type_) and is_cheap(then) and is_cheap(node.otherwise):
         pairs = zip(components(type_), *(scalars(evaluate(cx, x)) for x in (then, node.otherwise)), strict=True)
         return {path: cx.builder.apply("select", condition, x, y) for path, x, y in pairs}
     place = places.whole(cx.cell(), type_)
@@ -321,7 +349,7 @@ _RULES: dict[type[tree.Expr], Callable[[Context, Any], Leaves]] = {
     tree.GenericValue: _generic_value,
     tree.TypeTest: _type_test,
     tree.Zero: lambda cx, node: cx.zero(cx.type(node.type)),
-    tree.Construct: lambda cx, node: aggregates.construct(cx, cx.type(node.type), _operands(cx, node.parts)),
+    tree.Construct: _construct,
     tree.Repeat: lambda cx, node: aggregates.repeat(cx, cx.type(node.type), evaluate(cx, node.element)),
     tree.Pack: lambda cx, node: aggregates.pack(
         cx, evaluate(cx, node.value), cx.type(node.value.type), cx.type(node.type)

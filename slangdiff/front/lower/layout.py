@@ -93,6 +93,29 @@ def components(type_: Type) -> tuple[LeafPath, ...]:
     return _paths(*grid(type_), isinstance(type_, MatrixType)) if isinstance(type_, VectorType | MatrixType) else ((),)
 
 
+def is_large(type_: Type) -> bool:
+    """Whether it is a vector or a matrix that is held as an array is."""
+    return bool(outside.slot_axes(grid(type_)))
+
+
+def as_array(type_: Type) -> Type:
+    """The array that has the leaves of a large vector or matrix. Any other type is left as it is."""
+    match type_:
+        case VectorType() if is_large(type_):
+            return ArrayType(type_.element, type_.count)
+        case MatrixType() if is_large(type_):
+            return ArrayType(VectorType(type_.element, type_.columns), type_.rows)
+        case _:
+            return type_
+
+
+def innermost(type_: Type) -> Type:
+    """What is left inside arrays, and inside large vectors and matrices."""
+    while isinstance(array := as_array(type_), ArrayType):
+        type_ = array.element
+    return type_
+
+
 def with_axes(shape: LeafTypes, axes: tuple[int, ...]) -> LeafTypes:
     """The shape of an array of these."""
     return {path: LeafType(x.type, axes + x.axes) if isinstance(x, LeafType) else x for path, x in shape.items()}
@@ -175,6 +198,8 @@ class TypeLeaves:
 
     def _shape(self, type_: Type, span: Span, enclosing: tuple[Type, ...] | None) -> LeafTypes:
         shape: LeafTypes = {}
+        self.require_small(type_, span)
+        type_ = as_array(type_)
         if isinstance(type_, ArrayType):
             shape = with_axes(self._shape(type_.element, span, enclosing), (size(type_.count),))
         elif isinstance(type_, StructType):
@@ -189,7 +214,6 @@ class TypeLeaves:
                 shape |= under(self._shape(variant.type, span, inner), variant_step(variant))
                 self._limit(len(shape), type_, span)
         elif not isinstance(type_, BufferType | types.SpecialType):
-            self.require_small(type_, span)
             shape = dict.fromkeys(components(type_), LeafType(self.scalar(type_, span)))
         return shape
 
@@ -199,7 +223,7 @@ class TypeLeaves:
 
     def _limit(self, leaves: int, type_: Type, span: Span) -> None:
         if leaves > limits.SCALARS:
-            cause = f"it has more than {limits.SCALARS} separate scalars, and each becomes a variable"
+            cause = f"it has more than {limits.SCALARS} scalars outside its arrays"
             raise refusal(f"`{type_}` is too large", span, cause, "keep repeated parts in arrays")
 
     def _variants(self, type_: Type, enclosing: tuple[Type, ...] | None) -> Iterator[tuple[Variant, tuple[Type, ...]]]:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from slangdiff.abi.signature import within
+from slangdiff.abi.signature import LONGEST_SPLIT, within
 from slangdiff.front.lower import expressions, jumps
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.counting import TripPlan, plan_of
 from slangdiff.front.lower.frame import Cell, Region, scalar_or_zero
+from slangdiff.front.lower.layout import is_large
 from slangdiff.front.lower.leaves import LeafPath, Leaves, either, name_at, scalar
 from slangdiff.front.sema.model import tree
 from slangdiff.ir import limits
@@ -61,7 +62,7 @@ def _repeat(cx: Context, loop: tree.Loop, plan: TripPlan, run: Run) -> None:
 def _unroll(cx: Context, loop: tree.Loop, plan: TripPlan, run: Run) -> bool:
     """The prelude's loops go over components. Here, each index can be a constant rather than a chain of selects."""
     counter = plan.counter
-    if not (loop.span.source.is_prelude and counter and isinstance(counter.count, Const)):
+    if not (loop.span.source.is_prelude and counter and isinstance(counter.count, Const)) or _stays(cx, loop, plan):
         return False
     jumping = any(cx.flow.exits(statement).jumps for statement in plan.statements)
     if jumping or plan.tests or plan.steps or counter.count.value > _UNROLLED_TRIPS:
@@ -70,6 +71,13 @@ def _unroll(cx: Context, loop: tree.Loop, plan: TripPlan, run: Run) -> bool:
         counter.assign(cx, const(I32, k))
         run(plan.statements)
     return True
+
+
+def _stays(cx: Context, loop: tree.Loop, plan: TripPlan) -> bool:
+    """Whether it is a loop of the prelude along a large vector or matrix, which it indexes as it would an array."""
+    count = plan.counter.count if plan.counter and loop.span.source.is_prelude else None
+    is_long = isinstance(count, Const) and count.value > LONGEST_SPLIT
+    return is_long and any(isinstance(x, tree.Expr) and is_large(cx.type(x.type)) for x in tree.walk(loop))
 
 
 def _build(cx: Context, loop: tree.Loop, plan: TripPlan, assigned: dict[Cell, set[LeafPath]], run: Run) -> _Body:
@@ -157,7 +165,9 @@ def _emit(cx: Context, loop: tree.Loop, plan: TripPlan, body: _Body) -> None:
     cx.builder.span = loop.span
     if body.stay is FALSE and count is UNBOUNDED:
         count = const(I32, 1)
-    results = cx.builder.loop(count, initial, block, max_iters=max_iters, unroll=loop.unroll)
+    results = cx.builder.loop(
+        count, initial, block, max_iters=max_iters, unroll=loop.unroll and not _stays(cx, loop, plan)
+    )
     for (cell, path), result in zip(carried, results, strict=True):
         values[cell][path] = result
     for cell, value in values.items():

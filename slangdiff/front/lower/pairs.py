@@ -11,7 +11,7 @@ from functools import partial
 
 from slangdiff.front.lower import aggregates
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.layout import components, size, with_axes
+from slangdiff.front.lower.layout import components, innermost, size, with_axes
 from slangdiff.front.lower.leaves import (
     NOTHING,
     SHADOW,
@@ -69,7 +69,7 @@ def _variants(cx: Context, type_: Type, value: Mapping[LeafPath, object]) -> dic
 
 def active(cx: Context, type_: Type, value: Mapping[LeafPath, object]) -> dict[LeafPath, LeafPath]:
     """The leaves of a value or a shape that carry a derivative, and where that is in the `Differential`."""
-    type_ = without_arrays(type_)
+    type_ = innermost(type_)
     if cx.program.differentiability(type_) != "value":
         return {}
     if isinstance(type_, StructType):

@@ -1,8 +1,8 @@
 """Reading and writing parts of values.
 
 An index into an array or a buffer goes to its slots. The components of a vector or a matrix are separate leaves, so an
-index into one becomes a list of options, of which a chain of selects picks one. A place in one of several buffers is
-`Indirect` until it is used, and then becomes a branch for each.
+index into one becomes a list of options, of which a chain of selects picks one. Large ones are held as arrays are.
+A place in one of several buffers is `Indirect` until it is used, and then becomes a branch for each.
 """
 
 from __future__ import annotations
@@ -13,10 +13,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from slangdiff.abi.signature import within
-from slangdiff.front.lower import bytewise, handles
+from slangdiff.front.lower import aggregates, bytewise, handles
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Arm, Cell, scalar_or_zero
-from slangdiff.front.lower.layout import components, grid, size
+from slangdiff.front.lower.layout import as_array, components, grid, is_large, size
 from slangdiff.front.lower.leaves import (
     WHICH,
     Buffer,
@@ -32,7 +32,6 @@ from slangdiff.front.lower.leaves import (
     facts,
     name_at,
     part,
-    scalars,
     under,
 )
 from slangdiff.front.lower.pairs import without_shadows
@@ -63,6 +62,7 @@ class Place:
     indices: tuple[Value, ...] = ()
     axes: tuple[int, ...] = ()  # those that `indices` go along
     options: tuple[Option, ...] | None = None  # set once it is inside a vector or a matrix
+    swizzled: Type | None = None  # the large vector or matrix whose components those are
     no_diff: bool = False
     in_buffer: bool = False
 
@@ -71,7 +71,8 @@ class Place:
 
     def swizzle(self, picks: tuple[int, ...], type_: Type) -> Place:
         options = tuple((condition, tuple(paths[k] for k in picks)) for condition, paths in self.all_options)
-        return replace(self, type=type_, options=options)
+        swizzled = self.swizzled or (self.type if is_large(self.type) else None)
+        return replace(self, type=type_, options=options, swizzled=swizzled)
 
     @property
     def all_options(self) -> tuple[Option, ...]:
@@ -86,8 +87,8 @@ def index(cx: Context, base: Place, position: Value, type_: Type) -> Place:
     position = as_index(cx, position)
     if isinstance(base.type, BufferType):
         return Place(Indirect(bound(cx, read(cx, base)), position), type_)
-    if isinstance(base.type, ArrayType):
-        return replace(base, type=type_, indices=(*base.indices, position), axes=(*base.axes, size(base.type.count)))
+    if isinstance(array := as_array(base.type), ArrayType):
+        return replace(base, type=type_, indices=(*base.indices, position), axes=(*base.axes, size(array.count)))
     rows, columns = grid(base.type)
     count, width = (rows, columns) if isinstance(base.type, MatrixType) else (columns, 1)
     tests = [(k, cx.builder.apply("eq", position, k)) for k in range(count)]
@@ -164,7 +165,7 @@ def peek(cx: Context, place: Place) -> Leaves:
         value = part(value, *place.path)
     if place.indices:
         value = {path: leaf.at(place.indices) if isinstance(leaf, View) else leaf for path, leaf in value.items()}
-    return value
+    return {**aggregates.spread(value, place.swizzled)} if place.swizzled else value
 
 
 def read(cx: Context, place: Place) -> Leaves:
@@ -205,7 +206,7 @@ def write(cx: Context, place: Place, value: Leaves) -> None:
     if isinstance(place.root, Indirect):
         resolved(cx, place, lambda each: write(cx, each, value), VOID)
     elif place.options is not None:
-        _write_components(cx, place, scalars(value))
+        _write_components(cx, place, aggregates.unpack(cx, value, place.type))
     elif isinstance(place.root, Cell):
         _write_variable(cx, place.root, place, _apart(cx, value, peek(cx, place)))
     else:

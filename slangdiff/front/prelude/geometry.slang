@@ -1,10 +1,13 @@
 // Functions of whole vectors and matrices.
 
+// Longer vectors are held in arrays. Their products are plain nests of loops, which start from zero.
+static const int __LONGEST_SPLIT = 8;
+
 T dot<T : __BuiltinArithmeticType>(T x, T y) { return x * y; }
 T dot<T : __BuiltinArithmeticType, let N : int>(vector<T, N> x, vector<T, N> y)
 {
-    var sum = x[0] * y[0];
-    for (int i = 1; i < N; i++)
+    var sum = N > __LONGEST_SPLIT ? T(0) : x[0] * y[0];
+    for (int i = N > __LONGEST_SPLIT ? 0 : 1; i < N; i++)
         sum += x[i] * y[i];
     return sum;
 }
@@ -79,6 +82,18 @@ T mul<T : __BuiltinArithmeticType, let N : int>(vector<T, N> x, vector<T, N> y) 
 
 vector<T, C> mul<T : __BuiltinArithmeticType, let R : int, let C : int>(vector<T, R> v, matrix<T, R, C> m)
 {
+    if (C > __LONGEST_SPLIT)
+    {
+        vector<T, C> product;
+        for (int j = 0; j < C; j++)
+        {
+            var sum = T(0);
+            for (int i = 0; i < R; i++)
+                sum += v[i] * m[i][j];
+            product[j] = sum;
+        }
+        return product;
+    }
     var sum = v[0] * m[0];
     for (int i = 1; i < R; i++)
         sum += v[i] * m[i];
@@ -96,7 +111,6 @@ vector<T, R> mul<T : __BuiltinArithmeticType, let R : int, let C : int>(matrix<T
 matrix<T, R, C> mul<T : __BuiltinArithmeticType, let R : int, let N : int, let C : int>(
     matrix<T, R, N> a, matrix<T, N, C> b)
 {
-    static_assert(R * N * C <= 65536, "a matrix product of over 65,536 terms is too large: loop over arrays instead");
     matrix<T, R, C> product;
     for (int i = 0; i < R; i++)
         product[i] = mul(a[i], b);

@@ -63,7 +63,7 @@ def _shaped(name: str, element: Type, values: list[Value], span: Span) -> Type:
         raise Fault(f"a {name} is made of scalars, not of `{element}`", span)
     type_ = VectorType(element, *values) if name == "vector" else MatrixType(element, *values)
     if (numeric.scalar_count(type_) or 0) > limits.SCALARS:
-        cause = f"it has more than {limits.SCALARS} separate scalars, and each becomes a variable"
+        cause = f"it has more than {limits.SCALARS} scalars outside its arrays"
         raise Fault(f"`{type_}` is too large", span, cause, "keep repeated parts in arrays")
     return type_
 
