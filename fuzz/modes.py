@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
-from fuzz import devices, effects, interpreted, kernels, mutation, programs, reference, standalone, validity
+from fuzz import devices, effects, interpreted, kernels, mutation, programs, reference, round_trip, standalone, validity
 from fuzz.campaign import Mode
 
 MODES = {
@@ -21,4 +21,6 @@ MODES = {
     "reference": Mode(reference.check, partial(programs.generate, setting="portable"), bundle=20),
     "effects": Mode(effects.check, effects.generate),
     "mutation": Mode(mutation.check, mutation.generate),
+    "glsl-mutation": Mode(partial(mutation.check, language="glsl"), partial(mutation.generate, language="glsl")),
+    "round-trip": Mode(round_trip.check, partial(programs.generate, setting="bare")),
 }

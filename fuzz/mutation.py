@@ -18,7 +18,7 @@ from fuzz.programs import Program
 from slangdiff.abi.kernels import Request
 from slangdiff.compilation import Compilation
 from slangdiff.errors import CompileError
-from slangdiff.front.sema.program import check_text
+from slangdiff.front.sema.program import Reading, check_text
 from slangdiff.ir.verifier import verify
 from slangdiff.kernel.tasks import plan_task
 from slangdiff.levels import Level
@@ -27,6 +27,10 @@ _ROOT = Path(__file__).parent.parent
 _TOKEN = re.compile(r"\s*(?:\w[\w.]*(?<=\d)\w*|\w+|[-+*/<>=!&|:]{2}|\S)")
 _COMMENT = re.compile(r"//.*")
 _CPU_SECONDS = 10
+_FILES = {
+    "slang": ("shaders/**/*.slang", "tests/cases/**/*.slang"),
+    "glsl": ("examples/*.glsl", "tests/front/**/*.glsl"),
+}
 
 _WORDS = """
     ( ) [ ] { } < > << >> , ; : :: . ? = += ++ - ! ~ & * / % # ## \\ " ' /* */ // @ $ \0 é 0 -1 1e999 0x 1.e 08
@@ -37,6 +41,7 @@ _WORDS = """
     operator property get set __init __subscript associatedtype sizeof each expand fwd_diff bwd_diff diffPair detach
     DifferentialPair Differential IDifferentiable IFloat StructuredBuffer<float> groupshared cbuffer public private
     [Differentiable] [mutating] [ForceUnroll] [MaxIters(0)] [ForwardDerivative(f)] <T> [] () {} .x .p .d [0] [-1]
+    vec2 vec3 mat2 mat3x2 bvec2 sampler2D precision highp layout(x) varying buffer shared discard ^^ *= == .length() .st
 """.split()  # noqa: SIM905
 
 _DIRECTIVES = [
@@ -57,14 +62,16 @@ _DIRECTIVES = [
     "#line @",
     "#pragma @",
     "#error @",
+    "#version @ es",
+    "#pragma glslify: @ = require(@)",
 ]
 
 Tokens = list[str]
 
 
 @functools.cache
-def _shaders() -> list[str]:
-    paths = sorted([*_ROOT.glob("shaders/**/*.slang"), *_ROOT.glob("tests/cases/**/*.slang")])
+def _shaders(language: str) -> list[str]:
+    paths = sorted(path for pattern in _FILES[language] for path in _ROOT.glob(pattern))
     return [_COMMENT.sub("", path.read_text(encoding="utf-8")) for path in paths]
 
 
@@ -80,7 +87,7 @@ def _directive(rng: Random, tokens: Tokens, k: int) -> Tokens:
 
 
 def _borrowed(rng: Random, tokens: Tokens, k: int) -> Tokens:
-    donor = _TOKEN.findall(rng.choice(_shaders()))
+    donor = _TOKEN.findall(rng.choice(_shaders(rng.choice(list(_FILES)))))
     start = rng.randrange(len(donor))
     return [*donor[start : start + rng.randint(1, 12)], tokens[k]]
 
@@ -103,9 +110,10 @@ _MUTATIONS: list[Callable[[Random, Tokens, int], Tokens]] = [
 ]
 
 
-def generate(seed: int) -> Program:
+def generate(seed: int, language: str = "slang") -> Program:
     rng = Random(seed)
-    tokens = _TOKEN.findall(rng.choice(_shaders()) if rng.random() < 0.8 else programs.generate(seed).source)
+    is_ours = language != "slang" or rng.random() < 0.8
+    tokens = _TOKEN.findall(rng.choice(_shaders(language)) if is_ours else programs.generate(seed).source)
     for _ in range(rng.choice([1, 1, 1, 2, 3])):
         k = rng.randrange(len(tokens))
         tokens[k : k + 1] = rng.choice(_MUTATIONS)(rng, tokens, k)
@@ -129,20 +137,20 @@ def _time_limit() -> Iterator[None]:
         signal.signal(signal.SIGVTALRM, previous)
 
 
-def check(mutants: Sequence[Program]) -> int:
+def check(mutants: Sequence[Program], language: str = "slang") -> int:
     (mutant,) = mutants
     with _time_limit():
         try:
-            _compile(mutant.source)
+            _compile(mutant.source, language)
         except CompileError as refusal:
             if not refusal.diagnostics or not str(refusal):
                 raise Fault("a refusal gives no reason") from None
     return 1
 
 
-def _compile(source: str) -> None:
+def _compile(source: str, language: str) -> None:
     """What the checker accepts must also lower and differentiate to valid IR, or be refused there."""
-    compilation = Compilation(check_text(source), optimize=True, warn=lambda _: None)
+    compilation = Compilation(check_text(source, reading=Reading(language)), optimize=True, warn=lambda _: None)
     entries = [compilation.find(entry.name) for entry in compilation.program.entry_points[:1]]
     for ref in compilation.differentiable()[-2:] + entries:
         with suppress(CompileError), compilation.working():

@@ -16,7 +16,7 @@ from fuzz.programs import BUFFER_LENGTH, Program
 from slangdiff.abi.kernels import Key, Request, Role, Task
 from slangdiff.abi.signature import Export, FieldPath, Port
 from slangdiff.compilation import Compilation
-from slangdiff.front.sema.program import check_text
+from slangdiff.front.sema.program import Reading, check_text
 from slangdiff.ir.interpreter import Interpreter, SlotContents, TooLong
 from slangdiff.ir.types import F32
 from slangdiff.ir.verifier import verify
@@ -50,9 +50,9 @@ class Unavailable(Exception):
     """This machine lacks what a mode needs."""
 
 
-def export_of(source: str, name: str) -> Export:
+def export_of(source: str, name: str, language: str = "slang") -> Export:
     with warnings.catch_warnings(action="ignore"):
-        compilation = Compilation(check_text(source), optimize=False, warn=lambda _: None)
+        compilation = Compilation(check_text(source, reading=Reading(language)), optimize=False, warn=lambda _: None)
         export = compilation.export(compilation.find(name))
     verify(export.function)
     return export

@@ -99,7 +99,15 @@ class Compilation:
 
         with self.working():
             refs = [FunctionRef(function) for function in self.program.functions if not function.generics]
-            return [ref for ref in refs if self.program.level(ref)]
+            return [ref for ref in refs if self.program.level(ref) and self._is_meant(ref)]
+
+    def _is_meant(self, ref: FunctionRef) -> bool:
+        """Of functions with no mark, those from floats to floats, unless the file is there for its entry points."""
+        if not self.program.is_inferred(ref.function):
+            return True
+        signature = self.program.signature(ref)
+        directions = {x.direction for x in (*signature.parameters, signature.result) if x.differentiability}
+        return not self.program.entry_points and ("inout" in directions or directions == {"in", "out"})
 
     def nothing_differentiable(self) -> Error:
         """Why `differentiable` is empty."""
@@ -108,6 +116,8 @@ class Compilation:
         program, file = self.program, self.program.sources[0].name
         with self.working():
             generic = [each for each in program.functions if program.level(FunctionRef(each, each.generics))]
+        if program.dialect.infers and not any(each.generics for each in generic):
+            return Error(f"{file} has no function from floats to floats that is differentiable: name one")
         if not generic:
             return Error(f"{file} has no differentiable function: mark one [Differentiable], or name one")
         return Error(
@@ -165,7 +175,7 @@ class Compilation:
         # Instances of generics add to the types that an interface value can hold.
         instances = [name for found, name in self.selectors.items() if found.arguments]
         files = [self.digest, [source.name for source in program.sources]]
-        options = [program.defines, program.conformances, self.optimize, instances, sorted(opened)]
+        options = [program.defines, program.conformances, program.reading, self.optimize, instances, sorted(opened)]
         return ascii([files, options, self.selectors.get(ref), export.name, str(ref.function.span), export.parameters])
 
     def kernel(self, export: Export, request: Request) -> Kernel:

@@ -14,6 +14,8 @@ COUNTS = {
     "interpreter": 30,
     "effects": 12,
     "mutation": 80,
+    "glsl-mutation": 40,
+    "round-trip": 5,
     "validity": 5,
     "reference": 4,
 }  # a mode that builds kernels gets 1

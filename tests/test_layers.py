@@ -20,7 +20,11 @@ MAY_IMPORT = {
     "abi": ("ir",),
     "front/syntax": (),
     "front/prelude": ("front.syntax",),
-    "front/sema": ("front.syntax", "front.prelude", "ir.types", "ir.ops", "ir.intrinsics", "abi.layout"),
+    "front/dialects": ("front.syntax", "front.prelude"),
+    "front/sema": (
+        *("front.syntax", "front.prelude", "front.dialects"),
+        *("ir.types", "ir.ops", "ir.intrinsics", "abi.layout"),
+    ),
     "front/lower": ("front.sema", "front.syntax.limits", "front.syntax.traits", "ir", "abi"),
     "opt": ("ir",),
     "autodiff": ("ir", "opt"),

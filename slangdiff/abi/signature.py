@@ -289,6 +289,7 @@ class Export:
     group_size: tuple[int, int, int] | None = None  # set for a compute entry point
     tensors: tuple[Tensor, ...] = ()  # their parts are among `globals`
     tracked: BufferPairs = ()  # those that a derivative can be about
+    losses: tuple[Diagnostic, ...] = ()  # why `level` is no higher, if it was inferred
     uniforms: tuple[
         Parameter, ...
     ] = ()  # fields of `globals` that `function` takes last, so that they have derivatives

@@ -10,11 +10,12 @@ from collections.abc import Iterable, Mapping
 
 from slangdiff.compilation import Compilation
 from slangdiff.errors import Error
-from slangdiff.front.sema.program import check_file
+from slangdiff.front.sema.program import Reading, check_file
 
 
-def read_shader(path: str, options: Namespace) -> Compilation:
-    program = check_file(path, include_dirs=options.include_dirs, defines=dict(options.defines))
+def read_shader(path: str, options: Namespace, reading: Reading | None = None) -> Compilation:
+    reading = reading or Reading(options.language, tuple(options.vary))
+    program = check_file(path, include_dirs=options.include_dirs, defines=dict(options.defines), reading=reading)
     return Compilation(program, getattr(options, "optimize", True), lambda warning: print(warning, file=sys.stderr))
 
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from slangdiff.backends import BACKENDS, DEFAULT, offering
 
 MODES = ("primal", "fwd", "bwd")
+LANGUAGES = ("slang", "hlsl", "glsl")
 STAGES = ("lowered", "optimised", "differentiated", "final")
 _NEGATIVE = re.compile(r"-(\.?\d|inf\b)")
 
@@ -77,6 +78,15 @@ def _source(parser: Parser) -> None:
         help="search DIR for includes and imports",
     )
     add("-D", dest="defines", action="append", default=[], type=_define, metavar="NAME=VALUE", help="define a macro")
+    add("-x", dest="language", choices=LANGUAGES, help="the language of the source (default: by its extension)")
+    add(
+        "--vary",
+        type=_names,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="turn constants into uniforms",
+    )
 
 
 def _compiled(parser: Parser) -> None:
@@ -198,7 +208,7 @@ def _conflict(options: argparse.Namespace) -> str:
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Exits, as argparse does, after help or a mistake."""
-    parser = Parser(prog="slangdiff", description="Differentiate Slang shaders.", allow_abbrev=False)
+    parser = Parser(prog="slangdiff", description="Differentiate Slang, HLSL and GLSL shaders.", allow_abbrev=False)
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (declare, summary) in _COMMANDS.items():
         declare(

@@ -111,6 +111,8 @@ def _modes(export: Export, options: Namespace) -> tuple[str, ...]:
     possible = MODES[: export.level + 1]
     for mode in options.mode or ():
         if options.function and mode not in possible:
+            if export.losses:
+                raise CompileError(export.losses)
             state = export.level.shortfall
             raise Error(f"`{export.name}` is {state}, so it has no mode `{mode}`: mark it [Differentiable]")
     return tuple(mode for mode in possible if mode in (options.mode or MODES))

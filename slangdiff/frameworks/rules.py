@@ -15,7 +15,7 @@ from typing import Any
 
 from slangdiff.abi.kernels import Key, Role
 from slangdiff.abi.signature import FieldPath, within
-from slangdiff.errors import Error
+from slangdiff.errors import CompileError, Error
 from slangdiff.frameworks.operations import Operation, Task
 from slangdiff.levels import Level
 from slangdiff.runtime.runner import Runner
@@ -135,6 +135,8 @@ def _carries_derivative(runner: Runner, path: FieldPath) -> bool:
 def _require(runner: Runner, level: Level) -> None:
     export = runner.export
     if export.level < level:
+        if export.losses:
+            raise CompileError(export.losses)
         raise Error(
             f"`{export.name}` ({export.function.span}) is {export.level.shortfall}: "
             "mark it [Differentiable], or stop the gradients of its arguments before the call"

@@ -12,7 +12,7 @@ from slangdiff.backends import DEFAULT
 from slangdiff.compilation import Compilation
 from slangdiff.diagnostics import Diagnostic, near_miss
 from slangdiff.errors import ArgumentError
-from slangdiff.front.sema.program import check_file, check_text
+from slangdiff.front.sema.program import Reading, check_file, check_text
 from slangdiff.runtime.device import Preference
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.runner import Runner
@@ -127,13 +127,19 @@ def load(
     conformances: Iterable[tuple[str, str, int]] = (),
     optimize: bool = True,
     schedule: Preference = "auto",
+    language: str | None = None,
+    vary: Iterable[str] = (),
 ) -> Module:
-    """Checks a Slang file, and returns its functions. Each is compiled, and the device chosen, on first use."""
+    """Checks a shader, and returns its functions. Each is compiled, and the device chosen, on first use."""
     if not isinstance(path, str | os.PathLike):
         raise ArgumentError(f"`load` wants the path of a file, but got {describe(path)}")
     settings = Settings(device, schedule, target).checked()
     program = check_file(
-        path, include_dirs=_folders(include_dirs), defines=_macros(defines), conformances=conformances or ()
+        path,
+        include_dirs=_folders(include_dirs),
+        defines=_macros(defines),
+        conformances=conformances or (),
+        reading=Reading(language, _names(vary)),
     )
     return Module(Library(Compilation(program, optimize, warn), settings))
 
@@ -148,13 +154,19 @@ def loads(
     conformances: Iterable[tuple[str, str, int]] = (),
     optimize: bool = True,
     schedule: Preference = "auto",
+    language: str | None = None,
+    vary: Iterable[str] = (),
 ) -> Module:
     """Like `load`, for source text."""
     if not isinstance(text, str):
         raise ArgumentError(f"`loads` wants source text, but got {describe(text)}")
     settings = Settings(device, schedule, target).checked()
     program = check_text(
-        text, include_dirs=_folders(include_dirs), defines=_macros(defines), conformances=conformances or ()
+        text,
+        include_dirs=_folders(include_dirs),
+        defines=_macros(defines),
+        conformances=conformances or (),
+        reading=Reading(language, _names(vary)),
     )
     return Module(Library(Compilation(program, optimize, warn), settings))
 
@@ -167,6 +179,14 @@ def _folders(folders: Any) -> list[FilePath]:
         if not isinstance(folder, str | os.PathLike):
             raise ArgumentError(f"`include_dirs` must be paths, but got {describe(folder)}")
     return found
+
+
+def _names(vary: Any) -> tuple[str, ...]:
+    names = list(vary) if isinstance(vary, Iterable) and not isinstance(vary, str) else [vary] * (vary is not None)
+    for name in names:
+        if not isinstance(name, str):
+            raise ArgumentError(f"`vary` must be names of constants, but got {describe(name)}")
+    return tuple(dict.fromkeys(names))
 
 
 def _macros(defines: Mapping[str, object] | None) -> Mapping[str, object] | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from slangdiff.compilation import Compilation
 from slangdiff.errors import Error
-from slangdiff.front.sema.program import check_text
+from slangdiff.front.sema.program import Reading, check_text
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import Library, Module, warn
 from slangdiff.runtime.selection import Settings
@@ -26,6 +26,8 @@ class Recipe:
     optimize: bool
     settings: tuple[tuple[str, Any], ...]
     digest: str
+    language: str = "slang"
+    vary: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, compilation: Compilation, settings: Settings) -> Recipe:
@@ -44,6 +46,8 @@ class Recipe:
             compilation.optimize,
             tuple((options | {"choice": _portable(settings)}).items()),
             compilation.digest,
+            program.dialect.name.lower(),
+            program.reading.vary,
         )
 
 
@@ -68,6 +72,7 @@ def _library(recipe: Recipe) -> Library:
         include_dirs=recipe.include_dirs,
         defines=dict(recipe.defines),
         conformances=recipe.conformances,
+        reading=Reading(recipe.language, recipe.vary),
     )
     compilation = Compilation(program, recipe.optimize, warn)
     if compilation.digest != recipe.digest:

@@ -14,7 +14,7 @@ import numpy as np
 from slangdiff.abi.kernels import CompiledKernel, Key, Request, Task
 from slangdiff.abi.signature import Export, FieldPath, within
 from slangdiff.compilation import Compilation
-from slangdiff.errors import ArgumentError, DeviceError, Error
+from slangdiff.errors import ArgumentError, CompileError, DeviceError, Error
 from slangdiff.ir import effects
 from slangdiff.levels import Level
 from slangdiff.runtime import plans
@@ -56,6 +56,8 @@ class Runner:
         """This, if its function can be differentiated that far."""
         export = self.export
         if export.level < level:
+            if export.losses:
+                raise CompileError(export.losses)
             raise Error(
                 f"`{export.name}` ({export.function.span}) is {export.level.shortfall}, "
                 f"so it has no `{method}`: mark it [Differentiable]"

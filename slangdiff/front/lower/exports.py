@@ -72,6 +72,7 @@ def export(
         program.group_size(ref.function) if is_entry else None,
         tuple(_with_losses(cx, routine, tensor) for storage in (*given, *reached) for tensor in storage.tensors),
         tensors.tracked(cx, routine),
+        losses=tuple(program.shortfall(ref.function)),
     )
 
 

@@ -68,6 +68,8 @@ class Lowering:
             if key not in self._exports:
                 modes = (mode,) if mode else ()
                 if modes and self.program.level(ref) is Level.NONE:
+                    if lost := self.program.shortfall(ref.function):
+                        raise CompileError(lost)
                     name = ref.function.name
                     fix = f"mark `{name}` [Differentiable]"
                     raise refusal(f"`{name}` is not differentiable", ref.function.span, fix=fix)

@@ -13,8 +13,9 @@ from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from slangdiff.diagnostics import Diagnostic, Source, Span, error
 from slangdiff.errors import ArgumentError, CompileError, UnsupportedError
+from slangdiff.front.dialects import SLANG
 from slangdiff.front.sema import selectors
-from slangdiff.front.sema.analysis import instances, lost_derivatives, validate
+from slangdiff.front.sema.analysis import instances, lost_derivatives, validate, varied
 from slangdiff.front.sema.analysis.marks import Summary
 from slangdiff.front.sema.checker import (
     conformance,
@@ -28,6 +29,7 @@ from slangdiff.front.sema.checker import (
 )
 from slangdiff.front.sema.loading.library import Builtins, is_named
 from slangdiff.front.sema.loading.modules import Loader
+from slangdiff.front.sema.loading.modules import Reading as Reading
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.symbols import (
     Differentiability,
@@ -40,7 +42,7 @@ from slangdiff.front.sema.model.symbols import (
     Signature,
     Variant,
 )
-from slangdiff.front.sema.model.types import Bindings, InterfaceType, StructType, Type, Value
+from slangdiff.front.sema.model.types import SPELLINGS, Bindings, InterfaceType, StructType, Type, Value
 from slangdiff.front.sema.model.world import Fault, Lacking, World
 from slangdiff.front.syntax import ast, source
 from slangdiff.levels import Level, Mode
@@ -61,8 +63,9 @@ def check_file(
     include_dirs: Iterable[StrPath] = (),
     defines: Mapping[str, object] | None = None,
     conformances: Conformances = (),
+    reading: Reading | None = None,
 ) -> Program:
-    return Program(source.read(Path(path)), include_dirs, defines or {}, conformances)
+    return Program(source.read(Path(path)), include_dirs, defines or {}, conformances, reading or Reading())
 
 
 def check_text(
@@ -72,8 +75,9 @@ def check_text(
     include_dirs: Iterable[StrPath] = (),
     defines: Mapping[str, object] | None = None,
     conformances: Conformances = (),
+    reading: Reading | None = None,
 ) -> Program:
-    return Program(source.from_text(text, name), include_dirs, defines or {}, conformances)
+    return Program(source.from_text(text, name), include_dirs, defines or {}, conformances, reading or Reading())
 
 
 def _checking(method: Callable[Concatenate[Program, P], R]) -> Callable[Concatenate[Program, P], R]:
@@ -81,6 +85,7 @@ def _checking(method: Callable[Concatenate[Program, P], R]) -> Callable[Concaten
 
     @functools.wraps(method)
     def guarded(self: Program, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        spellings = SPELLINGS.set(self.dialect.spellings)
         with deep_recursion():
             try:
                 result = method(self, *args, **kwargs)
@@ -96,6 +101,8 @@ def _checking(method: Callable[Concatenate[Program, P], R]) -> Callable[Concaten
                 if not self._world.error_count:
                     raise
                 raise self._take_errors() from None
+            finally:
+                SPELLINGS.reset(spellings)
             return result
 
     return guarded
@@ -105,7 +112,12 @@ class Program:
     """A source file with all that it imports, free of errors."""
 
     def __init__(
-        self, main: Source, include_dirs: Iterable[StrPath], defines: Mapping[str, object], conformances: Conformances
+        self,
+        main: Source,
+        include_dirs: Iterable[StrPath],
+        defines: Mapping[str, object],
+        conformances: Conformances,
+        reading: Reading,
     ) -> None:
         self._start = Span(main, 1, 1)
         self._world = World()
@@ -114,21 +126,29 @@ class Program:
         self.include_dirs = [Path(folder) for folder in folders]
         self.defines = _macro_texts(defines)
         self.conformances = list(conformances)
-        self._load(main, Loader(self._world, self.include_dirs, self.defines), self.conformances)
+        self.reading = reading
+        self.dialect = SLANG  # of the main file, once it is read
+        self._load(main, Loader(self._world, self.include_dirs, self.defines, reading))
+        self._check()
 
     @_checking
-    def _load(self, main: Source, loader: Loader, conformances: Conformances) -> None:
-        world = self._world
+    def _load(self, main: Source, loader: Loader) -> None:
         loader.load(main)
-        self._scope = world.modules[0].scope
+        self._scope = self._world.modules[0].scope
+        self.dialect = self._scope.module.dialect
+        self.sources, self.macros, self.literals = loader.sources, loader.macros, loader.literals
+
+    @_checking
+    def _check(self) -> None:
+        world, macros = self._world, [name for name in self.macros if name not in self.dialect.macros]
+        varied.mark(world, [*self.reading.vary, *(each.name for each in self.literals)], macros)
         self._summaries = validate.check_program(world)
         world.raise_errors()
-        self.sources = loader.sources
         defined = [each for each in world.symbols if isinstance(each, Function) and each.syntax.body]
         self.functions = [each for each in selectors.callable_functions(world) if each.scope.module is world.modules[0]]
         self.entry_points = [each for each in self.functions if _is_kernel(each)]
         self.globals = [each for each in world.symbols if isinstance(each, Global) and _is_state(each)]
-        self._instances = instances.Instances(world, [self._conformance(each) for each in conformances])
+        self._instances = instances.Instances(world, [self._conformance(each) for each in self.conformances])
         for function in defined:
             if not function.generics:
                 self._instances.visit(FunctionRef(function))
@@ -225,6 +245,14 @@ class Program:
         """Whether the body gives the derivative in a mode with no custom one. If not, `refusal` may say why."""
         return derivatives.own_level(ref.function) >= derivatives.LEVELS[mode] and not self.refusal(ref)
 
+    def is_inferred(self, function: Function) -> bool:
+        """Whether its body decides its level."""
+        return function in self._world.inferred
+
+    def shortfall(self, function: Function) -> list[Diagnostic]:
+        """Why an inferred level is no higher."""
+        return self._world.losses.get(function, [])
+
     def refusal(self, ref: FunctionRef) -> list[Diagnostic]:
         """The derivatives that a body loses. Only a function with a custom derivative gets through loading with any."""
         summary = self._summaries.get(ref.function)
@@ -265,7 +293,7 @@ class Program:
             return initial[0]
         if variable.storage == "const":
             raise Lacking(f"`{variable.name}`, whose value is left to link time,", variable.span)
-        if variable.storage == "static":
+        if variable.storage == "static" or (variable.scope.module.dialect.zeroes_uniforms and variable.has("uniform")):
             return construction.default(variable.scope, headers.variable_type(variable), variable.span)
         return None
 
@@ -317,7 +345,7 @@ class Program:
         return headers.payload_size(dynamic.decl) if isinstance(dynamic, InterfaceType) else None
 
     def unsupported(self, feature: str, span: Span) -> CompileError:
-        cause = "it is valid Slang that slangdiff does not implement"
+        cause = f"it is valid {self.dialect.name} that slangdiff does not implement"
         return UnsupportedError(
             [error(f"{feature} is not supported", span, cause, "keep it out of the functions that you use")]
         )

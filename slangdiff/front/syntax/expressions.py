@@ -14,8 +14,7 @@ from slangdiff.front.syntax import ast, literals
 from slangdiff.front.syntax.cursor import Cursor, ParseError
 from slangdiff.front.syntax.lexer import Token
 
-_LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >= is as", "<< >>", "+ -", "* / %")
-_PRECEDENCE = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators.split()}
+LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >= is as", "<< >>", "+ -", "* / %")
 _ASSIGNMENTS = frozenset(f"{operator}=" for operator in ("", "+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"))
 _PREFIXES = frozenset(("-", "+", "!", "~", "++", "--", "no_diff"))
 _UNSUPPORTED_PREFIXES = {
@@ -34,7 +33,13 @@ _BUILTIN_TYPE = re.compile(r"(bool|half|float|double|u?int)(\d+_t)?([1-4](x[1-4]
 _TYPE_INTRODUCERS = frozenset(("struct", "enum", "class", "interface", "typealias", "associatedtype"))
 
 
+def precedences(*levels: str, without: tuple[str, ...] = ()) -> dict[str, int]:
+    return {word: level for level, words in enumerate(levels) for word in words.split() if word not in without}
+
+
 class ExpressionParser(Cursor):
+    precedence = precedences(*LEVELS)
+
     def __init__(self, tokens: list[Token], end: Span) -> None:
         super().__init__(tokens, end)
         self.type_names = {self.tokens[i + 1].text for i, t in enumerate(self.tokens) if t.text in _TYPE_INTRODUCERS}
@@ -94,7 +99,7 @@ class ExpressionParser(Cursor):
         return text, width
 
     def _precedence(self, in_angles: bool) -> int:
-        return -1 if in_angles and self.at(">") else _PRECEDENCE.get(self.operator()[0], -1)
+        return -1 if in_angles and self.at(">") else self.precedence.get(self.operator()[0], -1)
 
     # unary = prefix unary | postfix
     def unary(self) -> ast.Expr:
@@ -131,9 +136,7 @@ class ExpressionParser(Cursor):
         depth, start = self.depth, result.span
         while True:
             if self.at("(", "["):
-                kind = ast.Call if self.at("(") else ast.Index
-                arguments = self.bracketed(self.token.text, self.assignment)
-                result = kind(self.since(start), result, arguments)
+                result = self.application(result)
             elif self.accept(".", "::"):
                 result = self._member(result)
             elif self.accept("->"):
@@ -146,6 +149,11 @@ class ExpressionParser(Cursor):
                 self.depth = depth
                 return result
             self.descend()
+
+    def application(self, base: ast.Expr) -> ast.Expr:
+        kind = ast.Call if self.at("(") else ast.Index
+        arguments = self.bracketed(self.token.text, self.assignment)
+        return kind(self.since(base.span), base, arguments)
 
     def _member(self, base: ast.Expr) -> ast.Expr:
         token = self.expect_name("the name of a member")

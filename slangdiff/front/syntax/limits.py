@@ -9,6 +9,7 @@ INSTANTIATIONS = 20_000
 TYPE_SIZE = 500  # names in one type, written out in full
 FIELDS = 50_000  # in one struct, counting those of the structs inside it
 SCALARS = 1 << 16  # in one type, outside its arrays
+COMPARED = 4096  # scalars on each side of an `==` of arrays or structs
 PACK_LENGTH = 64
 BUFFERS = 64  # in one array from the host
 ERRORS = 100

@@ -14,9 +14,9 @@ _TYPE_KEYWORDS = ("struct", "class", "interface", "enum")
 _LOCAL_KEYWORDS = (*_TYPE_KEYWORDS, "typedef", "typealias", "using", "var", "let", "__generic")
 
 
-def parse(tokens: list[Token], end: Span) -> list[ast.Declaration]:
+def parse(tokens: list[Token], end: Span, grammar: type[Parser] | None = None) -> list[ast.Declaration]:
     """The declarations of a file. Raises `CompileError` with every syntax error in it."""
-    parser = Parser(tokens, end)
+    parser = (grammar or Parser)(tokens, end)
     try:
         declarations = parser.repeat(parser.declaration)
     except CompileError as fatal:

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from slangdiff.diagnostics import Diagnostic, Source, Span, error, near_miss, refusal, warning
+from slangdiff.diagnostics import Diagnostic, Note, Source, Span, error, near_miss, refusal, warning
 from slangdiff.front.syntax import ast, limits, source
 from slangdiff.front.syntax.expressions import ExpressionParser
 from slangdiff.front.syntax.lexer import Token, tokenize
 from slangdiff.front.syntax.macros import VARIADIC, Macro, Macros, spell
 
-_PREDEFINED = {"__SLANG__": "1", "__SLANG_COMPILER__": "1", "__SLANGDIFF__": "1"}
+SLANG_MACROS = {"__SLANG__": "1", "__SLANG_COMPILER__": "1", "__SLANGDIFF__": "1"}
 _CONDITIONALS = ("if", "ifdef", "ifndef", "elif", "else", "endif")
-_IGNORED = ("version", "extension")
+_REQUIRE = re.compile(r"glslify : (\w+) = require\b.*")
 _LINE = re.compile(r'(\d{1,10})(?: "(.*)")?[ \d]*')  # GLSL and `cpp` put more numbers at the end
 _VERSIONS = {"legacy": 2018, "default": 2018, "2018": 2018, "2025": 2025, "202a": 2025}
 _VERSIONS |= {"2026": 2026, "202b": 2026, "latest": 2026, "202c": 2027, "next": 2027}
@@ -35,7 +35,17 @@ class _Condition:
 class Preprocessor:
     """Reads one file and all that it includes. Faults that it can carry on from are added to `diagnostics`."""
 
-    def __init__(self, include_dirs: Sequence[Path], defines: Mapping[str, str], diagnostics: list[Diagnostic]) -> None:
+    def __init__(
+        self,
+        include_dirs: Sequence[Path],
+        defines: Mapping[str, str],
+        diagnostics: list[Diagnostic],
+        predefined: Mapping[str, str] = SLANG_MACROS,
+        varied: Collection[str] = (),
+    ) -> None:
+        """A macro that is `varied` stays a name in the output."""
+        self.values: dict[str, tuple[Token, list[Token]]] = {}  # the name and the body of each macro with no parameters
+        self._varied = varied
         self.included: list[Source] = []
         self.language_version = _VERSIONS["default"]
         self._include_dirs = include_dirs
@@ -45,12 +55,18 @@ class Preprocessor:
         self._read_once: set[Path] = set()
         self._files: dict[Path, tuple[Source, list[Token]]] = {}
         self._depth = 0
-        for name, value in {**_PREDEFINED, **defines}.items():
-            self._define(tokenize(Source("<defines>", [f"define {name} {' '.join(value.splitlines())}"])))
+        for name, value in {**predefined, **defines}.items():
+            self._predefine(name, value)
 
     def run(self, file: Source) -> list[Token]:
         self._process(tokenize(file))
         return self._output
+
+    def expand(self, tokens: list[Token]) -> list[Token]:
+        return self._macros.expand(tokens)
+
+    def _predefine(self, name: str, value: str) -> None:
+        self._define(tokenize(Source("<defines>", [f"define {name} {' '.join(value.splitlines())}"])))
 
     def _process(self, tokens: list[Token]) -> None:
         conditions: list[_Condition] = []
@@ -91,7 +107,10 @@ class Preprocessor:
         if line[0].text in ("ifdef", "ifndef"):
             return (_macro_name(line) in self._macros.table) == (line[0].text == "ifdef")
         expanded = self._macros.expand(self._replace_defined(line[1:]), in_condition=True)
-        parser = ExpressionParser(self._replace_defined(expanded), line[-1].span)
+        expanded = self._replace_defined(expanded)
+        if used := next((x for x in expanded if x.text in self._varied and x.text in self._macros.table), None):
+            raise refusal(f"macro `{used.text}` cannot be varied", used.span, "it decides what is compiled")
+        parser = ExpressionParser(expanded, line[-1].span)
         condition = parser.expression()
         parser.expect_end()
         return bool(_evaluate(condition))
@@ -130,13 +149,21 @@ class Preprocessor:
                 if line[-1].text not in _VERSIONS:
                     raise refusal(f"unknown language version `{line[-1].text}`", line[-1].span)
                 self.language_version = _VERSIONS[line[-1].text]
-            case _ if word not in _IGNORED:
+            case "version" if "__VERSION__" in self._macros.table and len(line) > 1:
+                self._predefine("__VERSION__", line[1].text)
+                if line[-1].text in ("es", "100"):
+                    self._predefine("GL_ES", "1")
+            case "version" | "extension":
+                pass
+            case _:
                 fix = near_miss(word, (*_CONDITIONALS, "define", "undef", "include", "error", "warning", "pragma"))
                 self._diagnostics.append(error(f"unknown directive `#{word}`", span, fix=fix))
 
     def _pragma(self, words: list[str], span: Span) -> None:
         if words == ["once"]:
             self._read_once.add(Path(span.source.name).resolve())
+        elif required := _REQUIRE.fullmatch(" ".join(words)):
+            self._macros.table[required[1]] = Macro(None, [Token("name", "__required", span)])
         elif words[:3] == ["pack_matrix", "(", "column_major"]:
             message = "`#pragma pack_matrix(column_major)` is ignored, so matrices in buffers lie by row"
             self._diagnostics.append(warning(message, span, fix="write `column_major` before each of them"))
@@ -155,7 +182,7 @@ class Preprocessor:
     def _define(self, line: list[Token]) -> None:
         name, body = _macro_name(line), line[2:]
         if not body or body[0].text != "(" or body[0].spaced:
-            self._macros.table[name] = Macro(None, body)
+            self._macros.table[name] = Macro(None, self._value(line[1], body))
             return
         words = [token.text for token in body]
         if ")" not in words:
@@ -166,6 +193,17 @@ class Preprocessor:
         if is_variadic and words[close - 2] in ("(", ","):
             parameters.append(VARIADIC)
         self._macros.table[name] = Macro(parameters, body[close + 1 :], is_variadic)
+
+    def _value(self, name: Token, body: list[Token]) -> list[Token]:
+        """What a macro with no parameters stands for."""
+        if name.text not in self._varied:
+            self.values[name.text] = name, body
+            return body
+        if earlier := self.values.get(name.text):
+            notes = [Note("the first is here", earlier[0].span)]
+            raise refusal(f"macro `{name.text}` is defined twice, so it cannot be varied", name.span, notes=notes)
+        self.values[name.text] = name, self.expand(body)
+        return [name]
 
     def _include(self, line: list[Token]) -> None:
         span = line[0].span.to(line[-1].span)

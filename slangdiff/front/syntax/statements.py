@@ -144,7 +144,7 @@ class StatementParser(ExpressionParser, ABC):
         arms: list[tuple[ast.Expr | ast.Variable, ast.Block]] = []
         while True:
             self.expect("if")
-            arms.append((self._binding() if self.peek().text == "let" else self._condition(), self._body()))
+            arms.append((self._binding() if self._at_binding() else self._condition(), self._body()))
             if not self.accept("else"):
                 return ast.If(start, arms, None)
             before = self.position
@@ -152,6 +152,9 @@ class StatementParser(ExpressionParser, ABC):
             if not self.at("if"):
                 self.position = before
                 return ast.If(start, arms, self._body())
+
+    def _at_binding(self) -> bool:
+        return self.peek().text == "let"
 
     # binding = "(" "let" name "=" expression ")"
     def _binding(self) -> ast.Variable:

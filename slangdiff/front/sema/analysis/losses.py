@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from slangdiff.diagnostics import Diagnostic, Note, Span, error
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.symbols import Field, Formal, Function
@@ -13,6 +15,8 @@ def lost_in_call(
     caller: Function, call: tree.Call, argument: tree.Expr | None, formal: Formal | None, have: Level, wanted: Level
 ) -> Diagnostic:
     callee = call.callee.function
+    if own := callee.scope.world.losses.get(callee):
+        return replace(own[0], notes=())
     name = callee.holder.name if callee.is_constructor and callee.holder else callee.qualified_name
     name = f"the custom derivative of `{name}`" if call.modes else f"`{name}`"
     cause = f"`{argument.span.text}` carries a derivative in, and the result reaches an output" if argument else ""

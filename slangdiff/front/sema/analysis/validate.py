@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from slangdiff.diagnostics import Diagnostic, Note
-from slangdiff.front.sema.analysis import instances, lost_derivatives
+from slangdiff.front.sema.analysis import inferred_levels, instances, lost_derivatives, private_globals, varied
 from slangdiff.front.sema.analysis.marks import Summary
 from slangdiff.front.sema.checker import (
     access,
@@ -53,6 +53,7 @@ def check_program(world: World) -> dict[Function, Summary]:
         for symbol in batch:
             if isinstance(symbol, Function):
                 derivatives.link(symbol)
+        inferred_levels.presume(world, batch)
         for symbol in batch:
             with world.recovering():
                 _check_symbol(symbol)
@@ -64,7 +65,11 @@ def check_program(world: World) -> dict[Function, Summary]:
             names.used_namespace(scope, written)
     world.run_pending()
     summaries: dict[Function, Summary] = {}
-    for function in instances.callees_first(world, functions):
+    functions = instances.callees_first(world, functions)
+    if not world.error_count:
+        varied.settle_defaults(world, functions)
+        functions = private_globals.make_parameters(world, functions)
+    for function in functions:
         with world.recovering():
             _check_derivatives(function, summaries)
     return summaries
@@ -102,6 +107,7 @@ def _merge_prototypes(world: World, group: list[Symbol]) -> None:
         prototype, definition = (function, other) if other.syntax.body else (other, function)
         if not prototype.syntax.body:
             definition.syntax.modifiers.items += prototype.syntax.modifiers.items
+            definition.position = other.position
             definition.traits = traits.Traits.of(definition.syntax.modifiers)
             for ours, theirs in zip(definition.syntax.parameters, prototype.syntax.parameters, strict=True):
                 ours.value = ours.value or theirs.value
@@ -265,6 +271,9 @@ def _check_derivatives(function: Function, summaries: dict[Function, Summary]) -
         if isinstance(node, tree.Call):
             with world.recovering():
                 _check_call(function, node)
+    if function in world.inferred and function not in world.differentiable_witnesses:
+        summaries[function] = inferred_levels.settle(function, summaries)
+        return
     ref, marked = FunctionRef(function, function.generics), _level_of_body(function)
     customised = [mode for mode in derivatives.LEVELS if derivatives.custom(scope, ref, mode)]
     automatic = [mode for mode, level in derivatives.LEVELS.items() if level <= marked and mode not in customised]

@@ -45,7 +45,6 @@ from slangdiff.front.sema.model.world import Fault, Lacking
 
 Steps: TypeAlias = list[tree.Declare | tree.Evaluate]
 
-_VECTOR_SWIZZLE = re.compile(r"[xyzw]{1,4}|[rgba]{1,4}")
 _MATRIX_SWIZZLE = re.compile(r"(_m[0-3]{2}){1,4}|(_[1-4]{2}){1,4}")
 _LACKING_IN_BUFFERS = re.compile(
     r"Handle|(In|De)crementCounter|_?Interlocked\w+|_NvInterlocked\w+|(Load|Store)\dAligned"
@@ -130,8 +129,7 @@ def swizzle(scope: Scope, base: tree.Expr, name: str, span: Span) -> tree.Expr |
             raise Lacking("a swizzle of a matrix of generic size", span)
         is_inside = all(row < type_.rows and column < type_.columns for row, column in cells)
         components = tuple(row * type_.columns + column for row, column in cells)
-    elif _VECTOR_SWIZZLE.fullmatch(name) and (isinstance(type_, VectorType) or numeric.is_scalar(scope, type_)):
-        components = tuple("xyzwrgba".index(letter) % len("xyzw") for letter in name)
+    elif (components := _picks(scope, name)) and (isinstance(type_, VectorType) or numeric.is_scalar(scope, type_)):
         count = numeric.scalar_count(type_)
         is_inside = count is None or max(components) < count
     else:
@@ -140,6 +138,13 @@ def swizzle(scope: Scope, base: tree.Expr, name: str, span: Span) -> tree.Expr |
         raise Fault(f"`{type_}` has no component `{name}`", span)
     result = numeric.element(type_) if len(components) == 1 else VectorType(numeric.element(type_), len(components))
     return tree.Swizzle(span, result, base, components) if numeric.is_shaped(type_) else conversions.cast(base, result)
+
+
+def _picks(scope: Scope, name: str) -> tuple[int, ...]:
+    fitting = (
+        letters for letters in scope.module.dialect.swizzles if len(name) <= len(letters) and not name.strip(letters)
+    )
+    return next((tuple(map(letters.index, name)) for letters in fitting), ())
 
 
 def no_member(scope: Scope, type_: Type, name: str, span: Span) -> Fault | Lacking:
@@ -270,7 +275,7 @@ def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True, pins:
             result = target(scope, expr.base, verb, pins=pins)
             result.place = replace(expr, base=result.place)
             return result
-    _require_mutable(expr, verb)
+    _require_mutable(scope, expr, verb)
     return StablePlace(expr, [], [])
 
 
@@ -278,7 +283,8 @@ def _is_constructing(scope: Scope) -> bool:
     return bool(scope.frame and scope.frame.function and scope.frame.function.is_constructor)
 
 
-def _require_mutable(expr: tree.Expr, verb: str) -> None:
+def _require_mutable(scope: Scope, expr: tree.Expr, verb: str) -> None:
+    has_slang_words = scope.module.dialect.names is None
     if isinstance(expr, tree.Local):
         variable = expr.variable
         if variable.name == "this" and not variable.mutable:
@@ -293,14 +299,17 @@ def _require_mutable(expr: tree.Expr, verb: str) -> None:
             raise Fault(
                 f"cannot {verb} `{variable.name}`, which is immutable",
                 expr.span,
-                fix="declare it with `var`, or without `const`",
+                fix="declare it with `var`, or without `const`" if has_slang_words else "declare it without `const`",
                 notes=notes,
             )
     elif isinstance(expr, tree.GlobalUse):
         symbol = expr.ref.variable
         if symbol.storage in ("const", "uniform"):
             what = "a constant" if symbol.storage == "const" else "a uniform"
-            fix = "declare it `static` for a variable that each thread can change"
+            how = "`static`" if has_slang_words else "with no qualifier"
+            fix = f"declare it {how} for a variable that each thread can change"
+            if symbol in scope.world.varied:
+                what, fix = "varied", "vary a constant that it starts from"
             raise Fault(
                 f"cannot {verb} `{symbol.name}`, which is {what}",
                 expr.span,

@@ -26,6 +26,7 @@ from slangdiff.front.sema.model.types import (
     INT,
     VOID,
     ArrayType,
+    BufferType,
     Measure,
     StructType,
     Symbolic,
@@ -99,6 +100,17 @@ def _count(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Me
     return constants.literal(len(_tuple_type(type_, arguments[0].span).arguments), INT, span)
 
 
+def _length(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    """GLSL's `x.length()`."""
+    value = expressions.check(scope, arguments[0])
+    if isinstance(value.type, BufferType):
+        return tree.BuiltinCall(span, INT, "buffer_length", [value])
+    sizes = (value.type.count,) if isinstance(value.type, ArrayType) else numeric.sizes(value.type)
+    if not sizes:
+        raise Fault(f"`{value.type}` has no `length()`", span)
+    return constants.literal(sizes[0], INT, span)
+
+
 def _tuple_type(type_: Type, span: Span) -> StructType:
     if not (isinstance(type_, StructType) and is_named(type_.decl, "Tuple")):
         raise Fault(f"expected a tuple, found `{type_}`", span)
@@ -170,6 +182,7 @@ _FUNCTIONS: dict[str, tuple[Callable[[Scope, str, list[ast.Expr], Span], Meaning
     "sizeof": (_size, (1,)),
     "alignof": (_size, (1,)),
     "countof": (_count, (1,)),
+    "__length_of": (_length, (1,)),
     "makeTuple": (_make_tuple, ()),
     "makeArray": (_make_array, ()),
     "concat": (_concat, (2,)),

@@ -142,7 +142,7 @@ def choose(scope: Scope, overloads: Overloads, arguments: list[tree.Expr], span:
         except (Fault, Lacking) as failure:
             unjudged = failure
     if not choices:
-        raise unjudged or _no_overload(overloads, arguments, misfits, span)
+        raise unjudged or _no_overload(scope, overloads, arguments, misfits, span)
     return choices[0] if len(choices) == 1 else _best(scope, overloads, choices, span)
 
 
@@ -180,8 +180,17 @@ def _fit(scope: Scope, found: Found, overloads: Overloads, arguments: list[tree.
     for value in headers.default_values(function)[-missing:] if missing else []:
         assert value
         given = [*given, generics.specialise(scope, value, ref.bindings, {})]
+    if scope.module.dialect.is_strict and not function.is_prelude:
+        _require_widening(scope, given, signature)
     passed = [_pass(scope, argument, formal) for formal, argument in zip(signature.parameters, given, strict=True)]
     return Choice(found, ref, signature, [argument for _, argument in passed], sum(cost for cost, _ in passed), missing)
+
+
+def _require_widening(scope: Scope, arguments: list[tree.Expr], signature: Signature) -> None:
+    for argument, formal in zip(arguments, signature.parameters, strict=True):
+        have, want = (argument.type, formal.type)[:: -1 if formal.direction == "out" else 1]
+        if have != want and (numeric.join(scope, have, want) != want or numeric.sizes(have) != numeric.sizes(want)):
+            raise Misfit(f"`{formal.name}` is `{formal.type}`, but is given `{argument.type}`", argument.span)
 
 
 def _receiver(scope: Scope, overloads: Overloads, found: Found) -> tree.Expr:
@@ -260,14 +269,19 @@ def _pass(scope: Scope, argument: tree.Expr, formal: Formal) -> tuple[int, tree.
         return 0, argument
     elif isinstance(wanted, StructType) and (part := access.upcast(scope, argument, wanted.decl)).type == wanted:
         return numeric.TO_INTERFACE, part
-    elif numeric.sizes(source) == numeric.sizes(wanted) and all(
-        numeric.is_of(scope, t, numeric.INTEGERS) for t in (source, wanted)
-    ):
+    elif numeric.sizes(source) == numeric.sizes(wanted) and _converts_back(scope, source, formal):
         return numeric.NARROW, argument
     elif _passes_through_interface(scope, argument, formal):
         return numeric.TO_INTERFACE, argument
     exactly = "" if formal.direction == "in" else f"`{formal.direction}` and so must be exactly "
     raise Misfit(f"`{formal.name}` is {exactly}`{wanted}`, but is given `{source}`", argument.span)
+
+
+def _converts_back(scope: Scope, source: Type, formal: Formal) -> bool:
+    """Whether a place of numbers can be passed to a parameter with another kind of number."""
+    is_widened = formal.direction == "out" and numeric.join(scope, source, formal.type) == source
+    are_integers = all(numeric.is_of(scope, each, numeric.INTEGERS) for each in (source, formal.type))
+    return are_integers or (is_widened and scope.module.dialect.is_strict)
 
 
 def _passes_through_interface(scope: Scope, argument: tree.Expr, formal: Formal) -> bool:
@@ -336,7 +350,7 @@ def _covers(general: Function, specific: Function) -> bool:
 
 
 def _no_overload(
-    overloads: Overloads, arguments: list[tree.Expr], misfits: list[tuple[Found, Misfit]], span: Span
+    scope: Scope, overloads: Overloads, arguments: list[tree.Expr], misfits: list[tuple[Found, Misfit]], span: Span
 ) -> Fault:
     name = overloads.name
     for mode in overloads.modes:
@@ -351,6 +365,7 @@ def _no_overload(
         return Fault(f"cannot call `{name}`: {misfits[0][1].reason}", misfits[0][1].span or span)
     given = ", ".join(str(argument.type) for argument in arguments)
     misfits.sort(key=lambda pair: (pair[0].symbol.is_prelude, pair[1].span is None))
+    misfits = [pair for pair in misfits if scope.module.dialect.names is None or not pair[0].symbol.is_prelude]
     notes = [Note(f"not this one: {misfit.reason}", found.symbol.span) for found, misfit in misfits[:_CANDIDATES_SHOWN]]
     return Fault(f"no `{name}` takes `({given})`", span, notes=notes)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from slangdiff.front.sema.checker import generics, headers, inference, numeric
+from slangdiff.front.sema.checker import differentials, generics, headers, inference, numeric
 from slangdiff.front.sema.model.scopes import Fact, Scope
 from slangdiff.front.sema.model.symbols import Container, Extension, Interface, Struct
 from slangdiff.front.sema.model.types import (
@@ -107,6 +107,8 @@ def lineage(scope: Scope, interface: InterfaceType) -> list[InterfaceType]:
 def inherited(container: Container) -> list[InterfaceType]:
     """The interfaces listed after the colon of a declaration, and all that they inherit."""
     listed = [base for base in headers.bases(container) if isinstance(base, InterfaceType)]
+    if isinstance(container, Struct) and container.scope.module.dialect.infers:
+        listed += differentials.implied_interfaces(container)
     return list(dict.fromkeys(each for base in listed for each in lineage(container.scope, base)))
 
 

@@ -7,6 +7,7 @@ from collections import deque
 from slangdiff.diagnostics import Span
 from slangdiff.front.sema.checker import (
     access,
+    algebra,
     calls,
     conformance,
     conversions,
@@ -47,6 +48,8 @@ def construct(scope: Scope, type_: Type, arguments: list[tree.Expr], span: Span)
         arguments = [conversions.as_constrained(scope, each) for each in arguments]
     are_parts = (_is_builtin(scope, each.type) or each.type == numeric.element(type_) for each in arguments)
     if _is_builtin(scope, type_) and all(are_parts):
+        if scope.module.dialect.has_algebra:
+            arguments = algebra.constructor_parts(scope, type_, arguments, span)
         return _numeric(scope, type_, arguments, span)
     if is_dynamic(type_) and only:
         return conversions.coerce(scope, only, type_)

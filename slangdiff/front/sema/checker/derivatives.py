@@ -57,7 +57,9 @@ class PairedReceiver(tree.Expr):
 
 def own_level(function: Function) -> Level:
     """How far it can be differentiated with no custom derivative."""
-    return Level.BACKWARD if headers.is_transparent(function) else function.traits.level
+    if headers.is_transparent(function):
+        return Level.BACKWARD
+    return function.scope.world.inferred.get(function, function.traits.level)
 
 
 def level(scope: Scope, ref: FunctionRef) -> Level:

@@ -42,6 +42,16 @@ def differentiability(scope: Scope, type_: Type) -> Differentiability:
     return "pointer" if conformance.conforms_to_prelude(scope, type_, _INTERFACES["pointer"]) else None
 
 
+def implied_interfaces(struct: Struct) -> list[InterfaceType]:
+    """Where nothing is marked, a struct is differentiable if any field is, unless it has members in the way."""
+    scope, this = struct.inner, StructType(struct, struct.generics)
+    if any(name in struct.members for name in ("Differential", *SYNTHESISED)) or not _active_fields(
+        scope, struct, this
+    ):
+        return []
+    return [InterfaceType(scope.world.library.interface(_INTERFACES["value"]))]
+
+
 def differential(scope: Scope, type_: Type, kind: Differentiability = "value") -> Type:
     """`type_.Differential`."""
     interface = scope.world.library.interface(_INTERFACES[kind or "value"])
@@ -90,7 +100,8 @@ def synthesise_type(source: Container) -> Type:
     def visible(word: str) -> ast.Modifiers:
         return ast.Modifiers([ast.Attribute(span, "public" if word == "public" else "internal")])
 
-    members: list[ast.Declaration] = [ast.Alias(span, "Differential", visible("public"), ast.Name(span, "This"))]
+    itself = ast.Alias(span, "Differential", visible("public"), ast.Expr(span))
+    members: list[ast.Declaration] = [itself]
     members += [
         ast.Variable(field.span, field.name, visible(lookup.visibility(field)), Known(field.span, derivative))
         for field, _, derivative in derivatives
@@ -100,6 +111,7 @@ def synthesise_type(source: Container) -> Type:
         ast.Aggregate(span, "Differential", visible("public"), "struct", [base], members), scope, source
     )
     assert isinstance(struct, Struct)
+    itself.type = Known(span, headers.self_type(struct))
     declare.declare_members(struct)
     return headers.self_type(struct)
 

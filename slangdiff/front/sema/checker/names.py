@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 
 from slangdiff.diagnostics import Note, Span, near_miss
@@ -154,6 +155,8 @@ def _name(scope: Scope, name: str, span: Span) -> Meaning:
         found = _visible_at(level, scope, name) if level else _in_prelude(scope, name)
         if level is not scope.module.scope:  # in `typedef Point Point;` the first `Point` is further out
             found = [each for each in found if ("alias_type", each.symbol) not in scope.world.running]
+        elif scope.module.dialect.is_ordered:
+            found = _declared_earlier(scope, found, name)
         hidden += found
         found = [each for each in found if lookup.is_accessible(scope, each.symbol)]
         if not found:
@@ -165,7 +168,8 @@ def _name(scope: Scope, name: str, span: Span) -> Meaning:
         offset = distance * lookup.RANKS_PER_SCOPE
         functions += [replace(each, rank=each.rank + offset) for each in found if each.can_overload]
     if functions:
-        return meaning_of(scope, functions, receiver, span)
+        meaning = meaning_of(scope, functions, receiver, span)
+        return replace(meaning, name=name) if isinstance(meaning, Overloads) else meaning
     return _predefined(scope, name, span, hidden)
 
 
@@ -177,7 +181,14 @@ def functions_named(scope: Scope, name: str) -> list[Found]:
 
 
 def _in_prelude(scope: Scope, name: str) -> list[Found]:
-    return [Found(symbol, {}) for symbol in scope.world.library.find(name)]
+    meanings = scope.module.dialect.meanings(name)
+    return [Found(symbol, {}) for meant in meanings for symbol in scope.world.library.find(meant)]
+
+
+def _declared_earlier(scope: Scope, found: list[Found], name: str) -> list[Found]:
+    """A name that is used too early is forgiven, unless it means something there already."""
+    earlier = [each for each in found if each.symbol.position < scope.horizon]
+    return earlier if earlier or scope.module.dialect.meanings(name) else found
 
 
 def _visible_at(level: Scope, scope: Scope, name: str) -> list[Found]:
@@ -243,6 +254,12 @@ def parameter_meaning(scope: Scope, parameter: Parameter, span: Span) -> Meaning
 
 
 def _predefined(scope: Scope, name: str, span: Span, hidden: list[Found]) -> Meaning:
+    dialect = scope.module.dialect
+    if not (meanings := dialect.meanings(name)):
+        if lack := next((lack for lack, pattern in dialect.lacking.items() if re.fullmatch(pattern, name)), None):
+            raise Lacking(lack, span)
+        raise _undefined(scope, name, span)
+    name = meanings[0]
     if type_ := library.builtin_type(name):
         return type_
     if name in _CONSTANTS:
@@ -262,11 +279,18 @@ def _predefined(scope: Scope, name: str, span: Span, hidden: list[Found]) -> Mea
         raise lookup.hidden(hidden[0].symbol, span)
     if feature := library.lacking(name):
         raise Lacking(feature, span)
-    raise Fault(f"`{name}` is not defined", span, fix=near_miss(name, _names_in_sight(scope)))
+    raise _undefined(scope, name, span)
+
+
+def _undefined(scope: Scope, name: str, span: Span) -> Fault:
+    dialect = scope.module.dialect
+    own_word = f"in {dialect.name}, write `{dialect.spellings[name]}`" if name in dialect.spellings else ""
+    return Fault(f"`{name}` is not defined", span, fix=own_word or near_miss(name, _names_in_sight(scope)))
 
 
 def _names_in_sight(scope: Scope) -> list[str]:
-    known = [*library.known_names(), *type_constructors.NAMES, *builtin_calls.NAMES]
+    dialect = scope.module.dialect
+    known = [*library.known_names(dialect), *filter(dialect.meanings, (*type_constructors.NAMES, *builtin_calls.NAMES))]
     for level in scope.outwards():
         known += [*level.locals, *level.names, *(level.container.members if level.container else ())]
         if level.namespace is not None:

@@ -62,6 +62,7 @@ TO_UNSIGNED = 250
 TO_SIGNED = 300
 TO_FLOAT = 400
 NARROW = 900
+TRUNCATE = 100_000
 
 _KINDS = {scalar: frozenset({scalar.kind}) for scalar in SCALARS}
 
@@ -141,7 +142,12 @@ def shape_cost(scope: Scope, source: Type, target: Type) -> int | None:
         return WRAP_ONE
     if not have:
         return BROADCAST_MATRIX if isinstance(target, MatrixType) else BROADCAST
-    return None
+    return TRUNCATE if scope.module.dialect.truncates and _is_larger(have, want) else None
+
+
+def _is_larger(have: tuple[object, ...], want: tuple[object, ...]) -> bool:
+    pairs = zip(have, want or [1] * len(have), strict=False)
+    return len(want) in (0, len(have)) and all(isinstance(a, int) and isinstance(b, int) and a >= b for a, b in pairs)
 
 
 def scalar_cost(scope: Scope, source: Type, target: Type) -> int | None:
@@ -182,7 +188,8 @@ def join(scope: Scope, a: Type, b: Type) -> Type | None:
     if not kinds(scope, a) or not kinds(scope, b):
         return None
     scalar = join_scalars(scope, element(a), element(b))
-    shape = b if not _shape(scope, a) else a
+    is_cut = _shape(scope, b) and shape_cost(scope, a, b) == TRUNCATE
+    shape = b if is_cut or not _shape(scope, a) else a
     if scalar is None or shape_cost(scope, b, shape) is None:
         return None
     return like(scope, shape, scalar)

@@ -5,7 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from slangdiff.diagnostics import Span
-from slangdiff.front.sema.checker import access, calls, conformance, constants, conversions, lookup, names, numeric
+from slangdiff.front.sema.checker import (
+    access,
+    algebra,
+    calls,
+    conformance,
+    constants,
+    conversions,
+    lookup,
+    names,
+    numeric,
+)
 from slangdiff.front.sema.loading.library import is_named
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.meanings import LIST, Overloads
@@ -74,6 +84,8 @@ _ATOMIC_METHODS = {"+": "add", "-": "sub", "&": "and", "|": "or", "^": "xor"}
 
 def apply(scope: Scope, symbol: str, operands: list[tree.Expr], span: Span) -> tree.Expr:
     """A unary or binary operator that evaluates all its operands."""
+    if scope.module.dialect.has_algebra and operands[1:] and (whole := algebra.operate(scope, symbol, operands, span)):
+        return whole
     operator = (_UNARY if len(operands) == 1 else _BINARY)[symbol]
     builtin = _builtin(scope, symbol, operator, operands, span)
     overloaded, fault = _overloaded(scope, symbol, operands, span, must_be_exact=builtin is not None)
@@ -187,7 +199,7 @@ def _no_operator(scope: Scope, symbol: str, operator: Operator, operands: list[t
         fix = f"constrain it: `where {generic} : {operator.interface}`"
     elif symbol == "*" and any(isinstance(t, MatrixType) for t in types) and all(map(numeric.is_shaped, types)):
         fix = "for a matrix product, write `mul(a, b)`"
-    elif any(isinstance(t, StructType) for t in types):
+    elif any(isinstance(t, StructType) for t in types) and not scope.module.dialect.has_algebra:
         fix = f"define `operator{symbol}` for these types"
     return Fault(f"`{symbol}` cannot be applied to {' and '.join(f'`{t}`' for t in types)}", span, fix=fix)
 

@@ -46,6 +46,9 @@ def declare(syntax: ast.Declaration, scope: Scope, owner: Symbol | None) -> Symb
             scope.world.report(error(f"`{syntax.kind}` belongs at the top level of a file", syntax.span))
         return None
     symbol = make(syntax, scope, owner)
+    if scope is scope.module.scope and scope.module.dialect.is_ordered:
+        symbol.position = len(scope.world.symbols)
+        symbol.scope.horizon = symbol.position + (not isinstance(symbol, Global))
     if not symbol.is_prelude:
         scope.world.symbols.append(symbol)
     if symbol.name.startswith("operator"):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from slangdiff.front import prelude
+from slangdiff.front.dialects import Dialect
 from slangdiff.front.prelude import Chunk, variadic
 from slangdiff.front.sema.loading.declare import declare, declare_members, make
 from slangdiff.front.sema.model.scopes import Module
@@ -170,7 +171,9 @@ def lacking(name: str) -> str | None:
     return next(matches, None)
 
 
-def known_names() -> list[str]:
+def known_names(dialect: Dialect) -> list[str]:
+    if dialect.names is not None:
+        return [name for name in dialect.names if not name.startswith("__")]
     vectors = [f"{name}{size}" for name in ("float", "int", "uint") for size in _SIZES]
     return [name for name in (*_SCALARS, *vectors, *prelude.index().names) if not name.startswith("__")]
 

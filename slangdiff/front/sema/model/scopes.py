@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, TypeAlias
 
+from slangdiff.front.dialects import SLANG, Dialect
 from slangdiff.front.sema.model.symbols import Container, Function, Symbol, Variable
 from slangdiff.front.sema.model.types import Argument, Parameter, Type
 
@@ -20,8 +22,9 @@ NamespacePath: TypeAlias = tuple[str, ...]  # of a namespace; the global one is 
 class Module:
     """The files that one `import` brings in."""
 
-    def __init__(self, world: World, name: str) -> None:
+    def __init__(self, world: World, name: str, dialect: Dialect = SLANG) -> None:
         self.name = name
+        self.dialect = dialect
         self.is_legacy = True  # everything in it is public
         self.language_version = 0
         self.imports: list[Module] = []  # those whose names it sees
@@ -80,6 +83,7 @@ class Scope:
         self.unsound: Exception | None = None  # how one of its constraints or bases failed
         self.generics: tuple[Parameter, ...] = parent.generics if parent else ()
         self.frame: Frame | None = parent.frame if parent else None
+        self.horizon: float = parent.horizon if parent else math.inf  # the `position` of the first symbol to follow
         self.sees_all: bool = parent.sees_all if parent else False  # private and internal names too
         self.premises: tuple[Scope, ...] = parent.premises if parent else ()  # the scopes with constraints or facts
 

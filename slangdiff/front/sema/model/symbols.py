@@ -32,6 +32,7 @@ class Symbol:
         self.span: Span = syntax.span
         self.scope = scope  # where the names in its declaration are looked up
         self.owner = owner  # the namespace, type, extension or property around it
+        self.position = 0  # among the declarations of the program, where their order matters
         self.own_generics: tuple[Parameter, ...] = ()
         self.generics: tuple[Parameter, ...] = scope.generics  # all those in scope, outermost first
 

@@ -8,6 +8,7 @@ made of scalars, vectors, matrices, arrays, structs, enums, buffers and dynamic 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
@@ -91,7 +92,7 @@ class VectorType(Type):
 
     def __str__(self) -> str:
         if isinstance(self.element, ScalarType) and self.count in _SHORT_SIZES:
-            return f"{self.element}{self.count}"
+            return _spelled(f"{self.element}{self.count}")
         return f"vector<{self.element}, {self.count}>"
 
 
@@ -113,7 +114,7 @@ class MatrixType(Type):
 
     def __str__(self) -> str:
         if isinstance(self.element, ScalarType) and self.rows in _SHORT_SIZES and self.columns in _SHORT_SIZES:
-            return f"{self.element}{self.rows}x{self.columns}"
+            return _spelled(f"{self.element}{self.rows}x{self.columns}")
         return f"matrix<{self.element}, {self.rows}, {self.columns}>"
 
 
@@ -327,6 +328,13 @@ SCALARS = (BOOL, INT8, UINT8, INT16, UINT16, INT, UINT, INT64, UINT64, HALF, FLO
 VOID = SpecialType("void")
 NONE = SpecialType("none")
 ERROR = SpecialType("<error>")  # of an expression whose fault has been reported; it fits anywhere
+
+
+SPELLINGS: ContextVar[Mapping[str, str]] = ContextVar("spellings")  # the user's words for types, while checking
+
+
+def _spelled(name: str) -> str:
+    return SPELLINGS.get({}).get(name, name)
 
 
 def as_type(argument: Term | int) -> Type:

@@ -25,10 +25,11 @@ if TYPE_CHECKING:
     from slangdiff.front.sema.checker.derivatives import Custom
     from slangdiff.front.sema.loading.library import Builtins
     from slangdiff.front.sema.model.scopes import Module, Scope
-    from slangdiff.front.sema.model.symbols import Extension, Function, Interface, Symbol, Variable
+    from slangdiff.front.sema.model.symbols import Extension, Function, Global, Interface, Symbol, Variable
     from slangdiff.front.sema.model.tree import Expr
     from slangdiff.front.sema.model.types import Parameter, Type, TypeParameter, Value
     from slangdiff.front.syntax import ast
+    from slangdiff.levels import Level
 
 S = TypeVar("S", bound="Symbol")
 T = TypeVar("T")
@@ -67,6 +68,9 @@ class World:
         self.operators: set[str] = set()  # those that the user overloads
         self.written: dict[Parameter, tuple[ast.GenericParameter, Scope]] = {}
         self.differentiable_witnesses: set[Function] = set()
+        self.inferred: dict[Function, Level] = {}  # of the functions whose bodies decide it
+        self.losses: dict[Function, list[Diagnostic]] = {}  # why one of those has no higher level
+        self.varied: set[Global] = set()
         self.constants: dict[Variable, Expr] = {}  # the values of immutable locals
         self.customs: defaultdict[tuple[Function, str], list[Custom]] = defaultdict(list)
         self.assertions: defaultdict[Function, list[tuple[Value, str, Span]]] = defaultdict(list)  # on generic values
