@@ -8,10 +8,12 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test test-slow test-wheel fuzz lint bench clean
 
-demo: $(VENV)/.examples
+demo: $(VENV)/.base
 	$(BIN)/python examples/fit_material.py
 	@printf '\n4. Recover a textured material\n'
 	$(BIN)/python examples/fit_texture.py
+	@printf '\n5. Fit a Shadertoy program to a picture\n'
+	$(BIN)/slangdiff fit examples/sunset.glsl examples/sunset.png -o build/sunset.glsl --picture build/sunset.png
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "not slow"
@@ -45,6 +47,6 @@ $(VENV)/.base: pyproject.toml
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	@touch $@
 
-$(VENV)/.examples $(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
+$(VENV)/.dev $(VENV)/.bench: $(VENV)/.%: $(VENV)/.base
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	@touch $@

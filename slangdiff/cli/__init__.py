@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from slangdiff.cli.options import parse
 from slangdiff.errors import CompileError, Error
 
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -37,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         report(Error("out of memory"))
     except KeyboardInterrupt:
-        return _INTERRUPTED
+        return INTERRUPTED
     return 1
 
 

@@ -13,6 +13,7 @@ from slangdiff.backends import BACKENDS, DEFAULT, offering
 MODES = ("primal", "fwd", "bwd")
 LANGUAGES = ("slang", "hlsl", "glsl")
 STAGES = ("lowered", "optimised", "differentiated", "final")
+_SIZE = re.compile(r"([1-9]\d{0,9})[xX,]([1-9]\d{0,9})")
 _NEGATIVE = re.compile(r"-(\.?\d|inf\b)")
 
 Parser = argparse.ArgumentParser
@@ -67,6 +68,12 @@ def _range(text: str) -> tuple[str, tuple[float, float]]:
     return name, (low, high)
 
 
+def _size(text: str) -> tuple[int, int]:
+    if not (found := _SIZE.fullmatch(text.strip())):
+        raise argparse.ArgumentTypeError(f"expected WIDTHxHEIGHT, such as 640x360, but got {text!r}")
+    return int(found[1]), int(found[2])
+
+
 def _source(parser: Parser) -> None:
     add = parser.add_argument
     add(
@@ -85,11 +92,11 @@ def _source(parser: Parser) -> None:
         action="extend",
         default=[],
         metavar="A,B",
-        help="turn constants into uniforms",
+        help="global constants or macros to vary",
     )
 
 
-def _compiled(parser: Parser) -> None:
+def _compiled(parser: Parser, with_wrt: bool = True) -> None:
     add = parser.add_argument
     add("file", metavar="FILE")
     _source(parser)
@@ -97,7 +104,8 @@ def _compiled(parser: Parser) -> None:
         "-t", "--target", choices=list(BACKENDS), default=DEFAULT, help=f"the language to generate (default: {DEFAULT})"
     )
     add("-O0", dest="optimize", action="store_false", help="turn optimisation off")
-    add("--wrt", type=_names, action="extend", metavar="A,B", help="the parameters to differentiate (default: all)")
+    if with_wrt:
+        add("--wrt", type=_names, action="extend", metavar="A,B", help="the parameters to differentiate (default: all)")
 
 
 def _executed(parser: Parser) -> None:
@@ -109,6 +117,11 @@ def _executed(parser: Parser) -> None:
         metavar="[NAME=]VALUE",
         help="an argument: a literal such as 0.5 or [1,2,3], or a .npy file",
     )
+    _device(parser)
+
+
+def _device(parser: Parser) -> None:
+    add = parser.add_argument
     add("--device", help="an index or part of a name from `slangdiff devices`")
     add("--schedule", choices=("auto", "items", "lanes"), default="auto", help="how work is laid out (default: auto)")
 
@@ -161,11 +174,38 @@ def _gradcheck(parser: Parser) -> None:
     add("--json", action="store_true", help="print the report as JSON")
 
 
+def _drawn(parser: Parser) -> None:
+    _compiled(parser, with_wrt=False)
+    _device(parser)
+    add = parser.add_argument
+    add("-f", "--function", metavar="FUNC", help="the function that draws (default: mainImage, main, or the only one)")
+    add("--set", action="append", default=[], metavar="NAME=VALUE", help="the value of a uniform or a constant")
+
+
+def _render(parser: Parser) -> None:
+    _drawn(parser)
+    add = parser.add_argument
+    add("--size", type=_size, default=(640, 360), metavar="WxH", help="(default: 640x360)")
+    add("-o", "--output", required=True, metavar="OUT.png", help="the picture to write")
+
+
+def _fit(parser: Parser) -> None:
+    _drawn(parser)
+    add = parser.add_argument
+    add("picture_to_match", metavar="TARGET.png")
+    add("--vary-literals", action="store_true", help="fit every float that is written in the file")
+    add("--steps", type=_count, metavar="N", help="take this many steps (default: until nothing more is gained)")
+    add("-o", "--output", default="-", metavar="FITTED", help="write the source here (default: standard output)")
+    add("--picture", metavar="OUT.png", help="draw the fitted shader")
+
+
 _COMMANDS = {
     "translate": (_translate, "write functions, their derivatives and kernels as source code"),
     "check": (_check, "report the errors and warnings in files"),
     "run": (_run, "call a function or a derivative, or dispatch an entry point"),
     "gradcheck": (_gradcheck, "compare derivatives with finite differences"),
+    "render": (_render, "draw a shader to a picture"),
+    "fit": (_fit, "fit the constants of a shader to a picture"),
     "devices": (lambda _: None, "list the devices, the best first"),
 }
 
@@ -191,6 +231,14 @@ def _conflict(options: argparse.Namespace) -> str:
         return f"--schedule {options.schedule} goes with -t {' or '.join(offering(options.schedule))} only"
     if options.command == "translate":
         return _translation_conflict(options)
+    if options.command == "fit" and options.vary and options.vary_literals:
+        return "--vary and --vary-literals do not go together"
+    if (
+        options.command == "fit"
+        and options.picture
+        and os.path.realpath(options.picture) == os.path.realpath(options.output)
+    ):
+        return "the source and the picture would go to the same place: give -o and --picture different files"
     if options.command != "run":
         return ""
     implied = {"fwd"} if options.tangent else set()

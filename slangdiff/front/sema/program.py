@@ -147,7 +147,8 @@ class Program:
         defined = [each for each in world.symbols if isinstance(each, Function) and each.syntax.body]
         self.functions = [each for each in selectors.callable_functions(world) if each.scope.module is world.modules[0]]
         self.entry_points = [each for each in self.functions if _is_kernel(each)]
-        self.globals = [each for each in world.symbols if isinstance(each, Global) and _is_state(each)]
+        self.variables = [each for each in world.symbols if isinstance(each, Global) and not each.generics]
+        self.globals = [each for each in self.variables if _is_state(each)]
         self._instances = instances.Instances(world, [self._conformance(each) for each in self.conformances])
         for function in defined:
             if not function.generics:
@@ -286,6 +287,14 @@ class Program:
     def global_type(self, ref: GlobalRef) -> Type:
         return generics.apply(self._scope, headers.variable_type(ref.variable), ref.bindings)
 
+    def variable_type(self, variable: Global) -> Type:
+        return self.global_type(GlobalRef(variable))
+
+    @_checking
+    def spell(self, type_: Type) -> str:
+        """In the words of the main file."""
+        return str(type_)
+
     @_checking
     def initializer(self, variable: Global) -> tree.Expr | None:
         """The first value of a global, in terms of its generic parameters. A uniform's is its default, if any."""
@@ -387,4 +396,4 @@ def _is_kernel(function: Function) -> bool:
 
 
 def _is_state(variable: Global) -> bool:
-    return variable.storage != "const" and not variable.generics and not isinstance(variable.owner, Interface)
+    return variable.storage != "const" and not isinstance(variable.owner, Interface)

@@ -4,36 +4,64 @@ import codecs
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from slangdiff.diagnostics import Source, Span, refusal
 from slangdiff.errors import CompileError
 from slangdiff.front.syntax import limits
 
 _BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+class Edit(NamedTuple):
+    """Text to put in place of all from the start of one span to the end of another."""
+
+    first: Span
+    last: Span
+    text: str
+
+
+def _encoding(data: bytes) -> tuple[bytes, str]:
+    """The byte order mark, if any, and the codec of what follows it."""
+    for mark, codec in _BYTE_ORDER_MARKS:
+        if data.startswith(mark):
+            return mark, codec
+    # Source starts with an ASCII character, so a zero among the first two bytes means UTF-16.
+    if 0 in data[:2]:
+        return b"", "utf-16-be" if data[0] == 0 else "utf-16-le"
+    mark = codecs.BOM_UTF8 * data.startswith(codecs.BOM_UTF8)
+    try:
+        data.decode("utf-8")
+    except UnicodeDecodeError:
+        return mark, "latin-1"
+    return mark, "utf-8"
 
 
 def decode(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return data.decode(encoding, errors="replace")
-    # Source starts with an ASCII character, so a zero among the first two bytes means UTF-16.
-    if 0 in data[:2]:
-        return data.decode("utf-16-be" if data[0] == 0 else "utf-16-le", errors="replace")
-    try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
+    mark, codec = _encoding(data)
+    return data.removeprefix(mark).decode(codec, errors="replace")
+
+
+def edited(data: bytes, edits: Iterable[Edit]) -> bytes:
+    """A file with edits that do not overlap. It keeps its encoding and its line endings."""
+    (mark, codec), text = _encoding(data), decode(data)
+    starts = [int(text.startswith("\ufeff")), *(match.end() for match in _LINE_END.finditer(text))]
+    for first, last, new in sorted(edits, key=lambda edit: (edit.first.line, edit.first.column), reverse=True):
+        start, end = (starts[span.line - 1] + span.column - 1 for span in (first, last))
+        text = text[:start] + new + text[end + last.length :]
+    return mark + text.encode(codec)
 
 
 def from_text(text: str, name: str) -> Source:
     if len(text) > limits.SOURCE_BYTES:
         raise _too_large(name, None)
-    return Source(name, re.split(r"\r\n?|\n", text.removeprefix("\ufeff")))
+    return Source(name, _LINE_END.split(text.removeprefix("\ufeff")))
 
 
 def read(path: Path, wanted_at: Span | None = None) -> Source:
