@@ -19,7 +19,7 @@ _MARK = "/* unsupported */"
 _IDENTITIES = [
     "d = WaveReadLaneAt(d, WaveGetLaneIndex());",
     "d += float(half(0.0));",
-    "d += 0.0 * image.Load(int3(0)).x;",
+    "d += 0.0 * image.Load(int2(0), 0).x;",
     "d += 0.0 * ddx(d);",
     "float* p = &d; d = *p;",
     "let same = (float x) => x; d = same(d);",
@@ -45,7 +45,7 @@ def generate(seed: int) -> Program:
     rng = Random(seed)
     odd = rng.choice(_IDENTITIES) + _MARK if rng.random() < 0.5 else ""
     parts = [
-        statement("Texture2D<float4> image;"),
+        statement("Texture2DMS<float4> image;"),
         fixed("float pass0(float d) {\n", optional(odd), "\nreturn d;\n}\n"),
     ]
     depth = rng.randint(0, 3)

@@ -10,11 +10,17 @@ from slangdiff.errors import ArgumentError, CompileError, DeviceError, Error
 if TYPE_CHECKING:
     from slangdiff.gradient_check.check import gradcheck
     from slangdiff.runtime.module import load, loads
+    from slangdiff.runtime.textures import Sampler
 
-__all__ = ["ArgumentError", "CompileError", "DeviceError", "Error", "gradcheck", "load", "loads"]
+__all__ = ["ArgumentError", "CompileError", "DeviceError", "Error", "Sampler", "gradcheck", "load", "loads"]
 
 # These need NumPy, which the commands that only compile should not wait for.
-_HOMES = {"gradcheck": "gradient_check.check", "load": "runtime.module", "loads": "runtime.module"}
+_HOMES = {
+    "gradcheck": "gradient_check.check",
+    "load": "runtime.module",
+    "loads": "runtime.module",
+    "Sampler": "runtime.textures",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from slangdiff.abi.textures import ADDRESSES, FILTERS
 from slangdiff.cli.files import read_shader
 from slangdiff.errors import ArgumentError
 from slangdiff.runtime.module import Library
@@ -79,6 +80,8 @@ def _literal(node: ast.expr | None) -> Any:
             return number
         case ast.Name(word) if word.lower() in _WORDS:
             return _WORDS[word.lower()]
+        case ast.Name(word) | ast.Constant(str() as word) if word in FILTERS + ADDRESSES:
+            return word
         case ast.UnaryOp(ast.USub(), operand):
             return -_literal(operand)
         case ast.UnaryOp(ast.UAdd(), operand):

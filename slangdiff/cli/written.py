@@ -76,4 +76,5 @@ class OwnTensor:
 
 def own_tensors(binder: Binder, values: dict[str, Any]) -> list[OwnTensor]:
     bound = binder.bind(values)
-    return [OwnTensor(x, bound, values) for x in binder.tensors if x.parts and x.path in bound.buffers]
+    tensors = [x for x in binder.tensors if x.is_written or x.path not in binder.textures]
+    return [OwnTensor(x, bound, values) for x in tensors if x.parts and x.path in bound.buffers]

@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.signature import BufferType, Field, FieldPath, dotted_prefixes, fields, size_of
+from slangdiff.abi.signature import BufferType, Field, FieldPath, TensorType, dotted_prefixes, fields, size_of
+from slangdiff.abi.textures import FACES, TextureType
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL
 from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.memory import HOST, Array, Shape, on_host
+from slangdiff.runtime.textures import Form, Packed
 from slangdiff.runtime.values import STORED, describe, nest, tag_ids, unknown_name
 
 # Samples take turns between a range inside nearly every function's domain, and one that reaches most branches.
@@ -23,6 +25,7 @@ _FLOAT_RANGES = ((0.1, 1.0), (-2.0, 2.0))
 _INTEGER_RANGE = (0, 4)
 _BUFFER_LENGTH = 16
 _TENSOR_SHAPE = (4, 5, 3, 2, 2, 2, 2, 2)
+_CUBE_SHAPE = (FACES, 3, 3)
 _TENSOR_RANK = 3  # where the type does not say
 
 Ranges = Mapping[str, tuple[float, float]]
@@ -45,6 +48,8 @@ class Inputs:
     def arguments(self, binder: Binder, rows: list[int]) -> dict[str, Any]:
         """Some rows, as a call takes them, with buffers of their own."""
         flat = {path: x.copy() if path in binder.uniforms else x[rows] for path, x in self.given(binder).items()}
+        for path, texture in binder.textures.items():
+            flat[path] = Packed(flat[path], Form.of(self.arrays[texture.tensor.layout.path]))
         empty: dict[str, Any] = {name: {} for name in binder.parameters}
         return empty | nest([*flat.items(), *((path, buffer.data.copy()) for path, buffer in self.buffers.items())])
 
@@ -62,10 +67,12 @@ def gather(
     sampled = [port.field for port in binder.inputs if port.parameter.name in missing]
     roots = {*missing, *(tensor.path[0] for tensor in binder.tensors if tensor.path[0] not in binder.parameters)}
     tensors = [tensor for tensor in binder.tensors if tensor.path[0] in roots - given.keys()]
-    drawn = [(part.path, sampler.tensor(part, tensor.type.rank)) for tensor in tensors for part in tensor.parts]
+    drawn = [(part.path, sampler.tensor(part, tensor.type)) for tensor in tensors for part in tensor.parts]
     placeholders = nest([*drawn, *((part.path, sampler.draw(part, 1)[0]) for part in sampled)])
     empty = {name: None if (name,) in binder.buffers else dict[str, Any]() for name in missing}
     bound = binder.bind(empty | placeholders | given)
+    for texture in (x for x in binder.textures.values() if ("input", x.path) not in bound.arrays):
+        texture.bind(bound, sampler.tensor(texture.texel, texture.type))
     batch = plans.broadcast(binder, "primal", plans.leading_axes(binder, {k: x.shape for k, x in bound.arrays.items()}))
 
     total = math.prod(batch)
@@ -144,8 +151,9 @@ class _Sampler:
         first, last = (min(max(int(x), least), most) for x in (_INTEGER_RANGE if asked is None else asked))
         return self._rng.integers(first, last, shape, STORED[scalar], endpoint=True)
 
-    def tensor(self, part: Field, rank: int | None) -> Array:
-        shape = _TENSOR_SHAPE[: _TENSOR_RANK if rank is None else rank]
+    def tensor(self, part: Field, type: TensorType) -> Array:
+        shape: Shape = _TENSOR_SHAPE[: _TENSOR_RANK if type.rank is None else type.rank]
+        shape = shape[:-3] + _CUBE_SHAPE if isinstance(type, TextureType) and type.is_cube else shape
         return self.draw(part, 2 * math.prod(shape))[::2].reshape(shape + part.shape)
 
     def buffer(self, type: BufferType, path: FieldPath) -> Buffer:

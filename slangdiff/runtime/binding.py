@@ -24,14 +24,16 @@ from slangdiff.abi.signature import (
     fields,
     within,
 )
+from slangdiff.abi.textures import SAMPLER_WORDS, TextureType
 from slangdiff.errors import ArgumentError, CompileError, Error
 from slangdiff.runtime.buffers import Buffer
-from slangdiff.runtime.memory import Array, Description, is_array, on_host
+from slangdiff.runtime.memory import Array, Description, on_host
 from slangdiff.runtime.tensors import TensorBinder, unpair
+from slangdiff.runtime.textures import TextureBinder, sampler_words
 from slangdiff.runtime.values import (
     STORED,
     as_array,
-    check_distinct_cells,
+    check_out,
     describe,
     elements,
     innermost,
@@ -77,7 +79,10 @@ class Binder:
         self.inputs = [port for port in export.ports if port.is_input and port.parameter.name in self.parameters]
         self.outputs = [port for port in export.ports if port.is_output]
         self.differentiable = [port.field.path for port in self.inputs if port.differentiable]
-        self.tensors = [TensorBinder(export, tensor) for tensor in export.tensors]
+        self.tensors = [
+            (TextureBinder if isinstance(x.type, TextureType) else TensorBinder)(export, x) for x in export.tensors
+        ]
+        self.textures = {x.path: x for x in self.tensors if isinstance(x, TextureBinder)}
         self.differentiable += [path for tensor in self.tensors for path in tensor.differentiable]
         self.varied = [part.path for x in export.uniforms for part in fields(x.type, (x.name,))]  # of uniforms
         unasked = {*self.varied, *(path for x in self.tensors if x.tensor.is_buffer for path in x.differentiable)}
@@ -171,6 +176,8 @@ class Binder:
                 bound.arrays["input", path] = self._array(value, type, path, "input")
         for variable in self.globals:
             given = look_up(values, variable.path)
+            if given is not None and variable.type is SAMPLER_WORDS:
+                given = sampler_words(given, variable.path)
             if given is not None and variable.path in self.buffers:
                 bound.buffers[variable.path] = given
             bound.arrays |= {("input", path): array for path, array in self._defaults.get(variable.path, ())}
@@ -178,7 +185,10 @@ class Binder:
                 unflattened(given, variable.type), variable.type, variable.path, partial=True
             ):
                 bound.arrays["input", path] = self._array(value, type, path, "input")
-        for tensor in self.tensors:
+        for texture in self.textures.values():
+            if (given := look_up(values, texture.path)) is not None:
+                texture.bind(bound, given)
+        for tensor in (x for x in self.tensors if x.path not in self.textures):
             given, derivatives = unpair(look_up(values, tensor.path))
             if given is not None:
                 for path, type, value in _split_tensor(given, tensor, "input"):
@@ -210,12 +220,17 @@ class Binder:
                 rest.append(name)
         return rest
 
-    def _split(self, values: Mapping[str, Any], name: str, role: str) -> list[tuple[FieldPath, DataType, Any]]:
+    def _split(
+        self, bound: Arguments, values: Mapping[str, Any], name: str, role: str
+    ) -> list[tuple[FieldPath, DataType, Any]]:
         """The fields of `values[name]` that are given, those of its tensors included."""
         whole = self.parameters.get(name) or next((x for x in self.globals if x.path == (name,)), None)
         parts = split(values[name], whole.type, (name,), role, partial=True) if whole else []
         for tensor in (tensor for tensor in self.tensors if tensor.path[0] == name):
-            parts += _split_tensor(look_up(values, tensor.path), tensor, role)
+            given = look_up(values, tensor.path)
+            if isinstance(tensor, TextureBinder):
+                given = tensor.tangent(bound, given) if role == "tangent" else tensor.take_out(bound, given)
+            parts += _split_tensor(given, tensor, role)
         return parts
 
     def add_tangents(self, bound: Arguments, tangents: Any) -> None:
@@ -224,7 +239,7 @@ class Binder:
         for name, given in values.items():
             if given is not None and name not in self.parameters and name not in self._selections:
                 raise ArgumentError(f"`{name}` is a global that is written or has no floats, so it takes no tangent")
-            for path, type, value in self._split(values, name, "tangent"):
+            for path, type, value in self._split(bound, values, name, "tangent"):
                 if path in self._all:
                     bound.arrays["tangent", path] = self._array(value, type, path, "tangent")
                     _check_whole(bound, path, path in self.tensor_fields)
@@ -265,9 +280,9 @@ class Binder:
             if (name,) not in wrt and not any(path[0] == name for path in wrt):
                 wanted = dict.fromkeys(path[0] for path in self.differentiable if path in wrt)
                 raise unknown_name(name, wanted, "`out` does not match this call, which has no gradient", "gradients")
-            for path, _, part in self._split(out, name, "out"):
+            for path, _, part in self._split(bound, out, name, "out"):
                 if path in wrt:
-                    _check_out(part, bound.arrays["input", path].shape, path)
+                    check_out(part, bound.arrays["input", path].shape, path)
                     bound.out["gradient", path] = part
 
     def select(self, wrt: Any) -> frozenset[FieldPath]:
@@ -375,14 +390,3 @@ def look_up(values: Mapping[str, Any], path: FieldPath) -> Any:
             raise ArgumentError(f"{title(path[:depth])} is {wanted}, but got {describe(value)}")
         value = inner.get(name)
     return value
-
-
-def _check_out(array: Any, shape: tuple[int, ...], path: FieldPath) -> None:
-    is_host = isinstance(array, np.ndarray)
-    if not is_array(array) or array.dtype.kind != "f" or array.shape != shape:
-        raise ArgumentError(
-            f"{title(path, 'out')} wants an array of floats with the shape {shape}, but got {describe(array)}"
-        )
-    if is_host and not array.flags.writeable:
-        raise ArgumentError(f"{title(path, 'out')} wants a writable array, but got a read-only one")
-    check_distinct_cells(array, title(path, "out"))

@@ -82,7 +82,9 @@ class Function:
             return {path[0]: out[path[0]] for path in binder.differentiable if path in chosen}
         whole = {name: array for name, array in (out or {}).items() if hasattr(array, "dtype")}
         partial = {path[0] for path in chosen if path[0] in whole and look_up(whole, path) is None}
-        return _gradients(runner, results, chosen) | {name: x for name, x in whole.items() if name not in partial}
+        return _gradients(runner, bound, results, chosen) | {
+            name: x for name, x in whole.items() if name not in partial
+        }
 
     def pullback(self, args: Any, wrt: Names = None) -> tuple[Any, Callable[[Any], Gradients]]:
         """The results, and a function from a cotangent to gradients, which keeps its own copy of the arguments."""
@@ -92,7 +94,7 @@ class Function:
         def back(cotangent: Any) -> Gradients:
             again = saved.fork()
             runner.binder.add_cotangents(again, cotangent)
-            return _gradients(runner, runner.run("bwd", again, chosen), chosen)
+            return _gradients(runner, again, runner.run("bwd", again, chosen), chosen)
 
         return self._outputs(runner.run("primal", Arguments(saved.arrays, bound.buffers))), back
 
@@ -171,7 +173,7 @@ class Function:
             )
         binder.add_tangents(bound, tangents)
         results = runner.run(task, bound, chosen)
-        return results, _gradients(runner, results, chosen)
+        return results, _gradients(runner, bound, results, chosen)
 
     def _outputs(self, results: Results) -> Any:
         binder, memory = self._runner.binder, results.memory
@@ -195,9 +197,12 @@ class Function:
         return binder.pack(values)
 
 
-def _gradients(runner: Runner, results: Results, wrt: frozenset[FieldPath]) -> Gradients:
+def _gradients(runner: Runner, bound: Arguments, results: Results, wrt: frozenset[FieldPath]) -> Gradients:
     paths = [path for path in runner.binder.differentiable if ("gradient", path) in results.arrays]
-    return nest((path, results.memory.result(results.arrays["gradient", path])) for path in paths if path in wrt)
+    found = {path: results.memory.result(results.arrays["gradient", path]) for path in paths if path in wrt}
+    for path in found.keys() & runner.binder.textures.keys():
+        found[path] = runner.binder.textures[path].gradient(bound, found[path], results.memory)
+    return nest(found.items())
 
 
 def _grid(threads: Any) -> tuple[int, ...]:

@@ -221,6 +221,17 @@ def check_distinct_cells(array: Array, name: str) -> None:
         )
 
 
+def check_out(array: Any, shape: tuple[int, ...], path: FieldPath) -> None:
+    is_host = isinstance(array, np.ndarray)
+    if not is_array(array) or array.dtype.kind != "f" or array.shape != shape:
+        raise ArgumentError(
+            f"{title(path, 'out')} wants an array of floats with the shape {shape}, but got {describe(array)}"
+        )
+    if is_host and not array.flags.writeable:
+        raise ArgumentError(f"{title(path, 'out')} wants a writable array, but got a read-only one")
+    check_distinct_cells(array, title(path, "out"))
+
+
 def check_apart(written: Iterable[tuple[str, Array]], memory: Memory) -> None:
     """`written` has arrays, each with its `title`."""
     for (name, array), (other_name, other) in itertools.combinations(written, 2):

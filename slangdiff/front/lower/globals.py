@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from slangdiff.abi import signature as outside
+from slangdiff.abi.textures import SAMPLER_WORDS
 from slangdiff.diagnostics import Span, refusal
 from slangdiff.errors import UnsupportedError
 from slangdiff.front.lower import constants, expressions, handles, places, ports, tensors
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.derivatives import formals_of
 from slangdiff.front.lower.functions import Draft, identifier
-from slangdiff.front.lower.layout import is_tensor, size, with_axes
+from slangdiff.front.lower.layout import is_sampler, is_tensor, size, with_axes
 from slangdiff.front.lower.leaves import (
     Buffer,
     LeafTypes,
@@ -44,6 +45,7 @@ from slangdiff.front.sema.model.types import (
 from slangdiff.front.syntax import limits
 from slangdiff.ir import nodes as ir
 from slangdiff.ir.nodes import DYNAMIC, Space
+from slangdiff.ir.types import U32
 
 if TYPE_CHECKING:
     from slangdiff.front.lower.lowering import Lowering
@@ -180,6 +182,7 @@ class Globals:
         for path, members, found in self._layout.buffers(type_, self._layout.full(type_, span), span):
             inner = replace(name, members=(*name.members, *members), hint=name_at(name.hint, path))
             make = self._array if isinstance(found, ArrayType) else self._tensor if is_tensor(found) else self._buffer
+            make = self._sampler if is_sampler(found) else make
             leaves |= under(make(storage, found, inner, span), *path)
         return leaves
 
@@ -199,6 +202,12 @@ class Globals:
         if tensor.diff and not type_.decl.has("__graded"):
             self.lenient.update(tensor.values.slots)
         return leaves
+
+    def _sampler(self, storage: LoweredGlobal, type_: Type, name: _HostName, span: Span) -> Leaves:
+        words = ir.Slot(U32, name.hint, (SAMPLER_WORDS.length,), Space.UNIFORM)
+        storage.exported.append(outside.Global(name.path, SAMPLER_WORDS, (words,), ((0,) * words.size,)))
+        ((path, _),) = tensors.inner_buffers(self._layout, type_)
+        return under(handles.naming(Buffer(next(self._ids), {(): View(words)})), *path)
 
     def _buffer(self, storage: LoweredGlobal, type_: Type, name: _HostName, span: Span) -> Leaves:
         assert isinstance(type_, BufferType)

@@ -9,6 +9,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from slangdiff.abi import signature as outside
+from slangdiff.abi import textures
 from slangdiff.abi.layout import SLANG, Layout
 from slangdiff.diagnostics import Span, refusal
 from slangdiff.front.lower.leaves import (
@@ -245,11 +246,14 @@ class TypeLeaves:
                 return outside.ArrayType(self.data_type(type_.element, span, packed, enclosing), size(type_.count))
             case BufferType() if not packed:
                 return outside.BufferType(self.data_type(type_.element, span, True), type_.writable)
+            case StructType() if is_sampler(type_) and not packed:
+                return textures.SAMPLER
             case StructType() if is_tensor(type_) and not packed:
                 element, rank = type_.arguments[0], type_.arguments[-1]
                 stored = self.data_type(types.as_type(element), span, True)
                 name = f"{type_.decl.name}<{element}{f', {rank}' * isinstance(rank, int)}>"
-                return outside.TensorType(stored, True, name, rank if isinstance(rank, int) else None)
+                tensor = outside.TensorType(stored, True, name, rank if isinstance(rank, int) else None)
+                return self._as_texture(type_, tensor) or tensor
             case StructType():
                 members = [(name, x) for (_, name), x in self.members(type_) if packed or not _is_lacking(x)]
                 converted = [(name, self.data_type(x, span, packed, enclosing)) for name, x in members]
@@ -268,11 +272,22 @@ class TypeLeaves:
             case _:
                 return self.scalar(type_, span)
 
+    def _as_texture(self, type_: Type, tensor: outside.TensorType) -> textures.TextureType | None:
+        """The structs that a texture inherits from say what kind it is."""
+        bases = {}
+        while isinstance(type_, StructType):
+            bases[type_.decl.name], type_ = type_, self.members(type_)[0][1]
+        if "__Texels" not in bases:
+            return None
+        count, cube, layered = (size(types.as_value(x)) for x in bases["__Texels"].arguments[1:])
+        kind = bool(cube), bool(layered), "__Mipped" in bases, "__Combined" in bases
+        return textures.TextureType(tensor.element, True, tensor.name, count + cube, count - layered, *kind)
+
     def buffers(self, type_: Type, shape: LeafTypes, span: Span) -> Iterator[tuple[LeafPath, outside.FieldPath, Type]]:
         """Each buffer, tensor or array of them in a value: its path, the names on the way to it, and its type."""
         parts: list[tuple[Step, str, Type]] = []
         holds_some = isinstance(type_, ArrayType) and any(self.buffers(type_.element, shape, span))
-        if isinstance(type_, BufferType) or is_tensor(type_) or holds_some:
+        if isinstance(type_, BufferType) or is_tensor(type_) or is_sampler(type_) or holds_some:
             yield (), (), type_
         elif isinstance(type_, StructType):
             parts = [(step, step[1], member) for step, member in self.members(type_)]
@@ -285,6 +300,10 @@ class TypeLeaves:
 
 def is_tensor(type_: Type) -> bool:
     return isinstance(type_, StructType) and type_.decl.is_prelude and type_.decl.has("__tensor")
+
+
+def is_sampler(type_: Type) -> bool:
+    return isinstance(type_, StructType) and type_.decl.is_prelude and type_.decl.name == "SamplerState"
 
 
 def _is_lacking(type_: Type) -> bool:

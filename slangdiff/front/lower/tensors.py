@@ -12,6 +12,7 @@ from functools import partial
 
 from slangdiff.abi import signature as outside
 from slangdiff.abi.signature import MOST_AXES
+from slangdiff.abi.textures import TEXTURE_LAYOUT, TextureType
 from slangdiff.diagnostics import Span
 from slangdiff.errors import CompileError
 from slangdiff.front.lower import handles, pairs, places
@@ -215,12 +216,13 @@ def given(
 
     values, exported = storage(name, path, data_type)
     derivatives, diff = storage(f"d_{name}", (*path, "diff"), outside.BufferType(data_type.element, True))
-    sizes = Slot(U32, f"{name}_layout", (outside.LAYOUT.length,), Space.UNIFORM)
+    layout_type = TEXTURE_LAYOUT if isinstance(data_type, TextureType) else outside.LAYOUT
+    sizes = Slot(U32, f"{name}_layout", (layout_type.length,), Space.UNIFORM)
     layout_buffer = Buffer(next(ids), {(): View(sizes)})
     parts = {
         at: layout_buffer if at[-1][1] == _LAYOUT else derivatives if k else values for k, (at, _) in enumerate(buffers)
     }
     leaves = {(*at, *step): leaf for at, buffer in parts.items() for step, leaf in handles.naming(buffer).items()}
     values.diff = derivatives if derivatives in parts.values() else None
-    described = outside.Global((*path, "layout"), outside.LAYOUT, (sizes,))
+    described = outside.Global((*path, "layout"), layout_type, (sizes,))
     return leaves, outside.Tensor(exported, diff if values.diff else None, described)

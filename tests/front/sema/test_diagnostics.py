@@ -148,7 +148,7 @@ def test_what_would_grow_without_end_is_refused(text, expected):
 @pytest.mark.parametrize(
     ("statement", "feature"),
     [
-        ("return image.Load(0).x;", "a texture"),
+        ("return image.Load(0).x;", "this kind of texture or sampler"),
         ("return WaveActiveSum(x);", "a wave operation"),
         ("float* p = &x; return *p;", "a pointer"),
         ("let g = (float y) => y; return g(x);", "a lambda"),
@@ -157,7 +157,7 @@ def test_what_would_grow_without_end_is_refused(text, expected):
 )
 def test_a_feature_that_we_lack_is_an_error_only_where_it_is_reached(interpret, statement, feature):
     module = interpret(f"""
-        Texture2D<float4> image;
+        Texture2DMS<float4> image;
         float exotic(float x) {{ {statement} }}
         float caller(float x) {{ return exotic(x); }}
         float ordinary(float x) {{ return x + 1; }}

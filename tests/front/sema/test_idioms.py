@@ -9,8 +9,8 @@ from slangdiff.cli import main
 
 SQUARE = "[Differentiable] float square(float x) { return x * x; }\n"
 TEXTURED = """
-Texture2D<float> image;
-[Differentiable] float lit_texel(float x) { return x * no_diff image.Load(int3(0)); }
+Texture2DMS<float> image;
+[Differentiable] float lit_texel(float x) { return x * no_diff image.Load(int2(0), 0); }
 """
 STORED_THROUGH_A_POINTER = """
 uniform float* gradients;
@@ -23,14 +23,14 @@ BYSTANDERS = {
     "a cast to a pointer to a generic type": "void f(float* p) { let q = (vector<float, 3>*)p; }",
     "a field named default": "struct Slider { float default; } float f(Slider s) { return s.default; }",
     "overloads that differ in types that we lack": """
-        int f(Texture2D<float> t) { return 1; } int f(Texture3D<float> t) { return 2; }""",
+        int f(Texture2DMS<float> t) { return 1; } int f(Texture2DMSArray<float> t) { return 2; }""",
     "a custom derivative on types that we lack": """
         CoopVec<float, 4> f(CoopVec<float, 4> x) { return x; }
         [BackwardDerivativeOf(f)] void g(inout DifferentialPair<CoopVec<float, 4>> x, CoopVec<float, 4> d) {}""",
     "a custom derivative of an intrinsic on a type that we lack": """
         [BackwardDerivativeOf(exp)] void g(inout DifferentialPair<CoopVec<float, 4>> x, CoopVec<float, 4> d) {}""",
     "an operator on a type that we lack": "CoopVec<float, 4> operator*(CoopVec<float, 4> a, float b) { return a; }",
-    "a constraint that we lack": "T f<T : ITexelElement>(Texture2D<T> t) { return t[uint2(0)]; }",
+    "a constraint that we lack": "T f<T : IOpaqueDescriptor>(DescriptorHandle<T> t) { return t; }",
     "a size left to link time": "extern static const uint N; [numthreads(N, 1, 1)] void f() { float a[N]; }",
     "a generic that would call itself, but has no instance": "void f<T>(T x) { f(x); }",
     "an instance that rests on a constraint that we lack": """
@@ -180,7 +180,7 @@ def test_translate_leaves_out_what_it_was_not_asked_for_and_cannot_do(tmp_path, 
     assert main(["translate", str(file), *options]) == 0
     code, messages = capsys.readouterr()
     assert "square_bwd" in code and "lit_texel" not in code and "weigh" not in code
-    assert "warning: `lit_texel` is left out: a texture is not supported" in messages
+    assert "warning: `lit_texel` is left out: this kind of texture or sampler is not supported" in messages
     assert "warning: `weigh` is left out: a pointer is not supported" in messages
 
 
@@ -191,7 +191,7 @@ def test_translate_leaves_out_what_it_was_not_asked_for_and_cannot_do(tmp_path, 
 def test_what_we_lack_is_an_error_if_it_is_named_or_all_there_is(tmp_path, capsys, command, source, options):
     (file := tmp_path / "textured.slang").write_text(source)
     assert main([*command, str(file), *options]) == 1
-    assert "error: a texture is not supported" in capsys.readouterr().err
+    assert "error: this kind of texture or sampler is not supported" in capsys.readouterr().err
 
 
 def test_gradcheck_of_a_module_reports_what_it_could_not_check(interpret):

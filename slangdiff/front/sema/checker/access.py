@@ -49,6 +49,9 @@ _MATRIX_SWIZZLE = re.compile(r"(_m[0-3]{2}){1,4}|(_[1-4]{2}){1,4}")
 _LACKING_IN_BUFFERS = re.compile(
     r"Handle|(In|De)crementCounter|_?Interlocked\w+|_NvInterlocked\w+|(Load|Store)\dAligned"
 )
+_LACKING_IN_TEXTURES = re.compile(
+    r"Handle|mips|(Sample|Gather)Cmp\w*|Calculate\w+|query\w+|Interlocked\w+|Write\w+|SampleLevelZero|__\w+"
+)
 _TUPLE_SWIZZLE = re.compile(r"(_\d{1,3}){2,}")
 
 
@@ -147,9 +150,27 @@ def _picks(scope: Scope, name: str) -> tuple[int, ...]:
     return next((tuple(map(letters.index, name)) for letters in fitting), ())
 
 
+def is_texture(scope: Scope, type_: Type | None) -> bool:
+    while isinstance(type_, StructType) and not is_named(type_.decl, "__Texels"):
+        type_ = conformance.base_of(scope, type_)
+    return isinstance(type_, StructType)
+
+
+def texel_in_place(scope: Scope, expr: tree.Expr) -> tree.Expr:
+    """For `texture[at]`, which an atomic operation cannot reach through a setter: that element of its buffer."""
+    owner = expr.arguments[0].type if isinstance(expr, Read) and expr.arguments else None
+    if not (isinstance(expr, Read) and isinstance(owner, StructType) and is_named(owner.decl, "__Writable")):
+        return expr
+    texture, at = expr.arguments
+    buffer, position = (calls.method(scope, texture, *x, expr.span) for x in (("__buffer", []), ("__index", [at])))
+    return tree.Index(expr.span, expr.type, buffer, position)
+
+
 def no_member(scope: Scope, type_: Type, name: str, span: Span) -> Fault | Lacking:
     if isinstance(type_, BufferType) and _LACKING_IN_BUFFERS.fullmatch(name):
         return Lacking(f"`{name}` of a buffer", span)
+    if is_texture(scope, type_) and _LACKING_IN_TEXTURES.fullmatch(name):
+        return Lacking(f"`{name}` of a texture", span)
     if name == "atomicAdd" and conformance.conforms_to_prelude(scope, type_, "IAtomicAddable"):
         return Lacking("slangpy's `atomicAdd`", span)
     fix = near_miss(name, lookup.member_names(scope, type_))

@@ -86,7 +86,10 @@ def emit(scope: Scope, choice: Choice, overloads: Overloads, span: Span) -> tree
     function, result = choice.ref.function, names.usable(choice.signature.result.type, span)
     op = function.syntax.modifiers.get("__op", "__intrinsic") if function.is_prelude else None
     if op and not overloads.modes and not derivatives.may_be_customised(scope, function):
-        return primitive(op, choice.arguments, result, span)
+        made = primitive(op, choice.arguments, result, span)
+        if isinstance(made, tree.BuiltinCall) and made.atomic:
+            made.operands[0] = access.texel_in_place(scope, made.operands[0])
+        return made
     before: access.Steps = []
     later: access.Steps = []
     if overloads.receiver and not function.takes_this and access.has_effects(overloads.receiver):
@@ -141,6 +144,10 @@ def choose(scope: Scope, overloads: Overloads, arguments: list[tree.Expr], span:
             misfits.append((found, misfit))
         except (Fault, Lacking) as failure:
             unjudged = failure
+    if not choices and overloads.receiver and access.is_texture(scope, overloads.receiver.type):
+        longest = max(len(each.function.syntax.parameters) for each in overloads.candidates)
+        if len(arguments) > longest and overloads.name.startswith(("Sample", "Gather", "Load")):
+            raise Lacking(f"`{overloads.name}` with a status, a least level or an offset for each texel", span)
     if not choices:
         raise unjudged or _no_overload(scope, overloads, arguments, misfits, span)
     return choices[0] if len(choices) == 1 else _best(scope, overloads, choices, span)

@@ -44,10 +44,9 @@ _SIZES = (1, 2, 3, 4)
 _SIZED_NAME = re.compile(r"(\w+?)([1-4])(?:x([1-4]))?")
 
 _LACKING = {
-    "a texture": [
+    "this kind of texture or sampler": [
         r"(RW|W|RasterizerOrdered|Feedback|Depth)?Texture(1D|2D|3D|Cube|Footprint)\w*",
-        r"(Sampler|SubpassInput|SAMPLER_FEEDBACK)\w*",
-        "ITexelElement",
+        r"(RW|RasterizerOrdered)?(Sampler|SubpassInput|SAMPLER_FEEDBACK)\w*",
         "CheckAccessFullyMapped",
     ],
     "this kind of buffer": [
