@@ -161,6 +161,7 @@ class World:
     state: list[Variable] = field(default_factory=list)  # mutable globals, which carry no derivative
     has_buffer: bool = False  # among `state`
     has_barriers: bool = False
+    has_waves: bool = False
     writes_grid: bool = False
     types: list[Type] = field(default_factory=list)  # those that variables have
     structs: list[Type] = field(default_factory=list)
@@ -173,7 +174,7 @@ class World:
     @property
     def needs_bounds(self) -> bool:
         """Whether every loop must have a `[MaxIters]` that holds, since it may write memory that cannot be saved."""
-        return self.has_buffer or self.writes_grid
+        return self.has_buffer or self.writes_grid or self.has_waves
 
     def chance(self, probability: float) -> bool:
         return self.rng.random() < probability

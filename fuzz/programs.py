@@ -116,8 +116,12 @@ class _Author:
             self.table()
         if self.setting in ("batch", "alone") and Random(world.prefix).random() < 0.25:
             self.uniforms()
+        if Random(f"waves {world.prefix}").random() < {"kernel": 0.25, "batch": 0.05}.get(self.setting, 0):
+            world.has_waves, world.nesting = True, 0
+            self.ready_made(snippets.THROUGH_THE_WAVE)
         if world.chance(0.25):
-            self.ready_made()
+            closed_form = snippets.WRITTEN_OUT.format(*rng.choice(CLOSED_FORMS))
+            self.ready_made(closed_form if world.chance(0.4) else rng.choice(snippets.BINARY))
         if world.chance(0.1):
             self.container()
         if world.chance(0.15):
@@ -216,13 +220,8 @@ class _Author:
             world.types += [type]
             self.parts.append(statement(f"static {type.declare(world.state[-1].name)} = {value};"))
 
-    def ready_made(self) -> None:
+    def ready_made(self, text: str) -> None:
         name = self.world.global_name("known")
-        text = (
-            snippets.WRITTEN_OUT.format(*self.rng.choice(CLOSED_FORMS))
-            if self.world.chance(0.4)
-            else self.rng.choice(snippets.BINARY)
-        )
         self.parts.append(statement(text.replace("@", name)))
         self.world.functions.append(Function(name, [Variable("x", FLOAT), Variable("y", FLOAT)], FLOAT, cost=8))
 

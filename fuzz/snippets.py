@@ -20,6 +20,19 @@ b = diffPair(y, ({2}) * d);
 [ForwardDerivative(@_fwd)] [BackwardDerivative(@_bwd)]
 float @(float x, float y) {{ return {0}; }}"""
 
+# A thread gets its own value back from those of its wave, so the oracle can run it alone.
+THROUGH_THE_WAVE = """[ForwardDerivative(@_fwd)] [BackwardDerivative(@_bwd)]
+float @_same(float x) {
+uint own = WaveActiveSum(asuint(x)) - WaveMaskSum(~WaveGetLaneEqMask().x, asuint(x));
+return WaveReadLaneAt(asfloat(own), WaveGetLaneIndex());
+}
+[Differentiable]
+DifferentialPair<float> @_fwd(DifferentialPair<float> a) { return diffPair(@_same(a.p), @_same(a.d)); }
+[Differentiable]
+void @_bwd(inout DifferentialPair<float> a, float d) { a = diffPair(a.p, @_same(d)); }
+[Differentiable]
+float @(float x, float y) { return x > y ? sin(@_same(x)) * y : x - y; }"""
+
 _ANY_FLOAT = """[Differentiable]
 T @<T : __BuiltinFloatingPointType>(T x, T y) { return x * sin(y) + T(0.5) * y; }"""
 

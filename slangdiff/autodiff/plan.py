@@ -107,6 +107,8 @@ class TapePlan:
             names = sorted({f"`{slot.name}`" for slot in effects.of(loop).reads & self.changing})
             cause = f"it reads {', '.join(names)}, which is also written, so its passes cannot be replayed"
             fix = "put `[MaxIters(n)]` before the loop, or read from one buffer and write to another"
+            if effects.of(loop).reads & self.changing == {effects.WAVE}:
+                cause, fix = "a wave operation in it cannot be replayed", "put `[MaxIters(n)]` before the loop"
             raise refusal("this loop needs a bound to be differentiated in reverse", loop.span, cause, fix)
 
 

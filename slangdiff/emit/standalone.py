@@ -12,6 +12,7 @@ from typing import Any
 
 from slangdiff.abi.kernels import Kernel, Key, Request, Schedule
 from slangdiff.abi.signature import Export
+from slangdiff.diagnostics import refusal
 from slangdiff.emit.comments import printable
 from slangdiff.emit.explain import explain
 from slangdiff.emit.module import ModuleEmitter
@@ -20,6 +21,7 @@ from slangdiff.emit.render import render
 from slangdiff.emit.signatures import CallerEmitter, Signature, Types, emit_export
 from slangdiff.emit.targets import Target
 from slangdiff.ir.nodes import Function
+from slangdiff.kernel.barriers import has_waves
 from slangdiff.kernel.builder import KernelBuilder
 from slangdiff.kernel.globals import localise_statics
 from slangdiff.kernel.tasks import plan_task
@@ -107,7 +109,7 @@ class _Translator:
         export, pipeline = unit.modes.get(mode, unit.export), self.pipeline
         function = pipeline.finish(localise_statics(pipeline.prepare(export.function)))
         request = self.request if mode else replace(self.request, task="dispatch")
-        callee = replace(function, external=bool(mode) and self.calls_exports)
+        callee = replace(function, external=bool(mode) and self.calls_exports and not has_waves(function))
         builder = KernelBuilder(
             export, request, replace(plan_task(export, request), function=callee), _omitted(unit, mode)
         )
@@ -119,8 +121,21 @@ class _Translator:
         export, names = piece.unit.export, self.module.add_kernel(piece.kernel, piece.name)
         self.reflection.add_kernel(piece.kernel, names, entry_point=export.name, numthreads=export.group_size)
 
+    def add_whole_kernel(self, piece: _Piece) -> None:
+        """In place of a function whose threads must all reach its barriers, which its caller could not promise."""
+        name, kernel = piece.unit.export.name, piece.kernel
+        if not self.module.has_kernels:
+            cause = "its wave operations are emulated with barriers, which only a whole kernel can place"
+            message = f"`{name}` cannot be translated as a function alone"
+            raise refusal(message, piece.function.span, cause, "translate it with its kernel")
+        names = self.module.add_kernel(kernel, kernel.name)
+        self.reflection.add_kernel(kernel, names, source_name=name, mode=piece.mode)
+
     def add_function(self, piece: _Piece) -> None:
         unit, kernel, module = piece.unit, piece.kernel, self.module
+        if has_waves(piece.function):
+            self.add_whole_kernel(piece)
+            return
         signature = Signature(self.types, unit.modes[piece.mode], piece.name)
         title = _TITLES[piece.mode].format(f"`{unit.export.name}`")
         wrt = None if piece.mode == "primal" or unit.wrt is None else sorted(unit.wrt)

@@ -47,9 +47,9 @@ def compare(
     runner: Runner, layout: VectorMap, inputs: Inputs, trials: Mapping[int, Trial], mode: Mode, rng: np.random.Generator
 ) -> list[Comparison]:
     """`trials` are by row of `inputs`. Probes on which single precision cannot tell are left out."""
-    writes = effects.of_function(next(iter(trials.values())).subject.function).writes
-    # In one batch, the elements would see each other's writes, and share a tensor's tangent and gradient.
-    alone = bool(layout.moving) or any(slot.space is Space.BUFFER for slot in writes)
+    done = effects.of_function(next(iter(trials.values())).subject.function)
+    # In one batch, the elements would see each other's writes, form waves, and share a tensor's tangent and gradient.
+    alone = bool(layout.moving) or any(slot.space is Space.BUFFER for slot in done.writes) or effects.WAVE in done.slots
     comparisons = []
     for rows in [[row] for row in trials] if alone else [list(trials)]:
         batch = [trials[row] for row in rows]

@@ -19,10 +19,15 @@ from slangdiff.ir.nodes import (
     Load,
     Node,
     Slot,
+    Space,
     Store,
     Trap,
     Value,
 )
+from slangdiff.ir.types import U32
+
+# Stands for what the lanes of a wave pass to each other. As with a buffer, a replay cannot read that again.
+WAVE = Slot(U32, "wave", (), Space.GROUP)
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,9 @@ def _compute(node: Node) -> Effects:
     match node:
         case Load():
             return Effects(reads=_slots(node.args))
+        case Intrinsic(op=op) if op.in_waves:
+            wave = frozenset([WAVE])
+            return Effects(wave, wave, syncs=True, races=True) if op.syncs else Effects(measures=wave)
         case Intrinsic(op=op):
             done = Effects(writes=_slots(node.args)) if op.writes else Effects(reads=_slots(node.args))
             return replace(done, syncs=op.syncs, prints=op.prints)

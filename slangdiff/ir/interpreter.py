@@ -80,6 +80,7 @@ class Interpreter:
     """One thread. With `wide`, every `float` is computed as a `double`."""
 
     group = lane = 0
+    threads = 1  # in its group
 
     def __init__(
         self, memory: Mapping[Slot, SlotContents] | None = None, wide: bool = False, steps: float = math.inf
@@ -179,5 +180,6 @@ class Interpreter:
         slots, _, values = split(node.args)
         start = len(args) - len(values)
         place = (args[: len(slots)], args[len(slots) : start]) if slots else ()
-        results = zip(node.results, node.op.meaning(self, *place, *args[start:]), strict=True)
+        typed = [node.results[0].type] if node.op.typed else []
+        results = zip(node.results, node.op.meaning(self, *place, *typed, *args[start:]), strict=True)
         return [self.widened(result.type).convert(x) for result, x in results]

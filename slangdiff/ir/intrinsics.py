@@ -8,13 +8,14 @@ A derivative that reaches one is refused. To give it one, wrap it in a function 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from slangdiff.ir.nodes import Slot, Value
+from slangdiff.ir.nodes import Const, Slot, Value, const
 from slangdiff.ir.ops import OPS
-from slangdiff.ir.types import BOOL, F32, I32, Number, Scalar
+from slangdiff.ir.types import BOOL, F32, I32, U32, Number, Scalar
 
 if TYPE_CHECKING:
     from slangdiff.ir.interpreter import Interpreter, SlotContents
@@ -24,6 +25,8 @@ Types = list[Scalar]
 Typing = Callable[[Types, Types], Types | None]  # from those of the slots and the values; None if they do not fit
 
 _MOST_THREADS = 1024  # in a group
+WAVE_SIZE = 32
+ALL_LANES = (1 << WAVE_SIZE) - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +34,12 @@ class IntrinsicOp:
     name: str
     types: Typing  # of the results
     meaning: Callable[..., Sequence[Number]]  # of the thread, the slots and the indices if it has slots, and the values
+    typed: bool = False  # `meaning` is given the type of the results, before the values
     writes: bool = False  # its slots, which it otherwise reads
     prints: bool = False  # it has an output outside memory, so it is neither dropped nor replayed
     syncs: bool = False  # it is a barrier too
     reduces: bool = False  # through the group's scratch memory, so all threads must reach it together
+    in_waves: bool = False  # it needs real groups, whose threads form waves; `kernel.waves` emulates it
     varies: bool | None = None  # whether its results differ between lanes; None if they do when an argument does
     scattered: bool = False  # each lane has indices of its own
     bounds: Callable[..., Range] | None = None  # of an integer result, given those of the arguments
@@ -94,6 +99,36 @@ def _by_row(access: Callable[..., Sequence[Number]]) -> Callable[..., Sequence[N
     return lambda thread, slots, first, *values: access(thread, slots, [first[0] + thread.lane], *values)
 
 
+def neutral(name: str, type: Scalar) -> Const:
+    """What a thread that takes no part gives to a wave operation."""
+    lowest, highest = (-math.inf, math.inf) if type.is_float else (type.lowest, type.highest)
+    return const(type, {"wave_mul": 1, "wave_min": highest, "wave_max": lowest, "wave_and": -1}.get(name, 0))
+
+
+def _across_lanes(slots: Types, values: Types) -> Types | None:
+    return values[:-1] if not slots and len(set(values[:-1])) == 1 and values[-1] is U32 else None
+
+
+def _own_wave(thread: Interpreter, values: Sequence[Number]) -> list[Sequence[Number]]:
+    return thread.exchange(values)[thread.lane & -WAVE_SIZE :][:WAVE_SIZE]
+
+
+def _wave_read(thread: Interpreter, *args: Any) -> Sequence[Number]:
+    wave = _own_wave(thread, args[:-1])
+    return wave[args[-1]] if args[-1] < len(wave) else [0] * len(args[:-1])
+
+
+def _wave_fold(name: str) -> IntrinsicOp:
+    def meaning(thread: Interpreter, type: Scalar, *args: Any) -> Sequence[Number]:
+        totals = [neutral(f"wave_{name}", type).value] * len(args[:-1])
+        for lane, terms in enumerate(_own_wave(thread, args[:-1])):
+            if args[-1] >> lane & 1:
+                totals = [OPS[name].evaluate(type, thread.widened(type), x) for x in zip(totals, terms, strict=True)]
+        return totals
+
+    return IntrinsicOp(f"wave_{name}", _across_lanes, meaning, typed=True, syncs=True, in_waves=True, varies=True)
+
+
 _ROWS = (
     # Which group this is, given the size of one. There are no more of them than the batch needs.
     IntrinsicOp(
@@ -122,5 +157,12 @@ _ROWS = (
     # Likewise, where the index of a lane is the one given plus its own.
     IntrinsicOp("read_rows", _float_from_each, _by_row(_gather), varies=True),
     IntrinsicOp("write_rows", _float_to_each, _by_row(_scatter), writes=True, varies=True),
+    # The position of a thread in its group, and the size of that, as a shader asks for them.
+    IntrinsicOp("group_lane", _takes([], [U32]), lambda thread: [thread.lane], in_waves=True, varies=True),
+    IntrinsicOp("group_threads", _takes([], [U32]), lambda thread: [thread.threads], in_waves=True, varies=False),
+    # Values of one type, then a lane: what that lane of the wave gives for each, or zero if it takes no part.
+    IntrinsicOp("wave_read", _across_lanes, _wave_read, syncs=True, in_waves=True, varies=True),
+    # Values of one type, then a mask: each is combined over those lanes of the mask that take part, in order.
+    *map(_wave_fold, ("add", "mul", "min", "max", "and", "or", "xor")),
 )
 INTRINSICS = {row.name: row for row in _ROWS}

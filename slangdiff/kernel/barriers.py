@@ -2,6 +2,7 @@
 
 A thread that has returned early, or left a loop, must still come along. So where control flow round a barrier may
 differ between threads, all of them go through it, and the work between the barriers is done under a mask.
+Wave operations are reached in the same way, with a neutral value from each thread that is masked off.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from itertools import groupby
 
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Formula, Values, named
+from slangdiff.ir.intrinsics import ALL_LANES, neutral
 from slangdiff.ir.nodes import (
     FALSE,
     TRUE,
@@ -22,33 +24,40 @@ from slangdiff.ir.nodes import (
     Call,
     Function,
     If,
+    Intrinsic,
     Loop,
     Node,
     Slot,
     Space,
     Value,
     Var,
+    all_nodes,
     const,
 )
 from slangdiff.ir.rewriter import Rewriter
-from slangdiff.ir.types import BOOL, I32
+from slangdiff.ir.types import BOOL, I32, U32
 from slangdiff.kernel.uniformity import controls, varying_values
+from slangdiff.kernel.waves import emulate_waves
 from slangdiff.opt.dead import remove_dead_code
 from slangdiff.opt.folding import FoldingBuilder
 
 
 def cooperation(function: Function) -> Node | None:
     """The first node that waits at a barrier or uses shared memory, if any does."""
-    for node in function.body.walk():
-        done = effects.of(node)
-        if not node.blocks and (done.syncs or any(slot.space is Space.GROUP for slot in done.slots)):
-            return (isinstance(node, Call) and cooperation(node.callee)) or node
+    for node in all_nodes(function):
+        if isinstance(node, Barrier) or any(isinstance(x, Slot) and x.space is Space.GROUP for x in node.args):
+            return node
     return None
 
 
-def converge(kernel: Function) -> Function:
+def has_waves(function: Function) -> bool:
+    return effects.WAVE in effects.of_function(function).slots
+
+
+def converge(kernel: Function, threads: int) -> Function:
     inlined = _Inliner(Builder()).function(kernel)
-    return remove_dead_code(_Converger(inlined).function(inlined))
+    converged = _Converger(inlined).function(inlined)
+    return remove_dead_code(emulate_waves(converged, threads) if has_waves(converged) else converged)
 
 
 def _waits(node: Node) -> bool:
@@ -96,6 +105,10 @@ class _Converger(Rewriter):
     def node(self, node: Node) -> Values:
         if node.blocks and _waits(node) and (self.mask is not TRUE or not self.varying.isdisjoint(controls(node))):
             return self.loop(node) if isinstance(node, Loop) else self.branch(node)
+        if isinstance(node, Intrinsic) and node.op.in_waves and _waits(node):
+            *values, lanes = self.values(node.args)
+            given = [self.b.apply("select", self.mask, x, neutral(node.op.name, x.type)) for x in values]
+            return self.b.intrinsic(node.op.name, *given, lanes)
         return super().node(node)
 
     def branch(self, node: Node) -> Values:
@@ -110,11 +123,19 @@ class _Converger(Rewriter):
         b, (count, *initial) = self.b, self.values(node.args)
         counter, *carried = self.renew(node.body.params)
         going, passes, limit = Var(BOOL, "going"), Formula(b, counter), Formula(b, count)
-        with b.inside(Block((counter, going, *carried))) as body, self.under(going):
+        # The lanes of a wave must meet in the same passes as they did on the way forward.
+        aligns = node.reverse and node.args[0] in self.varying and effects.WAVE in effects.of(node).writes
+        if aligns:
+            own = b.apply("select", self.mask, count, 0)
+            limit = Formula(b, b.intrinsic("wave_max", own, const(U32, ALL_LANES))[0])
+        with b.inside(Block((counter, going, *carried))) as body:
+            runs: Value = going
             if node.reverse:
-                self.env[node.body.params[0]] = (limit - 1 - passes).value
-            stay, *after = self.splice(node.body)
-            after = [b.apply("select", going, x, old) for x, old in zip(after, carried, strict=True)]
+                self.env[node.body.params[0]] = index = (limit - 1 - passes).value
+                runs = b.apply("and", going, b.apply("lt", index, count)) if aligns else going
+            with self.under(runs):
+                stay, *after = self.splice(node.body)
+            after = [b.apply("select", runs, x, old) for x, old in zip(after, carried, strict=True)]
             stays = (Formula(b, going) & Formula(b, stay) & (passes + 1 < limit)).value
             body.yields = (self.any(stays), stays, *after)
         enters = b.apply("and", self.mask, b.apply("gt", count, const(I32, 0)))

@@ -13,6 +13,7 @@ from slangdiff.diagnostics import error
 from slangdiff.errors import UnsupportedError
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Formula, Values, named
+from slangdiff.ir.intrinsics import WAVE_SIZE
 from slangdiff.ir.nodes import (
     Alloc,
     Apply,
@@ -32,7 +33,7 @@ from slangdiff.ir.nodes import (
 from slangdiff.ir.types import I32
 from slangdiff.kernel import tensors
 from slangdiff.kernel.arguments import Arguments, PartialSums
-from slangdiff.kernel.barriers import converge, cooperation
+from slangdiff.kernel.barriers import converge, cooperation, has_waves
 from slangdiff.kernel.globals import localise_statics
 from slangdiff.kernel.schedules import Groups, Items, Lanes
 from slangdiff.kernel.tasks import ElementWork, Feed, plan_task
@@ -58,6 +59,8 @@ class KernelBuilder:
         self.group_shape = _group_shape(export, request, task.function)
         if self.group_shape:
             request = replace(request, schedule="items", group_size=math.prod(self.group_shape))
+        elif has_waves(task.function):  # each is a run of elements
+            request = replace(request, schedule="items", group_size=WAVE_SIZE)
         self.request = request
         self.task = task
         self.omitted = omitted  # inputs that are taken as zero, and outputs that are not written
@@ -83,7 +86,7 @@ class KernelBuilder:
             self.reduce(private, partial)
 
         function = pipeline.finish(Function(name, self.b.finish(()), self.export.function.span))
-        function = converge(function) if self.group_shape else function
+        function = converge(function, self.request.group_size) if self.group_shape or has_waves(function) else function
         body, variables = function.body, (*self.export.globals, *self.task.buffers)
         used = effects.of_function(function).slots
         arguments.add_globals(variables, used, self.partial_sums(function, variables))
@@ -253,9 +256,10 @@ def _unravel(index: Formula, width: Formula | int, height: Formula | int) -> lis
 
 def _group_shape(export: Export, request: Request, function: Function) -> tuple[int, int, int] | None:
     """The shape of a group, if its threads work together."""
-    if (node := cooperation(function)) is None:
+    node = cooperation(function)
+    if node is None and not (request.is_dispatch and has_waves(function)):
         return None
-    if not request.is_dispatch:
+    if node and not request.is_dispatch:
         span = node.span or export.function.span
         assert span is not None
         message = f"`{export.name}` uses a barrier or `groupshared` memory, so it cannot be called on a batch"

@@ -8,6 +8,7 @@ import numpy as np
 
 from slangdiff.abi.signature import Field, FieldPath
 from slangdiff.errors import ArgumentError
+from slangdiff.ir import effects
 from slangdiff.levels import Level
 from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments
@@ -24,6 +25,10 @@ def jacobian_blocks(runner: Runner, bound: Arguments, wrt: frozenset[FieldPath],
         raise ArgumentError(
             f"`jacobian` would give every element of the batch a derivative for all of the tensor {title(tensors[0])}: "
             "leave it out with `wrt`, or use `vjp`"
+        )
+    if effects.WAVE in effects.of_function(runner.export.function).slots:
+        raise ArgumentError(
+            f"`jacobian` would change which elements form the waves of `{runner.export.name}`: use `vjp` or `jvp`"
         )
     batch_shapes = plans.leading_axes(binder, {key: array.shape for key, array in bound.arrays.items()})
     batch = plans.broadcast(binder, "primal", batch_shapes)

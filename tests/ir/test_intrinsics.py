@@ -10,7 +10,7 @@ from slangdiff.diagnostics import Source, Span
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.intrinsics import INTRINSICS, IntrinsicOp
 from slangdiff.ir.nodes import Derivative, Function, Slot, Space, Var, const, declare
-from slangdiff.ir.types import F32, I32
+from slangdiff.ir.types import F32, I32, U32
 from slangdiff.ir.verifier import InvalidIR, verify
 from slangdiff.pipeline import Pipeline
 from slangdiff.runtime import selection
@@ -19,6 +19,7 @@ from slangdiff.runtime.memory import HOST
 SPAN = Span(Source("test.slang", ["f"]), 1, 1, 1)
 X = np.arange(16, dtype=np.float32).reshape(8, 2) / 4
 ZERO = const(I32, 0)
+SOME = const(U32, 1 << 3 | 1 << 5)
 
 # The arguments of each, and the first columns of `y` afterwards. They start as ones, and get the results.
 SAMPLES = {
@@ -34,11 +35,21 @@ SAMPLES = {
     "scatter_add": (lambda t: [*t.y, t.mirrored, *t.row], X[::-1] + 1),
     "read_rows": (lambda t: [*t.x, ZERO], X),
     "write_rows": (lambda t: [*t.y, ZERO, *t.row], X),
+    "group_lane": (lambda t: [], np.arange(8)[:, None]),
+    "group_threads": (lambda t: [], 8),
+    "wave_read": (lambda t: [*t.row, t.b.cast(t.mirrored, U32)], X[::-1]),
+    "wave_add": (lambda t: [*t.row, SOME], X[3] + X[5]),
+    "wave_mul": (lambda t: [*t.row, SOME], X[3] * X[5]),
+    "wave_min": (lambda t: [*t.row, SOME], X[3]),
+    "wave_max": (lambda t: [*t.row, SOME], X[5]),
+    "wave_and": (lambda t: [t.lane, SOME], 3 & 5),
+    "wave_or": (lambda t: [t.lane, SOME], 3 | 5),
+    "wave_xor": (lambda t: [t.lane, SOME], 3 ^ 5),
 }
 SPELLED = {
     "interpreter": set(INTRINSICS),
     "items": {"group", "lane", "sum"},
-    "lanes": set(INTRINSICS) - {"hidden"},
+    "lanes": {name for name, op in INTRINSICS.items() if not op.in_waves} - {"hidden"},
     "glsl": {"group", "lane", "sum", "hidden"},
 }
 

@@ -42,6 +42,7 @@ class _Thread(Interpreter):
     def __init__(self, kernel: Kernel, given: dict[Argument, Any], group: int, lane: int, shared: _Shared) -> None:
         super().__init__()
         self.lane = lane
+        self.threads = kernel.group_size
         self.shared = shared
         self.barriers = queue.SimpleQueue[bool]()  # it reports whether it waits at one, rather than having finished
         self.turn = threading.Semaphore(0)
@@ -107,7 +108,7 @@ def _run_together(threads: list[_Thread], args: Sequence[Any]) -> None:
 
 def _simulate(kernel: Kernel, values: Sequence[Any]) -> None:
     """`values` has a dense array or an int for each argument."""
-    assert kernel.schedule == "items" and (kernel.group_size == 1 or kernel.group_shape)
+    assert kernel.schedule == "items"
     given = dict(zip(kernel.arguments, values, strict=True))
     numbers = {argument.role: value for argument, value in given.items() if not argument.is_array}
     args = [value for argument, value in given.items() if not argument.is_array]

@@ -189,6 +189,8 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
     operands, type_ = _operands(cx, node.operands), cx.type(node.type)
     if node.name in tensors.INTRINSICS:
         return tensors.INTRINSICS[node.name](cx, operands, [*(cx.type(x.type) for x in node.operands), type_])
+    if node.name.startswith("wave_"):
+        return threads.exchange(cx, node.name, operands[0], scalar(operands[1]))
     if node.name in INTRINSICS:  # on each component of the result, or else once on all those of the operands
         if type_ is types.VOID:
             cx.builder.intrinsic(node.name, *(x for operand in operands for x in scalars(operand)))

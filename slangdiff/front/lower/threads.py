@@ -1,4 +1,4 @@
-"""What the threads of a kernel do together: barriers, atomic operations, and CUDA's way to ask for a position."""
+"""What the threads of a kernel do together: barriers, atomics, waves, and CUDA's way to ask for a position."""
 
 from __future__ import annotations
 
@@ -9,14 +9,15 @@ from slangdiff.front.lower import places
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Cell
 from slangdiff.front.lower.layout import components
-from slangdiff.front.lower.leaves import Leaves, View, data, scalars
+from slangdiff.front.lower.leaves import LeafPath, Leaves, View, data, scalar, scalars
 from slangdiff.front.lower.places import Place
 from slangdiff.ir.nodes import Atomic, AtomicOperation, Block, Value, Var, const
-from slangdiff.ir.types import BOOL
+from slangdiff.ir.types import BOOL, Scalar
 
 # An export that reaches one of these takes it as a parameter with this semantic.
 POSITIONS = {"cudaThreadIdx": "sv_groupthreadid", "cudaBlockIdx": "sv_groupid", "cudaBlockDim": "sv_groupsize"}
 
+_EXCHANGED_TOGETHER = 4  # scalars, which then share their barriers
 _BITWISE = ("and", "or", "xor")
 
 
@@ -53,3 +54,19 @@ def atomic(cx: Context, operation: str, place: Place, operands: list[Leaves]) ->
             chosen.yields = tuple(apply(by_path[path], values) for path, values in zip(paths, columns, strict=True))
         held = list(cx.builder.branch(condition, chosen, Block(yields=tuple(held))))
     return dict(zip(components(place.type), held, strict=True))
+
+
+def exchange(cx: Context, name: str, value: Leaves, lanes: Value) -> Leaves:
+    """A wave operation on each leaf of `value`."""
+    found = dict(value)
+    by_type: dict[Scalar, list[LeafPath]] = {}
+    for path, leaf in data(value).items():
+        if isinstance(leaf, View):
+            found[path] = cx.elementwise(leaf.type, lambda x: cx.builder.intrinsic(name, x, lanes)[0], leaf)
+        else:
+            by_type.setdefault(leaf.type, []).append(path)
+    for paths in by_type.values():
+        for start in range(0, len(paths), _EXCHANGED_TOGETHER):
+            some = paths[start : start + _EXCHANGED_TOGETHER]
+            found.update(zip(some, cx.builder.intrinsic(name, *(scalar(value, *x) for x in some), lanes), strict=True))
+    return found

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from slangdiff.diagnostics import Source, Span
+from slangdiff.front.prelude import families
 from slangdiff.front.syntax import ast
 from slangdiff.front.syntax.lexer import tokenize
 from slangdiff.front.syntax.parser import parse
@@ -46,9 +47,9 @@ class Index:
 @functools.cache
 def index() -> Index:
     result = Index(defaultdict(list), defaultdict(list), defaultdict(list))
-    for path in sorted(Path(__file__).parent.glob("*.slang")):
-        text = path.read_text(encoding="utf-8")
-        source = Source(f"<prelude>/{path.name}", text.split("\n"), is_prelude=True)
+    texts = {path.name: path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.slang"))}
+    for name, text in (texts | {"families": families.text()}).items():
+        source = Source(f"<prelude>/{name}", text.split("\n"), is_prelude=True)
         line, counted = 1, 0
         for match in _DECLARATION.finditer(text):
             line, counted = line + text.count("\n", counted, match.start()), match.start()

@@ -360,7 +360,8 @@ def _formal(
 
 def is_transparent(function: Function) -> bool:
     """Whether derivatives pass through whatever types the function is given, as in the prelude."""
-    return function.is_prelude and not function.is_requirement and not isinstance(function, Adapter)
+    is_plain = not function.is_requirement and not isinstance(function, Adapter)
+    return function.is_prelude and is_plain and not function.has("__opaque")
 
 
 def specialised(scope: Scope, ref: FunctionRef) -> Signature:

@@ -55,7 +55,7 @@ _LACKING = {
         "(Texture|GLSLShaderStorage|I(RW)?Physical)Buffer",
     ],
     "a type of under 32 bits in a byte-address buffer": ["__part_of_a_word"],
-    "a wave operation": [r"(Wave|Quad)[A-Z]\w+", r"subgroup[A-Z]\w+", r"\w+BarrierWithWave\w+"],
+    "this wave operation": [r"(Wave|Quad)[A-Z]\w+", r"subgroup[A-Z]\w+"],
     "a pointer": [
         "(Const|Immutable|Layout|Native|Null)?Ptr",
         "Access",
