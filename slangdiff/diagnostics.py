@@ -18,6 +18,7 @@ class Source:
     name: str
     lines: list[str] = field(repr=False)
     is_prelude: bool = False
+    is_provided: bool = False  # declarations that a user's file is given without asking
     renumbered: tuple[tuple[int, str, int], ...] = ()  # each line after a `#line`, with its new file and number
 
 

@@ -230,6 +230,7 @@ class Tensor:
     layout: Global
     losses: tuple[Diagnostic, ...] = ()  # where the function drops its derivative, if its type allows that
     is_buffer: bool = False  # the source has a plain buffer, which is a tensor only while its gradient is wanted
+    is_optional: bool = False  # a texture that is black if it is left out
 
     @property
     def path(self) -> FieldPath:

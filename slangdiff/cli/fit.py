@@ -12,8 +12,7 @@ from tqdm import tqdm
 
 from slangdiff.cli import INTERRUPTED
 from slangdiff.cli.files import write_all
-from slangdiff.cli.render import open_canvas, survey
-from slangdiff.cli.values import files_read
+from slangdiff.cli.render import files_set, open_canvas, survey
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, CompileError, Error
 from slangdiff.fitting import constants, pictures, pixels
@@ -35,7 +34,7 @@ def main(options: Namespace) -> int:
     plain = survey(options)
     with open(options.file, "rb") as file:
         original = file.read()
-    inputs = [options.picture_to_match, *files_read(options.set)]
+    inputs = [options.picture_to_match, *files_set(options.set)]
     outputs = {options.output: original} if options.output != _STDOUT else {}
     outputs |= {options.picture: pictures.encoded(target[:1, :1, :3], options.picture)} if options.picture else {}
     write_all(outputs, plain, inputs, rehearse=True)

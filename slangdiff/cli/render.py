@@ -26,7 +26,7 @@ def main(options: Namespace) -> int:
         raise Error(f"--size {width}x{height} is more than {pictures.MOST_PIXELS:,} pixels, which is the limit")
     pictures.encoded(np.zeros((1, 1, 3)), options.output)  # a wrong name is refused before the work is done
     canvas, compilation = open_canvas(survey(options), options, options.size, options.vary)
-    write_all({options.output: pictures.encoded(canvas.draw({}), options.output)}, compilation, files_read(options.set))
+    write_all({options.output: pictures.encoded(canvas.draw({}), options.output)}, compilation, files_set(options.set))
     return 0
 
 
@@ -47,15 +47,26 @@ def open_canvas(
     compilation = read_shader(options.file, options, reading, warn=lambda _: None)
     settings = Settings(options.device, options.schedule, options.target)
     canvas = pixels.Canvas(Library(compilation, settings), size, given)
-    unset = [x for x in plain.program.globals if x.span.source in plain.program.sources and not x.syntax.value]
+    unset = [x for x in plain.program.globals if not x.span.source.is_provided and not x.syntax.value]
     for name in (x.name for x in unset if x.has("uniform") and x.name not in canvas.given):
         if name in canvas.uniforms and canvas.uniforms[name].default:
             print(f"note: `{name}` is zero, unless you add --set {name}=VALUE", file=sys.stderr)
     return canvas, compilation
 
 
+def _picture_files(texts: Sequence[str]) -> dict[str, str]:
+    return {name: value for name, _, value in (text.partition("=") for text in texts) if pictures.is_named(value)}
+
+
+def files_set(texts: Sequence[str]) -> list[str]:
+    """Those that `--set` reads."""
+    return [*files_read(texts), *_picture_files(texts).values()]
+
+
 def _given(plain: Compilation, texts: Sequence[str]) -> dict[str, Any]:
-    nameless, given = read_values(texts)
+    files = _picture_files(texts)
+    nameless, given = read_values(text for text in texts if text.partition("=")[0] not in files)
+    given |= {name: pictures.read(path)[::-1] for name, path in files.items()}  # so that `v` goes upward too
     if nameless:
         raise Error("--set takes NAME=VALUE, such as iTime=1.5 or TINT=1,0.5,0")
     known = [*(variable.qualified_name for variable in plain.program.variables), *plain.program.macros]

@@ -18,6 +18,11 @@ MOST_PIXELS = 1 << 26
 _DEEP_GREYS = {"I": 65535, "F": 1}  # by the start of Pillow's mode, with the value of white
 
 
+def is_named(text: str) -> bool:
+    """Whether it ends as the name of a picture file does."""
+    return PurePath(text).suffix.lower() in Image.registered_extensions()
+
+
 def read(path: str) -> Floats:
     """Red, green, blue and opacity."""
     with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):

@@ -105,7 +105,11 @@ class Canvas:
             name: [*size, 1, 1][: each.type.length]
             for name, each in self.uniforms.items()
             if name in _RESOLUTIONS and isinstance(each.type, outside.VectorType)
-        } | dict(given)
+        }
+        if "iChannelResolution" in self.uniforms:
+            shapes = (np.shape(given.get(name, ())) for name in library.compilation.program.dialect.channels)
+            self.given["iChannelResolution"] = [(*x[1::-1], 1) if len(x) == 3 else (0, 0, 0) for x in shapes]
+        self.given |= given
 
     def centres(self, indices: Any) -> Floats:
         """Of pixels that are counted in rows from the top. The shader's `y` goes upward."""

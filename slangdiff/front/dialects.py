@@ -35,6 +35,7 @@ class Dialect:
     has_algebra: bool = False  # `*` multiplies matrices, `==` compares wholes, and `mat2(x)` is diagonal
     truncates: bool = False  # a vector or a matrix is cut to fit a smaller one
     zeroes_uniforms: bool = False
+    channels: tuple[str, ...] = ()  # textures that are black if left out, and whose kind only the host knows
 
     def meanings(self, name: str) -> tuple[str, ...]:
         """What the prelude and the checker call a built-in name."""
@@ -62,6 +63,7 @@ GLSL = Dialect(
     is_strict=True,
     has_algebra=True,
     zeroes_uniforms=True,
+    channels=glsl.CHANNELS,
 )
 DIALECTS = {dialect.name.lower(): dialect for dialect in (SLANG, HLSL, GLSL)}
 

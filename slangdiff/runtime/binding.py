@@ -188,6 +188,8 @@ class Binder:
         for texture in self.textures.values():
             if (given := look_up(values, texture.path)) is not None:
                 texture.bind(bound, given)
+            elif texture.tensor.is_optional:
+                texture.bind(bound, texture.black())
         for tensor in (x for x in self.tensors if x.path not in self.textures):
             given, derivatives = unpair(look_up(values, tensor.path))
             if given is not None:

@@ -109,6 +109,10 @@ class TextureBinder(TensorBinder):
         rest = np.array([form.levels, form.rows, *form.sampler], np.uint32)
         bound.arrays["input", path] = np.append(bound.arrays["input", path], rest)
 
+    def black(self) -> Array:
+        sizes = [int(axis) if axis.isdecimal() else 1 for axis in self.kind.axes]
+        return np.zeros((*sizes, *self.texel.shape), np.float32)
+
     def packed(self, given: Any, join: Join = joined) -> Packed:
         """It looks only at the shapes and the types of arrays, which may so be a framework's."""
         if isinstance(given, Packed):

@@ -57,6 +57,14 @@ def test_uniforms_and_constants_can_be_set(render, capsys):
     assert capsys.readouterr().err == "note: `unset` is zero, unless you add --set unset=VALUE\n"
 
 
+def test_a_picture_in_a_channel_is_drawn_the_right_way_up(render):
+    Image.fromarray(RAMPS.astype(np.uint8)).save("in.png")
+    text = "void mainImage(out vec4 c, vec2 p) { c = texture(iChannel2, p / iChannelResolution[2].xy); }"
+
+    assert (render("a.glsl", text, "--set", "iChannel2=in.png") == RAMPS).all()
+    assert render("a.glsl", text, "--set", "iChannel2=in.png", "-o", "in.png") is None
+
+
 def test_one_float_is_a_grey_and_a_nan_is_black(render):
     picture = render("a.glsl", "float a(vec2 p) { return 0.; } float b(vec2 p) { return sqrt(p.y - 1.46); }", "-f", "b")
 

@@ -70,10 +70,14 @@ def export(
         program.level(ref),
         exported,
         program.group_size(ref.function) if is_entry else None,
-        tuple(_with_losses(cx, routine, tensor) for storage in (*given, *reached) for tensor in storage.tensors),
+        tuple(_as_exported(cx, routine, tensor) for storage in (*given, *reached) for tensor in storage.tensors),
         tensors.tracked(cx, routine),
         losses=tuple(program.shortfall(ref.function)),
     )
+
+
+def _as_exported(cx: Context, routine: Routine, tensor: outside.Tensor) -> outside.Tensor:
+    return replace(_with_losses(cx, routine, tensor), is_optional=tensor.path[0] in cx.program.dialect.channels)
 
 
 def _with_losses(cx: Context, routine: Routine, tensor: outside.Tensor) -> outside.Tensor:

@@ -14,6 +14,18 @@ _TYPES = {
     **{f"{name}{n}": f"{element}{n}x{n}" for name, element in _MATRICES.items() for n in _SIZES},
     **{f"{name}{c}x{r}": f"{element}{c}x{r}" for name, element in _MATRICES.items() for c in _SIZES for r in _SIZES},
 }
+_SAMPLERS = {
+    **{f"sampler{x}": f"Sampler{x}" for x in ("1D", "2D", "3D", "Cube", "1DArray", "2DArray", "CubeArray")},
+    **{f"{kind[0].lower()}sampler{x}": f"__{kind}Sampler{x}" for kind in ("Int", "Uint") for x in ("2D", "3D")},
+}
+# By their names in glsl_textures.slang. With no screen to choose a level, a bias is the level.
+_LOOKUPS = {
+    "texture": ("textureLod", *(f"texture{x}{lod}" for x in ("1D", "2D", "3D", "Cube") for lod in ("", "Lod"))),
+    "textureProj": ("textureProjLod", "texture2DProj"),
+    "textureGrad": ("textureGradOffset",),
+    "texelFetch": ("texelFetchOffset",),
+    **dict.fromkeys(("textureOffset", "textureLodOffset", "textureGather", "textureSize", "textureQueryLevels"), ()),
+}
 _SAME = (
     *("true", "false", "radians", "degrees", "sin", "cos", "tan", "asin", "acos", "sinh", "cosh", "tanh", "asinh"),
     *("acosh", "atanh", "pow", "exp", "log", "exp2", "log2", "sqrt", "abs", "floor", "trunc", "round", "ceil"),
@@ -42,16 +54,17 @@ _RENAMED = {
 }
 
 NAMES: dict[str, tuple[str, ...]] = {
-    **{name: (meant,) for name, meant in (_TYPES | _RENAMED).items()},
+    **{name: (meant,) for name, meant in (_TYPES | _SAMPLERS | _RENAMED).items()},
     **{name: (name,) for name in _SAME},
     **{name: (f"__glsl_{name}",) for name in _OWN},
+    **{name: (f"__glsl_{own}",) for own, others in _LOOKUPS.items() for name in (own, *others)},
     "atan": ("atan", "atan2"),
     "dot": ("__glsl_dot", "dot"),
 }
 
 LACKING = {
-    "a texture": r"[iu]?(sampler|texture|image|subpassInput)([123]D|Cube|Buffer|External)\w*|sampler|shadow[12]D\w*"
-    r"|(texture|texel|image)([A-Z]\w*)?",
+    "this kind of texture or lookup": r"[iu]?(sampler|texture|image|subpassInput)([123]D|Cube|Buffer|External)\w*"
+    r"|sampler|shadow[12]D\w*|(texture|texel|image)([A-Z]\w*)?",
     "a difference between neighbouring pixels": r"(dFd[xy]|fwidth)(Coarse|Fine)?",
     "a built-in variable of a pipeline stage": r"gl_\w+",
     "this part of a graphics stage": r"(Emit|End)(Stream)?(Vertex|Primitive)|interpolateAt\w+|ftransform",
@@ -60,12 +73,13 @@ LACKING = {
     "a function that glslify imports": "__required",
 }
 
-SHADERTOY = """
+CHANNELS = ("iChannel0", "iChannel1", "iChannel2", "iChannel3")
+SHADERTOY = f"""
 uniform vec3 iResolution;
 uniform float iTime, iTimeDelta, iFrameRate, iSampleRate;
 uniform int iFrame;
 uniform vec4 iMouse, iDate;
 uniform float iChannelTime[4];
 uniform vec3 iChannelResolution[4];
-uniform sampler2D iChannel0, iChannel1, iChannel2, iChannel3;
+uniform sampler2D {", ".join(CHANNELS)};
 """

@@ -148,6 +148,43 @@ def test_uniforms_are_zero_until_set_and_shadertoys_need_no_declaration(glsl):
     assert list(module.mainImage([4, 6], iResolution=[1, 2, 1], iTime=3, iFrame=7)) == [2, 2, 6, 7]
 
 
+TEXELS = np.array([[1, 2], [4, 8]], np.float32)[..., None] * [1, 10, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("lookup", "expected"),
+    [
+        ("texture(image, vec2(0.5, 0.25)).xy", [1.5, 15]),
+        ("texture2D(image, vec2(0.75), 0.).xy", [8, 80]),
+        ("textureLod(image, vec2(0.25), 0.5).xy", [50.5, 55]),
+        ("textureGrad(image, vec2(0.25), vec2(1, 0), vec2(0)).xy", [100, 100]),
+        ("textureOffset(image, vec2(0.25), ivec2(0, 1)).xy", [4, 40]),
+        ("textureProj(image, vec3(1.5, 0.5, 2)).xy", [2, 20]),
+        ("textureGather(image, vec2(0.5), 1).xw", [40, 10]),
+        ("vec2(texelFetch(image, ivec2(1, 0), 0).x, texelFetch(image, ivec2(0), 1).x)", [2, 100]),
+        ("vec2(textureSize(image, 1).x, textureQueryLevels(image))", [1, 2]),
+    ],
+)
+def test_lookup(glsl, lookup, expected):
+    f = glsl(f"uniform highp sampler2D image; vec2 f() {{ return {lookup}; }}").f
+
+    assert f(image=[TEXELS, np.full((1, 1, 4), 100.0)]) == approx(expected)
+
+
+def test_a_channel_is_black_until_given_and_has_derivatives(glsl):
+    module = glsl("""
+        float red(sampler2D image, vec2 uv) { return texture(image, uv).r; }
+        void mainImage(out vec4 colour, vec2 p) { colour = vec4(red(iChannel1, p)); }
+        vec4 sky(vec3 direction) { return texture(iChannel0, direction); }
+    """)
+    gradients = module.mainImage.vjp({"p": [0.5, 0.5], "iChannel1": TEXELS}, [1, 0, 0, 0])
+
+    assert list(module.mainImage([0.5, 0.5])) == [0, 0, 0, 0]
+    assert list(gradients["p"]) == [5, 9] and (gradients["iChannel1"] == [0.25, 0, 0, 0]).all()
+    with pytest.raises(sd.CompileError, match="`iChannel0` as anything but a `sampler2D`"):
+        module.sky([0, 0, 1])
+
+
 def test_a_buffer_block_is_a_buffer(glsl):
     module = glsl("""
         layout(local_size_x = 64) in;

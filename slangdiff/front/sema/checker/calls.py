@@ -148,9 +148,16 @@ def choose(scope: Scope, overloads: Overloads, arguments: list[tree.Expr], span:
         longest = max(len(each.function.syntax.parameters) for each in overloads.candidates)
         if len(arguments) > longest and overloads.name.startswith(("Sample", "Gather", "Load")):
             raise Lacking(f"`{overloads.name}` with a status, a least level or an offset for each texel", span)
+    if not choices and (channel := _channel_among(scope, arguments)):
+        raise Lacking(f"using `{channel}` as anything but a `sampler2D`, without declaring it so,", span)
     if not choices:
         raise unjudged or _no_overload(scope, overloads, arguments, misfits, span)
     return choices[0] if len(choices) == 1 else _best(scope, overloads, choices, span)
+
+
+def _channel_among(scope: Scope, arguments: list[tree.Expr]) -> str | None:
+    used = (each.ref.variable for each in arguments if isinstance(each, tree.GlobalUse))
+    return next((x.name for x in used if x.name in scope.module.dialect.channels and x.span.source.is_provided), None)
 
 
 def inferable(function: Function) -> tuple[Parameter, ...]:

@@ -121,7 +121,7 @@ class Loader:
         names = {each.name for each in declarations}
         texts = [text for name, text in dialect.provided.items() if name in names]
         if text := "".join([*texts, self._reading.addition * is_main]):
-            extra = source.from_text(text, "<provided>")
+            extra = Source("<provided>", text.splitlines(), is_provided=True)
             provided = parse(tokenize(extra), Span(extra, 1, 1), dialect.grammar)
             declarations += [each for each in provided if each.name not in names]
         return declarations
