@@ -34,6 +34,11 @@ def check_glsl(programs: Sequence[Program]) -> int:
     return len(programs)
 
 
+def check_cuda(programs: Sequence[Program]) -> int:
+    _check(bundled(programs), "cuda", ("auto",))
+    return len(programs)
+
+
 def default_device(target: str) -> Device:
     try:
         return select(None, target)

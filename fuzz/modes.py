@@ -11,8 +11,10 @@ MODES = {
     "interpreter": Mode(interpreted.check, partial(programs.generate, setting="alone")),
     "opencl": Mode(devices.check_opencl, programs.generate, bundle=3),
     "glsl": Mode(devices.check_glsl, programs.generate, bundle=3),
+    "cuda": Mode(devices.check_cuda, programs.generate, bundle=3),
     "opencl-kernels": Mode(partial(kernels.check, "opencl"), partial(programs.generate, setting="kernel")),
     "glsl-kernels": Mode(partial(kernels.check, "glsl"), partial(programs.generate, setting="kernel")),
+    "cuda-kernels": Mode(partial(kernels.check, "cuda"), partial(programs.generate, setting="kernel")),
     "opencl-standalone": Mode(
         partial(standalone.check, "opencl"), partial(programs.generate, setting="bare"), bundle=3
     ),

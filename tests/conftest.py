@@ -3,13 +3,15 @@
 `interpret(source, **options)` loads source text to run on the IR interpreter, which builds nothing: prefer it.
 `opencl` is the default OpenCL device, and `on_opencl(source, **options)` loads source text to run there.
 `opengl` and `on_glsl` are the same for the target `glsl`.
-`anywhere(source, **options)` repeats a test on the interpreter, on OpenCL in both schedules, and on OpenGL.
+`cuda` and `on_cuda` are the same for `cuda`, on a card if there is one, and otherwise on the `emulator`.
+`anywhere(source, **options)` repeats a test on the interpreter, on OpenCL in both schedules, on OpenGL and on CUDA.
 
 Tests that run on OpenCL get the marker `opencl`, by their fixtures or their parameters.
 """
 
 import functools
 import os
+import shutil
 
 import pytest
 
@@ -50,6 +52,32 @@ def opengl():
 
 
 @pytest.fixture(scope="session")
+def emulator():
+    from slangdiff.runtime import selection
+
+    if not shutil.which(os.environ.get("CXX", "c++")):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("the CUDA emulator needs a C++ compiler")
+    return selection.select("emulator", "cuda")
+
+
+@pytest.fixture(scope="session")
+def cuda(request):
+    """What to give as `device`."""
+    from slangdiff.runtime import selection
+
+    try:
+        selection.select(0, "cuda")
+    except sd.DeviceError:
+        return request.getfixturevalue("emulator").name
+    return 0
+
+
+@pytest.fixture(scope="session")
+def on_cuda(cuda):
+    return functools.partial(sd.loads, target="cuda", device=cuda)
+
+
+@pytest.fixture(scope="session")
 def on_glsl(opengl):
     return functools.partial(sd.loads, target="glsl", device=0)
 
@@ -64,10 +92,12 @@ def on_opencl(opencl):
     return functools.partial(sd.loads, device=opencl)
 
 
-@pytest.fixture(scope="session", params=["interpreter", "items", "lanes", "glsl"])
+@pytest.fixture(
+    scope="session", params=["interpreter", "items", "lanes", "glsl", pytest.param("cuda", marks=pytest.mark.slow)]
+)
 def anywhere(request):
     if request.param == "interpreter":
         return request.getfixturevalue("interpret")
-    if request.param == "glsl":
-        return request.getfixturevalue("on_glsl")
+    if request.param in ("glsl", "cuda"):
+        return request.getfixturevalue(f"on_{request.param}")
     return functools.partial(request.getfixturevalue("on_opencl"), schedule=request.param)

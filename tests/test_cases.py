@@ -50,3 +50,9 @@ def test_on_opencl(name, schedule, opencl):
 @pytest.mark.parametrize("name", [name for name in CASES if name != "call-tree-doubling.slang"])
 def test_on_opengl(name, opengl):
     run_case(name, target="glsl", device=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", CASES)
+def test_on_cuda(name, cuda):
+    run_case(name, target="cuda", device=cuda)

@@ -1,7 +1,8 @@
 """The back ends: one package and one row each. A package is imported only when it is wanted.
 
 `target.py` has `PROFILES`, a `Target` by the name of each profile, and needs no driver.
-`device.py` has `offers()`, which lists the devices, and `open_handle(handle)` if the row has `handles`.
+`device.py` has `offers()`, which lists the devices, `open_handle(handle)` if the row has `handles`, and
+`stand_in()` if it has that.
 `memory.py` has `MEMORY`, a subclass of `DeviceMemory`, if the row has `adopts`.
 """
 
@@ -13,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from slangdiff.errors import ArgumentError
+from slangdiff.errors import ArgumentError, DeviceError
 
 if TYPE_CHECKING:
     from slangdiff.emit.targets import Target
@@ -26,12 +27,16 @@ class Backend:
     profiles: tuple[str, ...] = ()  # the default first
     kernelless: tuple[str, ...] = ()  # the profiles that have no kernels
     schedules: tuple[str, ...] = ("items",)
+    stand_in: str = ""  # the name of a device that runs its code without the hardware, and only when it is named
     handles: str = ""  # the objects of its driver that may stand for a device
     is_handle: Callable[[object], bool] = lambda _: False
     adopts: Callable[[object], bool] = lambda _: False  # whether a value is an array on one of its devices
 
     def part(self, name: str) -> Any:
-        return importlib.import_module(f"{self.package}.{name}")
+        try:
+            return importlib.import_module(f"{self.package}.{name}")
+        except ModuleNotFoundError as error:
+            raise DeviceError(f"running {self.language} needs the package `{error.name}`: install it") from None
 
     def target(self, profile: str | None = None) -> Target:
         profiles: dict[str, Target] = self.part("target").PROFILES
@@ -54,6 +59,7 @@ BACKENDS = {
         adopts=_instance_of("pyopencl.array", "Array"),
     ),
     "glsl": Backend("slangdiff.backends.glsl", "GLSL", profiles=("opengl", "vulkan", "es300"), kernelless=("es300",)),
+    "cuda": Backend("slangdiff.backends.cuda", "CUDA C", stand_in="emulator"),
 }
 
 

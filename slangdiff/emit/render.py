@@ -40,6 +40,11 @@ class SupportType:
         """Another scalar type with as many lanes."""
         return f"{scalar}{self.lanes if self.lanes > 1 else ''}"
 
+    def integer(self, bits: int, is_signed: bool = False) -> str:
+        """An integer type with as many lanes."""
+        types = (x for x in Scalar if x.is_integer and (x.bits, x.is_signed) == (bits, is_signed))
+        return self.like(self.target.scalars[next(types)])
+
     @property
     def suffix(self) -> str:
         return self.like(SUFFIXES[self.scalar])

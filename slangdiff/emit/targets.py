@@ -120,6 +120,7 @@ class Target:
     array_parameter: str = "{type} {name}{axes}"  # of an internal function
     arrays_decay: bool = True  # a callee can write an array that it is simply given; if not, it needs a reference
     selects_lazily: bool = True  # "select" evaluates only the operand that it chooses
+    support_qualifiers: str = "static inline"  # before a function of `integers.j2`
     profile: str = ""
     precise: Callable[[Function], set[Value]] | None = None  # the values that drivers keep exact only in variables
     lacks: Mapping[Feature, str] = field(default_factory=dict)  # with what a user can do about each
@@ -199,4 +200,19 @@ C_LIKE = {
     "saturate:float": Spelling("sd_from_float_{r}({0})"),
     "saturate:double": Spelling("sd_from_double_{r}({0})"),
     **{name: call(name) for name in _FUNCTIONS.split()},
+}
+# For a dialect of C itself, whose templates extend `integers.j2`.
+C_INTEGERS = {
+    # Signed overflow is undefined in C, and narrow operands are promoted to `int`.
+    **{f"{name}:{kind}": support(name) for name in ("add", "sub", "mul", "neg") for kind in ("signed", "narrow")},
+    **{f"{name}:plain": C_LIKE[name] for name in ("add", "sub", "mul", "neg")},
+    **{f"{name}:narrow": support(name) for name in ("div", "rem", "shl", "shr")},
+    "not:narrow": support("bit_not"),
+    **{
+        f"{name}:narrow": Spelling(f"({{type}})({{0}} {sign} {{1}})", UNARY, (UNARY, UNARY))
+        for name, sign in (("and", "&"), ("or", "|"), ("xor", "^"))
+    },
+    "select:narrow": Spelling("({type})({0} ? {1} : {2})", UNARY, (OR, OR, CONDITIONAL)),
+    "abs:integer": support("magnitude"),
+    "cast": Spelling("({type}){0}", UNARY, (UNARY,)),
 }

@@ -36,7 +36,7 @@ class Device(ABC):
 
     @abstractmethod
     def compile(self, kernel: Kernel) -> CompiledKernel:
-        """Generates its code, or refuses it. The driver has no part in this."""
+        """Generates its code, or refuses it. Nothing reaches the device yet."""
 
     @abstractmethod
     def launcher(self, kernel: CompiledKernel) -> Launcher:

@@ -53,10 +53,14 @@ def select(choice: object, target: str = DEFAULT) -> Device:
 
         return InterpreterDevice()
     devices = backend(target).part("device")
+    device: Device
     if not isinstance(choice, str | Integral):
-        device: Device = devices.open_handle(choice)
-        return device
-    return _chosen(str(choice), devices.offers()).open()
+        device = devices.open_handle(choice)
+    elif choice and choice == backend(target).stand_in:
+        device = devices.stand_in()
+    else:
+        device = _chosen(str(choice), devices.offers()).open()
+    return device
 
 
 def _chosen(choice: str, offers: list[Offer]) -> Offer:

@@ -51,6 +51,7 @@ SPELLED = {
     "items": {"group", "lane", "sum"},
     "lanes": {name for name, op in INTRINSICS.items() if not op.in_waves} - {"hidden"},
     "glsl": {"group", "lane", "sum", "hidden"},
+    "cuda": {"group", "lane", "sum"},
 }
 
 
@@ -82,6 +83,8 @@ class Trial:
 def test_each_intrinsic_has_its_meaning_or_is_refused(request, where):
     if where == "glsl":
         device = request.getfixturevalue("opengl")
+    elif where == "cuda":
+        device = selection.select(request.getfixturevalue("cuda"), "cuda")
     else:
         device = selection.select(where if where == "interpreter" else request.getfixturevalue("opencl"))
     schedule, names = "lanes" if where == "lanes" else "items", sorted(SPELLED[where])

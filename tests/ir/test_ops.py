@@ -90,7 +90,7 @@ GLSL_BOUNDS = {
 
 
 # Every type runs on 8 lanes. The driver has separate maths functions for each width.
-PLACES = [(type, where, 8) for type in Scalar for where in ("items", "lanes", "glsl")]
+PLACES = [(type, where, 8) for type in Scalar for where in ("items", "lanes", "glsl", "cuda")]
 PLACES += [(type, "lanes", width) for type in (F32, F64) for width in (4, 16)]
 
 
@@ -98,6 +98,8 @@ PLACES += [(type, "lanes", width) for type in (F32, F64) for width in (4, 16)]
 def test_folding_gives_what_the_device_computes(request, type, where, width):
     if where == "glsl":
         device, schedule, bounds = request.getfixturevalue("opengl"), "items", GLSL_BOUNDS
+    elif where == "cuda":
+        device, schedule, bounds = selection.select(request.getfixturevalue("cuda"), "cuda"), "items", {}
     else:
         device, schedule, bounds = selection.select(request.getfixturevalue("opencl")), where, {}
     values = edges(type)

@@ -8,9 +8,8 @@ from typing import get_args
 
 from slangdiff.emit.bindings import Pointers
 from slangdiff.emit.targets import (
+    C_INTEGERS,
     C_LIKE,
-    CONDITIONAL,
-    OR,
     POINTERS,
     PRODUCT,
     SHIFT,
@@ -109,30 +108,19 @@ OPENCL = Target(
     literals={I32: "", U32: "u", Scalar.I64: "L", Scalar.U64: "UL", F32: "f", F64: ""},
     spellings={
         **C_LIKE,
+        **C_INTEGERS,
         **POINTERS,
         "member": Spelling("{0}->{1}"),
         "construct": Spelling("({type})({all})", UNARY),
-        # Signed overflow is undefined in C, and narrow operands are promoted to `int`.
-        **{f"{name}:{kind}": support(name) for name in ("add", "sub", "mul", "neg") for kind in ("signed", "narrow")},
-        **{f"{name}:plain": C_LIKE[name] for name in ("add", "sub", "mul", "neg")},
-        **{f"{name}:narrow": support(name) for name in ("div", "rem", "shl", "shr")},
-        "not:narrow": support("bit_not"),
-        **{
-            f"{name}:narrow": Spelling(f"({{type}})({{0}} {sign} {{1}})", UNARY, (UNARY, UNARY))
-            for name, sign in (("and", "&"), ("or", "|"), ("xor", "^"))
-        },
-        "select:narrow": Spelling("({type})({0} ? {1} : {2})", UNARY, (OR, OR, CONDITIONAL)),
         "shl": infix("<<", SHIFT, UNARY),
         "shl:signed": support("shl"),
         "shr": infix(">>", SHIFT, UNARY),
-        "abs:integer": support("magnitude"),
         "abs": call("fabs"),
         "min:real": call("fmin"),
         "max:real": call("fmax"),
         "rem": call("fmod"),
         "round": call("rint"),
         **{name: call(name) for name in ("rsqrt", "atan2", "popcount", "clz")},
-        "cast": Spelling("({type}){0}", UNARY, (UNARY,)),
         "bitcast": call("as_{type}"),
         "group": Spelling("(int)get_group_id(0)", UNARY),
         "lane": Spelling("(int)get_local_id(0)", UNARY),

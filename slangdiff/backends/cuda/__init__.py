@@ -1,0 +1,1 @@
+"""CUDA C, and the cards that run it."""
