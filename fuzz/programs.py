@@ -121,7 +121,8 @@ class _Author:
             self.ready_made(snippets.THROUGH_THE_WAVE)
         if world.chance(0.25):
             closed_form = snippets.WRITTEN_OUT.format(*rng.choice(CLOSED_FORMS))
-            self.ready_made(closed_form if world.chance(0.4) else rng.choice(snippets.BINARY))
+            others = snippets.BINARY + [snippets.COOPERATIVE] * (not world.portable)
+            self.ready_made(closed_form if world.chance(0.4) else rng.choice(others))
         if world.chance(0.1):
             self.container()
         if world.chance(0.15):

@@ -36,6 +36,14 @@ float @(float x, float y) { return x > y ? sin(@_same(x)) * y : x - y; }"""
 _ANY_FLOAT = """[Differentiable]
 T @<T : __BuiltinFloatingPointType>(T x, T y) { return x * sin(y) + T(0.5) * y; }"""
 
+COOPERATIVE = """[Differentiable]
+float @(float x, float y) {
+var v = CoopVec<float, 9>(x);
+v[int(3.5 + 3.0 * sin(y))] = y;
+v = max(tanh(v), v * 0.5) - CoopVec<float, 9>(x, y, 1, 2, 3, 4, 5, 6, x * y) * 0.25;
+return v[0] * v[3] + v[8];
+}"""
+
 _OPTIONAL = """[Differentiable]
 float @(float x, float y) {
 Optional<float2> found = none;

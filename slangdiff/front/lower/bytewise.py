@@ -123,14 +123,14 @@ def _scalar(cx: Context, found: Bytes, type_: Scalar, offset: int) -> Value:
     bits: Value = const(unsigned, 0)
     for start, piece in pieces.items():
         shift = 8 * (start - offset)
-        piece = _as_type(cx, piece, UNSIGNED[piece.type.bits])
+        piece = as_type(cx, piece, UNSIGNED[piece.type.bits])
         piece = builder.cast(builder.apply("shr", piece, -shift) if shift < 0 else piece, unsigned)
         piece = builder.apply("shl", piece, shift) if shift > 0 else piece
         bits = piece if bits is const(unsigned, 0) else builder.apply("or", bits, piece)
-    return _as_type(cx, bits, type_)
+    return as_type(cx, bits, type_)
 
 
-def _as_type(cx: Context, x: Value, type_: Scalar) -> Value:
+def as_type(cx: Context, x: Value, type_: Scalar) -> Value:
     if BOOL in (x.type, type_) or x.type is type_:
         return cx.builder.cast(x, type_)
     return cx.builder.apply("bitcast", x, type=type_)

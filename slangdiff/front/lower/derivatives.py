@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from slangdiff.front.lower import pairs, ports, tensors
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.leaves import LeafPath, Leaves
+from slangdiff.front.lower.leaves import LeafPath, LeafType, Leaves
 from slangdiff.front.lower.ports import Port, Routine
 from slangdiff.front.sema.model.symbols import Direction, Formal, FunctionRef, Signature
 from slangdiff.ir import nodes as ir
@@ -105,6 +105,9 @@ def invoke(
     ]
     by_row = not cx.lowering.has_rules(ref)
     shapes = [ports.argument_shape(x, formal.direction, by_row) for formal, x in zip(formals, values, strict=True)]
+    for written, x, shape in zip(ref.function.syntax.parameters[::-1], values[::-1], shapes[::-1], strict=False):
+        if by_row and written.modifiers.has("constexpr") and isinstance(known := x.get(()), ir.Const):
+            shape[()] = LeafType(known.type, known=None if known.type.is_float else known)
     return ports.call(cx, cx.lowering.routine(ref, (), shapes, cx.span), values, reusable, no_diff)
 
 

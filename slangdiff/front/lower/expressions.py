@@ -171,6 +171,10 @@ def _construct(cx: Context, node: tree.Construct) -> Leaves:
 
 def _atomic(cx: Context, node: tree.BuiltinCall, operation: str) -> Leaves:
     place, end = locate(cx, node.operands[0]), 1 + threads.operand_count(operation)
+    if operation == "store_into":
+        vector, offset = _operands(cx, node.operands[1:])
+        threads.store_into(cx, place, vector, scalar(offset))
+        return {}
     operands = _operands(cx, node.operands[1:end])
     old = places.resolved(cx, place, lambda each: threads.atomic(cx, operation, each, operands), place.type)
     for original in node.operands[end:]:

@@ -62,7 +62,8 @@ class Draft:
         if formal.direction == "out":
             cx.blank |= dict.fromkeys(cell.slots.values(), cx.builder.block)
         zeros = cx.zeros({path: kind for path, kind in shape.items() if path not in received})
-        cx.set(cell, dict(sorted((zeros | received).items())))
+        known: Leaves = {path: kind.known for path, kind in kinds(shape).items() if kind.known}
+        cx.set(cell, dict(sorted((zeros | received | known).items())))
         return cell
 
     def add_input(self, formal: Formal) -> Leaves:

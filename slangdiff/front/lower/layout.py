@@ -254,6 +254,8 @@ class TypeLeaves:
                 name = f"{type_.decl.name}<{element}{f', {rank}' * isinstance(rank, int)}>"
                 tensor = outside.TensorType(stored, True, name, rank if isinstance(rank, int) else None)
                 return self._as_texture(type_, tensor) or tensor
+            case StructType() if type_.decl.is_prelude and type_.decl.has("__as_its_field"):
+                return self.data_type(self.members(type_)[0][1], span, packed, enclosing)
             case StructType():
                 members = [(name, x) for (_, name), x in self.members(type_) if packed or not _is_lacking(x)]
                 converted = [(name, self.data_type(x, span, packed, enclosing)) for name, x in members]

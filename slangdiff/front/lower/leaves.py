@@ -57,6 +57,7 @@ class LeafType:
     type: Scalar
     axes: tuple[int, ...] = ()
     indexed: int = 0
+    known: Const | None = None  # the value of a `constexpr` argument, on which the callee is specialised too
 
 
 @dataclass(eq=False)

@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import cast
 
 from slangdiff.diagnostics import refusal
-from slangdiff.front.lower import places
+from slangdiff.front.lower import bytewise, places
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Cell
 from slangdiff.front.lower.layout import components
 from slangdiff.front.lower.leaves import LeafPath, Leaves, View, data, scalar, scalars
 from slangdiff.front.lower.places import Place
-from slangdiff.ir.nodes import Atomic, AtomicOperation, Block, Value, Var, const
-from slangdiff.ir.types import BOOL, Scalar
+from slangdiff.ir.builder import Formula
+from slangdiff.ir.nodes import Atomic, AtomicOperation, Block, Space, Value, Var, const
+from slangdiff.ir.types import BOOL, I32, Scalar
 
 # An export that reaches one of these takes it as a parameter with this semantic.
 POSITIONS = {"cudaThreadIdx": "sv_groupthreadid", "cudaBlockIdx": "sv_groupid", "cudaBlockDim": "sv_groupsize"}
@@ -70,3 +71,25 @@ def exchange(cx: Context, name: str, value: Leaves, lanes: Value) -> Leaves:
             some = paths[start : start + _EXCHANGED_TOGETHER]
             found.update(zip(some, cx.builder.intrinsic(name, *(scalar(value, *x) for x in some), lanes), strict=True))
     return found
+
+
+def store_into(cx: Context, array: Place, value: Leaves, offset: Value) -> None:
+    """Write the components of a `CoopVec` to an array of scalars or vectors, from `offset` bytes on."""
+    b, sources = cx.builder, [leaf for _, leaf in sorted(data(value).items())]
+    targets = [leaf for _, leaf in sorted(data(places.peek(cx, array)).items())]
+    views = [x for x in targets if isinstance(x, View) and x.slot.space is Space.GROUP and len(x.axes) == 1]
+    if len(views) < len(targets) or any(x.type.size != sources[0].type.size for x in views):
+        raise cx.unsupported("storing a `CoopVec` to any array but a `groupshared` one with scalars of its size")
+    first = b.apply("div", offset, sources[0].type.size)
+
+    def store(index: Value, component: Value) -> None:
+        position, component = Formula(b, first) + Formula(b, index), cx.element(cx.detach(component), ())
+        for k, view in enumerate(views):
+            with b.only_if(position.rem(len(views)).eq(k).value):
+                cx.copy(view.at([(position / len(views)).value]), bytewise.as_type(cx, component, view.type))
+
+    for k, source in enumerate(sources):
+        if isinstance(source, View):
+            b.each(source.axes, lambda at: store(at[0], cx.element(sources[0], at)))
+        else:
+            store(const(I32, k), source)

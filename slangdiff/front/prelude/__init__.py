@@ -21,7 +21,7 @@ from slangdiff.front.syntax.parser import parse
 
 _DECLARATION = re.compile(r"^(?:\[.*\]\n)*(?P<head>[\w\[].*)(?:\n(?:[ {}].*)?$)*", re.MULTILINE)
 _DECLARED_NAME = re.compile(r"(?:struct|interface|enum|typealias|static const \w+) (\w+)")
-_FUNCTION_NAME = re.compile(r" (\w+)(?:<[^<>]*>)?\(")
+_FUNCTION_NAME = re.compile(r" (\w+)(?:<$|(?:<[^<>]*>)?\()")
 _MEMBER_NAME = re.compile(r"^    \b.*?(\w+)(?:<[^()\n]*>)?(?:\(| =| :|;)", re.MULTILINE)
 _ATTRIBUTE = re.compile(r"(?<= )\[\w+\] ")
 
@@ -48,7 +48,7 @@ class Index:
 def index() -> Index:
     result = Index(defaultdict(list), defaultdict(list), defaultdict(list))
     texts = {path.name: path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.slang"))}
-    for name, text in (texts | {"families": families.text()}).items():
+    for name, text in ({"families": families.text()} | texts).items():
         source = Source(f"<prelude>/{name}", text.split("\n"), is_prelude=True)
         line, counted = 1, 0
         for match in _DECLARATION.finditer(text):
@@ -63,7 +63,7 @@ def _add(result: Index, chunk: Chunk, head: str, text: str) -> None:
             result.members[name].append(chunk)
     if head.startswith("extension"):
         bases = head.rpartition(" : ")[2] if " : " in re.sub(r"^extension<.*?> ", "", head) else ""
-        for name in re.findall(r"\bI\w+", bases):
+        for name in re.findall(r"\b_*I\w+", bases):
             result.conformances[name].append(chunk)
     elif found := _DECLARED_NAME.match(head) or _FUNCTION_NAME.search(head):
         result.names[found[1]].append(chunk)

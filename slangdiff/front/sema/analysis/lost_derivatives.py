@@ -328,6 +328,9 @@ class _Interpreter(ControlFlow):
         is_followed = [is_traced and isinstance(formal.type, BufferType) for formal in signature.parameters]
         shared = made | whole(value for value, followed in zip(kept, is_followed, strict=True) if not followed)
         given = State() if call.no_diff else self._effects(call, summary, kept, leaks)
+        for buffer, _ in written(call) if callee.has("__stores") and shared else ():
+            for key in self.aliases.keys(buffer):
+                self._add(key, shared)
         if call.modes and not is_custom:
             shared |= whole(given.values())
         if is_traced and (self.is_tracing or self._level_of(call) >= self.level):

@@ -30,6 +30,8 @@ def written(node: tree.Node) -> list[tuple[tree.Expr, Direction]]:
             return [(node.target, "out")]
         case tree.BuiltinCall() if node.atomic:
             return [(node.operands[0], "inout")]
+        case tree.Call() if node.callee.function.has("__stores"):
+            return [(x, "inout") for x in node.arguments if isinstance(x.type, BufferType)]
         case tree.Call() if not node.modes:
             passed = zip(node.arguments, headers.signature(node.callee.function).parameters, strict=True)
             return [(argument, formal.direction) for argument, formal in passed if formal.direction != "in"]

@@ -107,6 +107,8 @@ def primitive(attribute: ast.Attribute, operands: list[tree.Expr], result: Type,
     assert isinstance(name, ast.String)
     if name.text in ("cast", "assume"):
         return (tree.Convert if name.text == "cast" else tree.Assume)(span, result, operands[0])
+    if name.text == "store_into":  # a method that changes its parameter in place, as an atomic does its first operand
+        return tree.BuiltinCall(span, result, "atomic_store_into", [operands[1], operands[0], *operands[2:]])
     return (tree.Op if attribute.name == "__op" else tree.BuiltinCall)(span, result, name.text, operands)
 
 

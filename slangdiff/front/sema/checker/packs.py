@@ -29,7 +29,7 @@ def fitted(found: Found, argument_count: int) -> Found:
         assert function.scope.parent
         written = _Writer({syntax.generics[-1].name, syntax.parameters[-1].name}, count).function(syntax)
         world.memo[key] = declare.make(written, function.scope.parent, function.owner)
-        world.symbols.append(world.memo[key])
+        world.symbols += [] if function.is_prelude else [world.memo[key]]
     return Found(world.memo[key], found.bindings, found.rank + 1)  # a function with no pack is preferred
 
 
