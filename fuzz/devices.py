@@ -21,7 +21,7 @@ from slangdiff.backends.opencl.device import OpenCLDevice
 from slangdiff.runtime.device import Device
 from slangdiff.runtime.memory import on_host
 from slangdiff.runtime.selection import select
-from slangdiff.runtime.values import nest
+from slangdiff.runtime.structs import nest
 
 
 def check_opencl(programs: Sequence[Program]) -> int:

@@ -16,7 +16,7 @@ from slangdiff.ir.interpreter import SlotContents
 from slangdiff.ir.nodes import Slot
 from slangdiff.ir.types import BOOL, F32, Scalar
 from slangdiff.runtime.buffers import c_dtype
-from slangdiff.runtime.values import nest
+from slangdiff.runtime.structs import nest
 
 
 def random_input(rng: Random, scalar: Scalar) -> Any:

@@ -6,13 +6,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from slangdiff.errors import ArgumentError, CompileError, DeviceError, Error
+from slangdiff.markers import inplace
 
 if TYPE_CHECKING:
     from slangdiff.gradient_check.check import gradcheck
     from slangdiff.runtime.module import load, loads
     from slangdiff.runtime.textures import Sampler
 
-__all__ = ["ArgumentError", "CompileError", "DeviceError", "Error", "Sampler", "gradcheck", "load", "loads"]
+__all__ = ["ArgumentError", "CompileError", "DeviceError", "Error", "Sampler", "gradcheck", "inplace", "load", "loads"]
 
 # These need NumPy, which the commands that only compile should not wait for.
 _HOMES = {

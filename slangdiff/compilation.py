@@ -38,6 +38,7 @@ class Compilation:
         self._lock = threading.RLock()
         self._holder = os.getpid()  # the process that last took the lock
         self._exports: dict[tuple[FunctionRef, frozenset[str]], Export] = {}
+        self._unread: dict[Export, frozenset[int]] = {}
         self._kernels: dict[tuple[Export, Request], Kernel] = {}
         self._report_warnings()
         self._early_warnings = len(self._warned)
@@ -162,6 +163,20 @@ class Compilation:
                 lowered = self._open_lowering.export(ref, including=roots)
                 self._exports[ref, names] = opened(lowered, names, self.pipeline.lift)
             return self._exports[ref, names]
+
+    def unread(self, export: Export) -> frozenset[int]:
+        """The positions of the parameters that its function has no use for, whether or not it is to be optimised."""
+        from slangdiff.ir.dataflow import unread_parameters
+        from slangdiff.pipeline import Pipeline
+
+        with self.working():
+            if export not in self._unread:
+                pipeline = self.pipeline if self.optimize else Pipeline()
+                self._unread[export] = unread_parameters(pipeline.prepare(export.function))
+            return self._unread[export]
+
+    def selector(self, export: Export) -> str:
+        return self.selectors[self._origin(export)[0]]
 
     def _origin(self, export: Export) -> tuple[FunctionRef, frozenset[str]]:
         return next(key for key, made in self._exports.items() if made is export)

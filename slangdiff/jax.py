@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from slangdiff.errors import ArgumentError
-from slangdiff.frameworks.operations import Site
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.values import describe
 
@@ -31,10 +30,10 @@ class _Wrapped:
     def __init__(self, function: Function) -> None:
         self.__name__ = function.__name__
         self._function = function
-        self._site = Site(function._runner)
+        self._site = function._site
 
     def __reduce__(self) -> tuple[Any, ...]:
         return wrap, (self._function,)
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
-        return primitive.call(self._site, self._site.runner.binder.by_name(args, named))
+        return primitive.call(self._site, args, named)

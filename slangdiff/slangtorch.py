@@ -7,7 +7,6 @@ The names are slangtorch's, which is why they are not in Python's style.
 from __future__ import annotations
 
 import os
-import sys
 from collections import namedtuple
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -18,6 +17,7 @@ from slangdiff.abi.kernels import Task
 from slangdiff.abi.signature import ArrayType, DataType, FieldPath, StructType, TensorType
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError, Error
+from slangdiff.frameworks import has_torch_tensors, uncompiled
 from slangdiff.levels import Level
 from slangdiff.runtime.module import Library, UnknownName, load
 from slangdiff.runtime.runner import Runner
@@ -70,6 +70,7 @@ class Module:
     def __dir__(self) -> list[str]:
         return self.__library__.compilation.marked(*_KERNEL_ATTRIBUTES)
 
+    @uncompiled
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
@@ -116,12 +117,18 @@ class Kernel:
     def _runner(self) -> Runner:
         return self._library.dispatcher(self._name)
 
+    @uncompiled
     def _bind(self, task: Task, positional: tuple[Any, ...], named: dict[str, Any]) -> Launch:
         runner = self._runner.requiring(_LEVELS[task], task)
         known = {variable.path[0]: variable.type for variable in runner.export.globals if len(variable.path) == 1}
         known |= {name: parameter.type for name, parameter in runner.binder.parameters.items()}
         values = runner.binder.by_name(positional, named)
-        return Launch(runner, task, {name: _plain(x, known.get(name), (name,)) for name, x in values.items()})
+        values = {name: _by_member(x, known.get(name), (name,)) for name, x in values.items()}
+        if has_torch_tensors(runner.binder, values):
+            from slangdiff.frameworks.pytorch.arrays import shared_arrays
+
+            values = shared_arrays(runner.binder, values)
+        return Launch(runner, task, values)
 
 
 class Launch:
@@ -130,6 +137,7 @@ class Launch:
         self._task = task
         self._bound = runner.binder.bind(values)
 
+    @uncompiled
     def launchRaw(self, blockSize: Iterable[int], gridSize: Iterable[int]) -> None:
         """Runs `gridSize` groups of `blockSize` threads, and returns when they have finished."""
         block, grid = _extent(blockSize, "blockSize", 1), _extent(gridSize, "gridSize", 0)
@@ -146,10 +154,8 @@ def _extent(given: Any, name: str, least: int) -> tuple[int, int, int]:
     return x, y, z
 
 
-def _plain(value: Any, type: DataType | None, path: FieldPath) -> Any:
-    """`value` as our own interface takes it: with dicts for structs, and arrays that share the tensors' memory."""
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
-        return _shared_array(value, path)
+def _by_member(value: Any, type: DataType | None, path: FieldPath) -> Any:
+    """`value` with a dict for each struct that slangtorch lets be a tuple of its members."""
     if isinstance(type, StructType) and isinstance(value, tuple | list):
         if len(value) != len(type.members):
             names = listing(name for name, _ in type.members)
@@ -158,18 +164,8 @@ def _plain(value: Any, type: DataType | None, path: FieldPath) -> Any:
     if isinstance(value, Mapping):
         struct = innermost(type.element if isinstance(type, TensorType) else type) if type else None
         members = dict(struct.members) if isinstance(struct, StructType) else {}
-        return {name: _plain(member, members.get(name), (*path, name)) for name, member in value.items()}
+        return {name: _by_member(member, members.get(name), (*path, name)) for name, member in value.items()}
     if isinstance(value, tuple | list):
-        items = [_plain(item, type.element if isinstance(type, ArrayType) else None, path) for item in value]
+        items = [_by_member(item, type.element if isinstance(type, ArrayType) else None, path) for item in value]
         return tuple(items) if isinstance(value, tuple) else items
     return value
-
-
-def _shared_array(tensor: Any, path: FieldPath) -> Any:
-    try:
-        return tensor.detach().numpy()
-    except (RuntimeError, TypeError):
-        raise ArgumentError(
-            f"{title(path)} wants a dense tensor on the CPU, of a dtype that NumPy has, but got one of {tensor.dtype} "
-            f"on {tensor.device}: slangdiff moves it to its own device"
-        ) from None

@@ -11,7 +11,7 @@ from slangdiff.backends import BACKENDS
 PACKAGE = Path(__file__).parent.parent / "slangdiff"
 
 # What each part may import, besides itself and these. Nothing after `lower` knows the source tree.
-COMMON = ("errors", "diagnostics", "levels", "recursion")
+COMMON = ("errors", "diagnostics", "levels", "markers", "recursion")
 TABLE = "backends.[A-Za-z_]+$"  # its names and the guards beside it, but no package
 FUNCTION_REFS = "front.sema.model.symbols.FunctionRef"  # a handle, which is passed on and not read
 MAY_IMPORT = {
@@ -31,7 +31,7 @@ MAY_IMPORT = {
     "pipeline": ("ir", "opt", "autodiff"),
     "kernel": ("ir", "abi", "opt", "pipeline"),
     "emit": ("ir", "abi", "pipeline", "kernel"),
-    "compilation": ("front", "abi", "pipeline", "kernel"),
+    "compilation": ("front", "ir.dataflow", "abi", "pipeline", "kernel"),
     "runtime": (
         *("ir", "abi", "kernel.tensors", "compilation", "frameworks", "numpy"),
         *("front.sema.program", FUNCTION_REFS, TABLE, "backends.interpreter"),
@@ -41,6 +41,7 @@ MAY_IMPORT = {
     "gradient_check": ("ir", "abi", "pipeline", "runtime", "numpy"),
     "fitting": ("front", "abi", "compilation", "runtime", "numpy"),
     "jax": ("abi", "runtime", "frameworks"),
+    "torch": ("frameworks",),
     "slangtorch": ("abi", "runtime", "frameworks"),
     "cli": (
         "front.sema",

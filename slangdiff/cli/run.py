@@ -21,7 +21,8 @@ from slangdiff.front.sema.model.symbols import FunctionRef
 from slangdiff.runtime.binding import Binder, look_up
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import Library
-from slangdiff.runtime.values import listing, members
+from slangdiff.runtime.structs import members
+from slangdiff.runtime.values import listing
 
 ByPath = dict[FieldPath, Any]
 

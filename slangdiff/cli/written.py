@@ -12,8 +12,9 @@ from slangdiff.errors import ArgumentError
 from slangdiff.runtime.binding import Arguments, Binder, look_up
 from slangdiff.runtime.buffers import stage
 from slangdiff.runtime.memory import HOST, Array
+from slangdiff.runtime.structs import nest
 from slangdiff.runtime.tensors import TensorBinder
-from slangdiff.runtime.values import STORED, as_array, nest, split, title
+from slangdiff.runtime.values import STORED, as_array, split, title
 
 
 def put(values: dict[str, Any], path: FieldPath, value: Any) -> None:

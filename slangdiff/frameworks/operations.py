@@ -7,100 +7,151 @@ can, it adds them to the kernel's batch, and otherwise it launches once for each
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
 
-from slangdiff.abi.kernels import Key, Role
-from slangdiff.abi.signature import FieldPath, within
+from slangdiff.abi import kernels
+from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
-from slangdiff.runtime.binding import Arguments, Binder, look_up
+from slangdiff.runtime import plans
+from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.memory import Array, Description, DType, Shape
 from slangdiff.runtime.runner import Runner
-from slangdiff.runtime.tensors import unpair
-from slangdiff.runtime.values import STORED, elements, members, nest, title
+from slangdiff.runtime.structs import nest
+from slangdiff.runtime.textures import Sampler, sampler_words
+from slangdiff.runtime.values import STORED, as_array, title
 
-Task = Literal["primal", "fwd", "bwd", "hvp"]
+# No kernel gives a `curvature`, the second derivative along two tangents. It is there to be transposed.
+Task = Literal["primal", "fwd", "bwd", "hvp", "curvature"]
+Role = Literal["input", "tangent", "cotangent", "second_tangent"]
+Key = tuple[Role, FieldPath]
 
-_GIVES: dict[Task, Role] = {"primal": "output", "fwd": "output_tangent", "bwd": "gradient", "hvp": "gradient"}
-
-
-def leaves(binder: Binder, values: Mapping[str, Any]) -> Iterator[tuple[FieldPath, Any]]:
-    """All that is in `values` and is not a dict, a list of dicts or a list of buffers."""
-    for tensor in binder.tensors:
-        given = look_up(values, tensor.path)
-        if unpair(given)[0] is not given:
-            raise ArgumentError(f"{title(tensor.path)} wants one array, since the framework keeps its derivatives")
-    return _leaves(binder, values, ())
+_GIVES: dict[Task, kernels.Role] = {"primal": "output", "fwd": "output_tangent", "bwd": "gradient", "hvp": "gradient"}
+_MOST_DESCRIBED = 256
 
 
-def _leaves(binder: Binder, values: Mapping[str, Any], prefix: FieldPath) -> Iterator[tuple[FieldPath, Any]]:
-    for name, value in values.items():
-        if (*prefix, name) in binder.lists:
-            inner = elements(value)
-        else:
-            inner = members(value) if isinstance(value, Mapping | list | tuple) else None
-        if inner:
-            yield from _leaves(binder, inner, (*prefix, name))
-        elif value is not None:
-            yield (*prefix, name), value
+def leaves(binder: Binder, values: Mapping[str, Any]) -> dict[FieldPath, Any]:
+    """All that is in `values` and is not a struct, but for the globals that the function never reads."""
+    found = {}
+
+    def note(path: FieldPath, leaf: Any, is_derivative: bool) -> None:
+        if is_derivative:
+            raise ArgumentError(f"{title(path)} wants one array, since the framework keeps its derivatives")
+        if path[0] in binder.form:
+            found[path] = leaf
+
+    binder.walk(values, note)
+    return found
 
 
-def is_writable(binder: Binder, path: FieldPath) -> bool:
-    """Whether it is part of something that the function may change in place."""
-    wholes = [buffer for buffer, type in binder.buffers.items() if type.writable]
-    wholes += [tensor.path for tensor in binder.tensors if tensor.is_written]
-    return any(within(path, whole) for whole in wholes)
+def as_operand(binder: Binder, path: FieldPath, value: Any) -> Any:
+    """What is not the framework's own, as an array of numbers if it is one. A field gets the shader's dtype."""
+    if isinstance(value, Sampler):
+        return sampler_words(value, path)
+    part = binder.fields.get(path)
+    if part and path not in binder.tensor_fields:
+        return as_array(value, part.scalar, path, part.scalar).astype(STORED[part.scalar], copy=False)
+    try:
+        array = (
+            np.frombuffer(value, np.uint8) if isinstance(value, bytes | bytearray | memoryview) else np.asarray(value)
+        )
+    except ValueError:  # binding will say what is wrong
+        return value
+    return array.astype(array.dtype.newbyteorder("="), copy=False) if array.dtype.kind in "biuf" else value
 
 
 @dataclass(eq=False)
 class Site:
-    """What the operations that stem from one call have in common."""
+    """What the operations that stem from a call have in common. One with no constants serves any number of calls."""
 
     runner: Runner
     constants: Mapping[FieldPath, Any] = field(default_factory=dict)  # the arguments that the framework does not see
+    name: str = ""  # if a framework needs one
     # If the call was given writable buffers: what they held before it, and which of them it wrote.
     before: Arguments = field(default_factory=Arguments)
+    _operations: dict[object, Operation] = field(default_factory=dict)
+
+    def operation(self, task: Task, operands: tuple[Key, ...], results: tuple[FieldPath, ...], depth: int) -> Operation:
+        key = task, operands, results, depth
+        operation = self._operations.get(key) or Operation(self, *key)
+        return operation if self.constants else self._operations.setdefault(key, operation)  # no cycle holds arrays
+
+    def primal(self, inputs: Sequence[FieldPath]) -> Operation:
+        return self.operation("primal", tuple([("input", x) for x in inputs]), self.runner.binder.output_paths, 0)
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Operation:
     site: Site
     task: Task
-    operands: tuple[Key, ...]  # inputs, tangents and cotangents
+    operands: tuple[Key, ...]
     results: tuple[FieldPath, ...]  # outputs or their tangents, or the inputs whose gradients are wanted
-    depth: int = 0  # how many leading axes are mapped
+    depth: int  # how many leading axes are mapped
+    _described: dict[object, list[Description]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"{self.site.runner.export.name}.{self.task}"
 
-    @classmethod
-    def primal(cls, site: Site, inputs: Sequence[FieldPath]) -> Operation:
-        outputs = tuple(port.field.path for port in site.runner.binder.outputs)
-        return cls(site, "primal", tuple(("input", path) for path in inputs), outputs)
+    @cached_property
+    def runner(self) -> Runner:
+        """The one that has derivatives for the globals which this is about."""
+        varied = [*self._wrt, *(path for role, path in self.operands if role not in ("input", "cotangent"))]
+        return self.site.runner.opened(self.site.runner.binder.globals_among(".".join(path) for path in varied))
 
     def mapped(self) -> Operation:
-        return replace(self, depth=self.depth + 1)
+        return self.site.operation(self.task, self.operands, self.results, self.depth + 1)
 
-    def describe(self, arrays: Sequence[Any]) -> list[tuple[Shape, DType]]:
-        """The shapes and types of the results, from those of `arrays`. This compiles, so any fault is raised here."""
-        runner, bound = self.site.runner, self._bind_slice(arrays)
+    def too_deep(self) -> Error:
+        return Error(
+            f"`{self.site.runner.export.name}` has first derivatives, and second ones of which at least one is in "
+            "reverse mode: for more, nest `fwd_diff` and `bwd_diff` in the shader"
+        )
+
+    def shapes(self, given: Sequence[Shape], broadcast: Callable[..., Shape]) -> list[Shape]:
+        """Those of the results, from those of the operands. Lengths are only moved about, so they may be symbols."""
+        binder = self.runner.binder
+        inner: dict[Any, Shape] = {key: x[self.depth :] for key, x in zip(self.operands, given, strict=True)}
+        outer = broadcast(*(shape[: self.depth] for shape in given))
+        if self._wrt:
+            return [outer + inner["input", path] for path in self.results]
+        batch = broadcast(
+            *plans.leading_axes(binder, {x: y for x, y in inner.items() if x[1] in binder.fields}).values()
+        )
+        return [outer + batch + binder.fields[path].shape for path in self.results]
+
+    def describe(self, arrays: Sequence[Array]) -> list[Description]:
+        """The results, from the shapes and types of `arrays`. This compiles, so any fault is raised here."""
+        given = tuple([Description(tuple(array.shape), array.dtype) for array in arrays])
+        described = self._described.get(given)
+        if described is None:
+            if len(self._described) >= _MOST_DESCRIBED:
+                self._described.clear()
+            described = self._described[given] = self._describe(given)
+        return described
+
+    def _describe(self, arrays: Sequence[Description]) -> list[Description]:
+        if self.task == "curvature":
+            shapes = self.shapes([array.shape for array in arrays], np.broadcast_shapes)
+            return [Description(shape, self._dtype(path)) for path, shape in zip(self.results, shapes, strict=True)]
+        runner, bound = self.runner, self._bind_slice(arrays)
         plan = runner.plan(self.task, bound, self._wrt)
         if written := [path for path in bound.buffers if plan.buffers.get(path)]:
             raise Error(
                 f"`{runner.export.name}` or its derivative writes to {title(written[0])}, which cannot be done under "
-                "`vmap` or in JAX: return the values, or call it with NumPy arrays"
+                "`vmap`, while tracing or in JAX: return the values, or call it with NumPy arrays"
             )
         if self.depth and (fused := self._fused_shapes(arrays)):
-            described = [Description(shape, np.dtype(x.dtype)) for x, (_, shape) in zip(arrays, fused, strict=True)]
+            described = [Description(shape, x.dtype) for x, (_, shape) in zip(arrays, fused, strict=True)]
             runner.plan(self.task, self._bind(described), self._wrt)
         given = {("gradient", path): bound.arrays["input", path] for path in self._wrt} | plan.results
         outer, role = self._outer(arrays), _GIVES[self.task]
-        return [(outer + given[role, path].shape, self._dtype(path)) for path in self.results]
+        return [Description(outer + given[role, path].shape, self._dtype(path)) for path in self.results]
 
     def run(self, arrays: Sequence[Array]) -> list[Array]:
         if not self.depth:
@@ -108,8 +159,8 @@ class Operation:
         described, outer = self.describe(arrays), self._outer(arrays)
         if shapes := self._fused_shapes(arrays):
             fused = [np.broadcast_to(x, wide).reshape(shape) for x, (wide, shape) in zip(arrays, shapes, strict=True)]
-            return [array.reshape(shape) for array, (shape, _) in zip(self._launch(fused), described, strict=True)]
-        results = [np.empty(shape, dtype) for shape, dtype in described]
+            return [array.reshape(x.shape) for array, x in zip(self._launch(fused), described, strict=True)]
+        results = [np.empty(x.shape, x.dtype) for x in described]
         spread = [np.broadcast_to(array, outer + array.shape[self.depth :]) for array in arrays]
         for index in np.ndindex(outer):
             for result, part in zip(results, self._launch([array[*index, ...] for array in spread]), strict=True):
@@ -117,37 +168,43 @@ class Operation:
         return results
 
     @property
+    def kernel_task(self) -> kernels.Task:
+        if self.task == "curvature":
+            raise self.too_deep()
+        return self.task
+
+    @cached_property
     def _wrt(self) -> frozenset[FieldPath]:
-        return frozenset(self.results if _GIVES[self.task] == "gradient" else ())
+        return frozenset(self.results if _GIVES.get(self.task) == "gradient" else ())
 
     def _outer(self, arrays: Sequence[Array]) -> Shape:
         return np.broadcast_shapes(*(array.shape[: self.depth] for array in arrays))
 
     def _dtype(self, path: FieldPath) -> DType:
-        scalar = self.site.runner.binder.fields[path].scalar
+        scalar = self.runner.binder.fields[path].scalar
         return np.dtype(bool) if scalar is BOOL else STORED[scalar]
 
     def _bind(self, arrays: Sequence[Array]) -> Arguments:
-        site, given = self.site, dict(zip(self.operands, arrays, strict=True))
+        site, given = self.site, dict[Any, Array](zip(self.operands, arrays, strict=True))
         inputs = {path: array for (role, path), array in given.items() if role == "input"}
-        bound = site.runner.binder.bind(nest({**site.constants, **inputs}.items()))
-        bound.arrays |= {key: array for key, array in given.items() if key[0] != "input"}
+        bound = self.runner.binder.bind(nest({**site.constants, **inputs}.items()))
         if self.task != "primal":
-            bound.arrays |= site.before.arrays
+            bound.arrays |= {key: array for key, array in given.items() if key[0] != "input"} | site.before.arrays
             bound.snapshots, bound.overwritten = site.before.snapshots, site.before.overwritten
         return bound
 
     def _bind_slice(self, arrays: Sequence[Array]) -> Arguments:
         """Binds descriptions of `arrays` at one index of the mapped axes."""
-        return self._bind([Description(tuple(array.shape[self.depth :]), np.dtype(array.dtype)) for array in arrays])
+        return self._bind([Description(array.shape[self.depth :], array.dtype) for array in arrays])
 
     def _launch(self, arrays: Sequence[Array]) -> list[Array]:
-        runner, bound = self.site.runner, self._bind(arrays)
-        may_write = any(is_writable(runner.binder, path) for path in bound.buffers)
-        if may_write and self.task == "primal" and runner.export.level > Level.NONE:
+        runner, task, bound = self.runner, self.kernel_task, self._bind(arrays)
+        may_write = any(runner.binder.is_writable(path) for path in self.site.constants)
+        if may_write and task == "primal" and runner.export.level > Level.NONE:
             before = self.site.before = runner.snapshot(bound)
             before.arrays = {key: array for key, array in before.arrays.items() if key not in self.operands}
-        written = runner.run(self.task, bound, self._wrt).arrays
+            before.snapshots = {x: y for x, y in before.snapshots.items() if runner.binder.is_writable(x)}
+        written = runner.run(task, bound, self._wrt).arrays
         return [written[_GIVES[self.task], path].astype(self._dtype(path), copy=False) for path in self.results]
 
     def _fused_shapes(self, arrays: Sequence[Array]) -> list[tuple[Shape, Shape]] | None:
@@ -155,9 +212,11 @@ class Operation:
 
         None if that is impossible or wasteful.
         """
-        runner, depth, wrt, outer = self.site.runner, self.depth, self._wrt, self._outer(arrays)
-        batched = {port.field.path: port.field for port in runner.export.ports}
-        batch = runner.plan(self.task, self._bind_slice(arrays), wrt).batch
+        runner, depth, wrt, outer = self.runner, self.depth, self._wrt, self._outer(arrays)
+        batched = {
+            port.field.path: port.field for port in runner.export.ports if port.field.path not in runner.binder.uniforms
+        }
+        batch = runner.plan(self.kernel_task, self._bind_slice(arrays), wrt).batch
         fused = []
         for (role, path), array in zip(self.operands, arrays, strict=True):
             mapped, inner = array.shape[:depth], array.shape[depth:]

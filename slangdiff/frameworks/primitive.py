@@ -10,62 +10,114 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
+from jax.sharding import NamedSharding, get_abstract_mesh
 
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.frameworks import rules
-from slangdiff.frameworks.operations import Operation, Site, leaves
-from slangdiff.runtime.values import STORED, as_array, members, title
+from slangdiff.frameworks import holds, rules
+from slangdiff.frameworks.operations import Operation, Site, as_operand, leaves
+from slangdiff.runtime import destinations
+from slangdiff.runtime.binding import Binder
+from slangdiff.runtime.memory import Description, DType
+from slangdiff.runtime.values import title
 
 
-def call(site: Site, values: Mapping[str, Any]) -> Any:
-    """Every argument is an operand, so one site serves all calls."""
+def call(site: Site, args: tuple[Any, ...], named: Mapping[str, Any]) -> Any:
     binder = site.runner.binder
-    given = leaves(binder, {name: _by_member(value) for name, value in values.items()})
-    operands = {path: _operand(site, path, value) for path, value in given}
-    operation = Operation.primal(site, list(operands))
+    values, targets = destinations.taken(binder, args, named)
+    for name in targets:
+        raise ArgumentError(f"{title((name,), 'output')} cannot be written in place, since JAX's arrays never change")
+    given = {path: _operand(binder, path, leaf) for path, leaf in leaves(binder, values).items()}
+    operands = {path: x for path, x in given.items() if isinstance(x, jax.Array)}
+    if len(operands) < len(given):
+        site = Site(site.runner, {path: x for path, x in given.items() if path not in operands})
+    operation = site.primal(list(operands))
     results = _apply(operation, list(operands.values()))
     return binder.pack(dict(zip(operation.results, results, strict=True)))
 
 
-def _by_member(value: Any) -> Any:
-    """JAX has no structured arrays."""
-    inner = None if isinstance(value, tuple) else members(value)
-    return {name: _by_member(member) for name, member in inner.items()} if inner else value
+def _operand(binder: Binder, path: FieldPath, value: Any) -> Any:
+    """An array of JAX's, unless JAX cannot hold it: it would narrow 64-bit numbers, which then go around it."""
+    if not holds(value, jax.Array):
+        array = as_operand(binder, path, value)
+        if not isinstance(array, np.ndarray):
+            return array
+        return jnp.asarray(array) if _is_kept(array.dtype) else array.copy()
+    if not isinstance(value, jax.Array):
+        value = _stacked(binder, path, value)
+    is_foreign = value.dtype not in _NUMPY_FLOATS and jnp.issubdtype(value.dtype, jnp.floating)
+    return value.astype(jnp.float32) if is_foreign else value
 
 
-def _operand(site: Site, path: FieldPath, value: Any) -> Any:
-    """What is not JAX's gets the shader's dtype here, since JAX would narrow 64-bit numbers its own way."""
-    part = site.runner.binder.fields.get(path)
-    if part and not any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
-        value = as_array(value, part.scalar, path, part.scalar).astype(STORED[part.scalar], copy=False)
+def _stacked(binder: Binder, path: FieldPath, items: Any) -> Any:
+    for item in jax.tree.leaves(items):
+        exact: Any = None if isinstance(item, jax.Array) else as_operand(binder, path, item)
+        is_wide = path in binder.fields and isinstance(exact, np.ndarray) and not _is_kept(exact.dtype)
+        if is_wide and not np.array_equal(exact, np.asarray(jnp.asarray(exact)), equal_nan=True):
+            raise _needs_64_bits(f"{title(path)} is a list with")
     try:
-        return jnp.asarray(value)
-    except (TypeError, ValueError) as error:
+        return jnp.asarray(items)
+    except (TypeError, ValueError, OverflowError) as error:
         raise ArgumentError(f"{title(path)} is not an array: {error}") from None
 
 
+def _is_kept(dtype: DType) -> bool:
+    return dtype.itemsize < 8 or jax.dtypes.canonicalize_dtype(dtype) == dtype
+
+
+def _needs_64_bits(subject: str) -> Error:
+    fix = 'call `jax.config.update("jax_enable_x64", True)` first'
+    return Error(f"{subject} 64-bit numbers, which JAX has turned off: {fix}")
+
+
 def _apply(operation: Operation, arrays: Sequence[Any]) -> list[Any]:
+    types = [jax.typeof(array) for array in arrays]
+    if not all(type.sharding.mesh.empty for type in types):
+        varying = frozenset[Any]().union(*(type.manual_axis_type.varying for type in types))
+        arrays = [_alike(array, type, varying) for array, type in zip(arrays, types, strict=True)]
     return list(_PRIMITIVE.bind(*arrays, operation=operation))
 
 
-def _results(*arrays: Any, operation: Operation) -> list[jax.core.ShapedArray]:
+def _alike(array: Any, type: Any, varying: frozenset[Any]) -> Any:
+    """A kernel sees whole operands. One that the shards share is made to vary, so that JAX sums its gradient."""
+    if any(type.sharding.spec):
+        array = _RESHARD(array, _replicated(type.sharding.mesh))
+    shared = varying - type.manual_axis_type.varying
+    return (
+        _CAST(array, tuple(x for x in get_abstract_mesh().axis_names if x in shared), to="varying") if shared else array
+    )
+
+
+def _replicated(mesh: Any) -> NamedSharding:
+    return NamedSharding(mesh, _SPEC())
+
+
+def _describe(operation: Operation, arrays: Sequence[Any]) -> list[Description]:
     # Compiling belongs here, and not in the callback, whose thread flushes subnormal numbers to zero.
     described = operation.describe(arrays)
-    if any(jax.dtypes.canonicalize_dtype(dtype) != dtype for _, dtype in described):
-        raise Error(
-            f"`{operation.site.runner.export.name}` gives 64-bit numbers, which JAX has turned off: "
-            'call `jax.config.update("jax_enable_x64", True)` first'
-        )
-    return [_SHAPED(shape, dtype) for shape, dtype in described]
+    if not all(_is_kept(result.dtype) for result in described):
+        raise _needs_64_bits(f"`{operation.site.runner.export.name}` gives")
+    return described
 
 
-def _run(*arrays: Any, operation: Operation) -> list[Any]:
-    _results(*arrays, operation=operation)
-    return list(map(jnp.asarray, operation.run([np.asarray(array) for array in arrays])))
+def _results(*types: Any, operation: Operation) -> list[jax.core.ShapedArray]:
+    like = next((type for type in types if not type.sharding.mesh.empty), None)
+    place = {"sharding": _replicated(like.sharding.mesh), "manual_axis_type": like.manual_axis_type} if like else {}
+    return [_SHAPED(result.shape, result.dtype, **place) for result in _describe(operation, types)]
+
+
+def _run(*operands: Any, operation: Operation) -> list[Any]:
+    arrays = [np.asarray(x if isinstance(x, jax.Array) else jnp.asarray(x)) for x in operands]
+    _describe(operation, arrays)
+    shardings = (getattr(x, "sharding", None) for x in operands)
+    mesh = next((x.mesh for x in shardings if isinstance(x, NamedSharding)), None)
+    return [jnp.asarray(x) if mesh is None else jax.device_put(x, _replicated(mesh)) for x in operation.run(arrays)]
 
 
 def _lower(context: mlir.LoweringRuleContext, *operands: Any, operation: Operation) -> Any:
+    if operation.task == "curvature":
+        raise operation.too_deep()
+
     # `jax.pure_callback` would make JAX arrays of the operands, which can wait for the very thread that runs it.
     def callback(*arrays: Any) -> tuple[Any, ...]:
         return tuple(operation.run(arrays))
@@ -80,8 +132,9 @@ def _jvp(arrays: Sequence[Any], changes: Sequence[Any], operation: Operation) ->
     given = {
         key: change
         for key, change in zip(keys, changes, strict=True)
-        if not isinstance(change, ad.Zero) and change.dtype != jax.dtypes.float0
+        if not isinstance(change, ad.Zero) and jax.typeof(change).dtype != jax.dtypes.float0
     }
+    rules.warn_of_zeros(operation, given)
     found = rules.push_forward(operation, dict(zip(keys, arrays, strict=True)), given, _apply)
     zeros = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
     return results, [found.get(path, zero) for path, zero in zip(operation.results, zeros, strict=True)]
@@ -110,6 +163,10 @@ def _map(arrays: Sequence[Any], axes: Sequence[int | None], operation: Operation
     return _apply(operation.mapped(), mapped), [0] * len(operation.results)
 
 
+_NUMPY_FLOATS = (np.float16, np.float32, np.float64)
+_SPEC: Callable[..., Any] = jax.sharding.PartitionSpec
+_RESHARD: Callable[..., Any] = jax.sharding.reshard
+_CAST: Callable[..., Any] = jax.lax.pcast
 _SHAPED: Callable[..., jax.core.ShapedArray] = jax.core.ShapedArray
 _CALLBACK: Callable[..., Any] = mlir.emit_python_callback
 _PRIMITIVE: Any = Primitive("slangdiff")

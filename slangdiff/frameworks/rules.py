@@ -4,20 +4,21 @@ With inputs x, tangents t and cotangents c, there are four:
 
     primal(x) = f(x)      fwd(x, t) = J t      bwd(x, c) = c J      hvp(x, c, t) = c H t
 
-Each is linear in t and in c, and H is symmetric, so all of their derivatives are among them but for two: the result of
-`H t t`, and anything of the third order.
+Each is linear in t and in c, and H is symmetric, so all of their derivatives are among them but for two: anything of
+the third order, and `curvature(x, t, u) = H t u`. JAX asks for that on its way to reverse mode, and then transposes it.
 """
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from slangdiff.abi.kernels import Key, Role
 from slangdiff.abi.signature import FieldPath, within
 from slangdiff.errors import CompileError, Error
-from slangdiff.frameworks.operations import Operation, Task
+from slangdiff.frameworks.operations import Key, Operation, Role, Task
 from slangdiff.levels import Level
+from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.values import title
 
@@ -28,6 +29,7 @@ Rules = Mapping[tuple[Task, Role], tuple[Task, Role]]
 # For a change in the operands of one role: the task that gives the change in the results, and its role there.
 _FORWARD: Rules = {
     ("primal", "input"): ("fwd", "tangent"),
+    ("fwd", "input"): ("curvature", "second_tangent"),
     ("fwd", "tangent"): ("fwd", "tangent"),
     ("bwd", "input"): ("hvp", "tangent"),
     ("bwd", "cotangent"): ("bwd", "cotangent"),
@@ -42,12 +44,15 @@ _REVERSE: Rules = {
     ("bwd", "input"): ("hvp", "tangent"),
     ("bwd", "cotangent"): ("fwd", "tangent"),
     ("hvp", "tangent"): ("hvp", "tangent"),
+    ("curvature", "second_tangent"): ("hvp", "cotangent"),
 }
 _TAKES: dict[Task, tuple[Role, ...]] = {
     "fwd": ("input", "tangent"),
     "bwd": ("input", "cotangent"),
     "hvp": ("input", "tangent", "cotangent"),
+    "curvature": ("input", "tangent", "second_tangent"),
 }
+_SAID: dict[Any, Any] = {}  # where `warnings` notes what it has shown
 
 
 def differentiable_results(operation: Operation) -> list[FieldPath]:
@@ -63,10 +68,33 @@ def has_reverse(operation: Operation, role: Role) -> bool:
     return (operation.task, role) in _REVERSE
 
 
-def too_deep(operation: Operation) -> Error:
-    return Error(
-        f"`{operation.site.runner.export.name}` has first derivatives, and second ones of which at least one is in "
-        "reverse mode: for more, nest `fwd_diff` and `bwd_diff` in the shader"
+def warn_of_zeros(operation: Operation, asking: Collection[Key]) -> None:
+    """Says which of the operands that ask for a derivative will get none, if no error is going to."""
+    runner = operation.site.runner
+    if operation.task != "primal" or runner.export.level == Level.NONE:
+        return
+    binder = runner.binder
+    for _, path in asking:
+        if path not in binder.differentiable and path not in binder.uniforms and path in binder.fields:
+            _warn(operation, f"gives {title(path)} no derivative, though one is asked for", _fix(binder, path))
+    floats = [port.field.path for port in binder.outputs if port.field.scalar.is_float]
+    if asking and floats and not any(port.differentiable for port in binder.outputs):
+        _warn(operation, f"gives no derivative of {title(floats[0])}, though one is asked for", _fix(binder, floats[0]))
+
+
+def _fix(binder: Binder, path: FieldPath) -> str:
+    if not binder.fields[path].scalar.is_float:
+        return "make it a float"
+    change = "remove its `no_diff`" + ", or make its struct conform to `IDifferentiable`" * (len(path) > 1)
+    return f"{change}; if no derivative is wanted, detach the value or stop its gradient before the call"
+
+
+def _warn(operation: Operation, problem: str, fix: str) -> None:
+    """Python points at the shader's own line, and says it once."""
+    export = operation.site.runner.export
+    assert export.function.span
+    warnings.warn_explicit(
+        f"`{export.name}` {problem}: {fix}", UserWarning, *export.function.span.place, registry=_SAID
     )
 
 
@@ -102,12 +130,12 @@ def _follow(
     apply: Apply,
 ) -> dict[FieldPath, Any]:
     if (operation.task, role) not in rules:
-        raise too_deep(operation)
+        raise operation.too_deep()
     task, seeded = rules[operation.task, role]
     _require(operation.site.runner, Level.FORWARD if task == "fwd" else Level.BACKWARD)
     arrays = {key: array for key, array in operands.items() if key[0] in _TAKES[task] and key[0] != seeded}
     arrays |= {(seeded, path): seed for path, seed in seeds.items()}
-    derivative = Operation(operation.site, task, tuple(arrays), tuple(results), operation.depth)
+    derivative = operation.site.operation(task, tuple(arrays), tuple(results), operation.depth)
     return dict(zip(results, apply(derivative, list(arrays.values())), strict=True))
 
 
@@ -120,16 +148,19 @@ def _by_role(operation: Operation, keys: Collection[Key]) -> dict[Role, list[Fie
 
 
 def _carries_derivative(runner: Runner, path: FieldPath) -> bool:
-    """`no_diff` says that a zero is meant. Nothing says so of a global or a buffer."""
+    """A parameter with none has had its warning."""
     _require(runner, Level.FORWARD)
-    if path in runner.binder.differentiable:
+    binder = runner.binder
+    if path in binder.differentiable:
         return True
-    if any(within(path, variable.path) for variable in runner.export.globals):
-        raise Error(
-            f"`{runner.export.name}` has no derivative with respect to {title(path)}, which is a global, a buffer or "
-            "a plain tensor: make it a parameter or a differentiable tensor, or stop its gradient before the call"
-        )
-    return False
+    if not any(within(path, variable.path) for variable in runner.export.globals):
+        return False
+    if path in runner.opened(binder.globals_among([".".join(path)])).binder.differentiable:
+        return True
+    raise Error(
+        f"`{runner.export.name}` has no derivative with respect to {title(path)}: make it a differentiable tensor, "
+        "give a struct by member, or stop its gradient before the call"
+    )
 
 
 def _require(runner: Runner, level: Level) -> None:

@@ -17,8 +17,9 @@ from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.memory import HOST, Array, Shape, on_host
+from slangdiff.runtime.structs import nest
 from slangdiff.runtime.textures import Form, Packed
-from slangdiff.runtime.values import STORED, describe, nest, tag_ids, unknown_name
+from slangdiff.runtime.values import STORED, describe, tag_ids, unknown_name
 
 # Samples take turns between a range inside nearly every function's domain, and one that reaches most branches.
 _FLOAT_RANGES = ((0.1, 1.0), (-2.0, 2.0))

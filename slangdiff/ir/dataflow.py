@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
-from slangdiff.ir.nodes import Block, If, Loop, Node, Value
+from slangdiff.ir.nodes import Block, Call, Function, If, Loop, Node, Value, reachable
 
 
 def merges(node: Node) -> list[tuple[Value, Value]]:
@@ -30,6 +30,17 @@ def use_counts(block: Block) -> Counter[Value]:
         for inner in node.blocks:
             found.update(inner.yields)
     return found
+
+
+def unread_parameters(function: Function) -> frozenset[int]:
+    """The positions of those that it only hands on to callees with no use for them. A custom derivative may use any."""
+    unread: dict[Function, frozenset[int]] = {}
+    for each in reachable(function):
+        uses = use_counts(each.body)
+        for call in (node for node in each.body.walk() if isinstance(node, Call)):
+            uses.subtract(call.args[k] for k in unread[call.callee])
+        unread[each] = frozenset(k for k, x in enumerate(each.params) if not uses[x] and not each.rules)
+    return unread[function]
 
 
 def spread(body: Block, seeds: Iterable[Value], infects: Callable[[Node, set[Value]], Iterable[Value]]) -> set[Value]:

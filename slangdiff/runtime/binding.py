@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,18 +28,16 @@ from slangdiff.abi.textures import SAMPLER_WORDS, TextureType
 from slangdiff.errors import ArgumentError, CompileError, Error
 from slangdiff.runtime.buffers import Buffer
 from slangdiff.runtime.memory import Array, Description, on_host
-from slangdiff.runtime.tensors import TensorBinder, unpair
+from slangdiff.runtime.structs import Convert, elements, form_of, members, nest, unpair, walk
+from slangdiff.runtime.tensors import TensorBinder
 from slangdiff.runtime.textures import TextureBinder, sampler_words
 from slangdiff.runtime.values import (
     STORED,
     as_array,
     check_out,
     describe,
-    elements,
     innermost,
     listing,
-    members,
-    nest,
     shape_text,
     split,
     title,
@@ -68,16 +66,27 @@ class Arguments:
 
 
 class Binder:
-    def __init__(self, export: Export, other_globals: Collection[str], dispatched: bool = False) -> None:
-        """`other_globals` may be passed though the function never reads them. A dispatch supplies system values."""
+    def __init__(
+        self,
+        export: Export,
+        other_globals: Collection[str],
+        dispatched: bool = False,
+        unread: Callable[[], Collection[int]] = tuple,
+    ) -> None:
+        """`other_globals` may be passed though the function never reads them. A dispatch supplies system values.
+
+        `unread` finds the positions of the parameters that the export's function has no use for.
+        """
         _refuse_hidden_globals(export)
         self.name = export.name
         self._dispatched = dispatched
+        self._unread = unread
         taken = [p for p in export.parameters if p.direction != "out" and not (dispatched and p.semantics)]
         self.parameters = {parameter.name: parameter for parameter in taken}
         self.results = [p for p in (export.result, *export.parameters) if p.direction != "in" and p.type != VOID]
         self.inputs = [port for port in export.ports if port.is_input and port.parameter.name in self.parameters]
         self.outputs = [port for port in export.ports if port.is_output]
+        self.output_paths = tuple(port.field.path for port in self.outputs)
         self.differentiable = [port.field.path for port in self.inputs if port.differentiable]
         self.tensors = [
             (TextureBinder if isinstance(x.type, TextureType) else TensorBinder)(export, x) for x in export.tensors
@@ -106,8 +115,13 @@ class Binder:
             for path, part in self.fields.items()
             if len(path) == 1 and part.scalar.is_float and path not in self.uniforms
         }
-        self._names = dict.fromkeys([*self.parameters, *(x.path[0] for x in export.globals), *other_globals])
-        self._global_names = {*self._names.keys() - self.parameters.keys(), *(".".join(x) for x in self.buffers)}
+        stored = [part.path for path, type in self.buffers.items() for part in fields(type.element, path)]
+        self.form = form_of([*((name,) for name in self.parameters), *self.fields, *stored])
+        self._tensor_paths = tuple(tensor.path for tensor in self.tensors)
+        self._writable = [path for path, type in self.buffers.items() if type.writable]
+        self._writable += [tensor.path for tensor in self.tensors if tensor.is_written]
+        self.names = dict.fromkeys([*self.parameters, *(x.path[0] for x in export.globals), *other_globals])
+        self._global_names = {*self.names.keys() - self.parameters.keys(), *(".".join(x) for x in self.buffers)}
         self._global_names.update(".".join(x) for x in self.lists if any(within(path, x) for path in self.buffers))
         self.has_globals = bool(self._global_names)
         self._written_only = {p.name for p in export.parameters if p.direction == "out"}
@@ -130,10 +144,20 @@ class Binder:
                 raise ArgumentError(f"`{self.name}` got `{name}` twice, by position and by name")
             if name in self._written_only:
                 raise ArgumentError(f"`{name}` is an `out` parameter: `{self.name}` returns it, and does not take it")
-            if name not in self._names:
-                raise unknown_name(name, self._names, f"`{self.name}` has no parameter or global", "names")
+            if name not in self.names:
+                raise unknown_name(name, self.names, f"`{self.name}` has no parameter or global", "names")
         values.update(named)
         return values
+
+    def walk(self, values: Mapping[str, Any], convert: Convert) -> dict[str, Any]:
+        """`values` with a dict for each struct, and with what `convert` makes of all else."""
+        return {
+            name: walk(x, self.form.get(name, {}), self._tensor_paths, convert, (name,)) for name, x in values.items()
+        }
+
+    def is_writable(self, path: FieldPath) -> bool:
+        """Whether it is part of something that the function may change in place."""
+        return bool(self._writable) and any(within(path, whole) for whole in self._writable)
 
     def globals_among(self, names: Iterable[object]) -> frozenset[str]:
         """Those that are of a uniform or a buffer, or of a member of one, and have no derivative in this export."""
@@ -172,7 +196,7 @@ class Binder:
             if name not in values:
                 raise ArgumentError(f"`{self.name}` is missing its argument `{name}` ({parameter.type})")
             given = unflattened(values[name], parameter.type) if self._dispatched else values[name]
-            for path, type, value in split(given, parameter.type, (name,)):
+            for path, type, value in split(given, parameter.type, (name,), is_unread=self._is_unread):
                 bound.arrays["input", path] = self._array(value, type, path, "input")
         for variable in self.globals:
             given = look_up(values, variable.path)
@@ -207,6 +231,10 @@ class Binder:
             if given is not None and (items is None or not items.keys() <= set(map(str, range(length)))):
                 got = describe(given) if items is None else f"one of {len(items)}"
                 raise ArgumentError(f"{title(path, role)} wants a list of {length}, but got {got}")
+
+    def _is_unread(self, path: FieldPath) -> bool:
+        port = next(port for port in self.inputs if port.field.path == path)
+        return not port.is_output and all(k in self._unread() for k in port.params)
 
     def _take_ready(self, bound: Arguments, role: Role, names: Iterable[str], values: Mapping[str, Any]) -> list[str]:
         """Binds the values that need no more checking than their dtype and their last axes. Returns the other names."""
@@ -300,9 +328,11 @@ class Binder:
             chosen.update(self._selections[name])
         return frozenset(chosen)
 
-    def pack(self, values: Mapping[FieldPath, Any]) -> Any:
-        """Values by output field, in the form in which a call returns its results."""
+    def pack(self, values: Mapping[FieldPath, Any], targets: Mapping[str, Any] | None = None) -> Any:
+        """Values by output field, in the form in which a call returns its results. Some went into `targets`."""
         nested = nest(values.items())
+        if targets:
+            nested.update(targets)
         results = [nested.get(result.name, {}) for result in self.results]
         return tuple(results) if len(results) > 1 else results[0] if results else None
 
@@ -311,7 +341,7 @@ class Binder:
             return CompileError(lost[0])
         name = ".".join(prefix)
         known = dict.fromkeys(".".join(path[: len(prefix)]) for path in self.differentiable)
-        if (len(prefix) == 1 and name in self._names) or any(within(path, prefix) for path in self.fields):
+        if (len(prefix) == 1 and name in self.names) or any(within(path, prefix) for path in self.fields):
             return ArgumentError(
                 f"`wrt` names `{name}`, which is not a differentiable input of `{self.name}`: it has {listing(known)}"
             )
@@ -386,7 +416,7 @@ def look_up(values: Mapping[str, Any], path: FieldPath) -> Any:
     for depth, name in enumerate(path[1:], 1):
         if value is None:
             break
-        inner = elements(value) if name.isdigit() else members(value)
+        inner = elements(value) if name.isdigit() else members(value, (name,))
         if inner is None:
             wanted = "an array of buffers, so it wants a list" if name.isdigit() else "a struct, so it wants a dict"
             raise ArgumentError(f"{title(path[:depth])} is {wanted}, but got {describe(value)}")

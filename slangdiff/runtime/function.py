@@ -13,14 +13,17 @@ from slangdiff.abi.kernels import Task
 from slangdiff.abi.signature import RESULT, Export, FieldPath
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.frameworks import has_torch_tensors
+from slangdiff.frameworks import PLAIN, has_torch_tensors, is_compiling, uncompiled
+from slangdiff.frameworks.operations import Site, leaves
 from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
+from slangdiff.runtime import destinations
 from slangdiff.runtime.binding import Arguments, look_up
 from slangdiff.runtime.jacobians import jacobian_blocks
 from slangdiff.runtime.runner import Results, Runner
 from slangdiff.runtime.selection import Settings
-from slangdiff.runtime.values import describe, nest
+from slangdiff.runtime.structs import nest
+from slangdiff.runtime.values import describe
 
 if TYPE_CHECKING:
     from slangdiff.front.sema.model.symbols import FunctionRef
@@ -54,14 +57,31 @@ class Function:
         return self
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
+        if is_compiling():
+            from slangdiff.frameworks.pytorch import dynamo
+
+            return dynamo.call(self, args, named)
         runner = self._runner
-        values = runner.binder.by_name(args, named)
-        if has_torch_tensors(values.values()):
-            from slangdiff.frameworks import autograd
+        binder = runner.binder
+        if destinations.KEYWORD not in named and PLAIN.issuperset(map(type, (*args, *named.values()))):
+            return self._outputs(runner.run("primal", binder.bind(binder.by_name(args, named))))
+        values, wholes = destinations.taken(binder, args, named)
+        targets = destinations.by_field(binder, wholes) if wholes else {}
+        if has_torch_tensors(binder, values, targets):
+            from slangdiff.frameworks.pytorch import calls
 
-            return autograd.call(runner, values)
-        return self._outputs(runner.run("primal", runner.binder.bind(values)))
+            results = calls.call(self._site, leaves(binder, values), targets)
+            return binder.pack(dict(zip(binder.output_paths, results, strict=True)), wholes)
+        bound = binder.bind(values)
+        bound.out = {("output", path): array for path, array in targets.items()}
+        for path, array in targets.items():
+            part = binder.fields[path]
+            destinations.check_array(
+                array, path, runner.plan("primal", bound, frozenset()).batch + part.shape, part.scalar
+            )
+        return self._outputs(runner.run("primal", bound), wholes)
 
+    @uncompiled
     def jvp(self, args: Any, tangents: Any) -> tuple[Any, Any]:
         """The results, and their derivatives along `tangents`. A tangent that is left out is zero."""
         runner, bound, _ = self._bind("jvp", Level.FORWARD, args, (), tangents)
@@ -69,6 +89,7 @@ class Function:
         results = runner.run("fwd", bound)
         return self._outputs(results), self._output_tangents(results)
 
+    @uncompiled
     def vjp(self, args: Any, cotangent: Any, wrt: Names = None, out: Mapping[str, Any] | None = None) -> Gradients:
         """The gradients, by name, of the results weighted by `cotangent`. Those named in `out` are written there."""
         if out is not None and out.__class__ is not dict and not isinstance(out, Mapping):
@@ -86,11 +107,13 @@ class Function:
             name: x for name, x in whole.items() if name not in partial
         }
 
+    @uncompiled
     def pullback(self, args: Any, wrt: Names = None) -> tuple[Any, Callable[[Any], Gradients]]:
         """The results, and a function from a cotangent to gradients, which keeps its own copy of the arguments."""
         runner, bound, chosen = self._bind("pullback", Level.BACKWARD, args, wrt)
         saved = runner.snapshot(bound)
 
+        @uncompiled
         def back(cotangent: Any) -> Gradients:
             again = saved.fork()
             runner.binder.add_cotangents(again, cotangent)
@@ -98,15 +121,18 @@ class Function:
 
         return self._outputs(runner.run("primal", Arguments(saved.arrays, bound.buffers))), back
 
+    @uncompiled
     def value_and_grad(self, args: Any, wrt: Names = None) -> tuple[Any, Gradients]:
         """The sum of a scalar result over the batch, and its gradients, in one pass."""
         results, gradients = self._of_scalar("value_and_grad", args, wrt)
         return self._outputs(results), gradients
 
+    @uncompiled
     def hvp(self, args: Any, tangents: Any, wrt: Names = None) -> Gradients:
         """The Hessian of a scalar result, summed over the batch, times `tangents`."""
         return self._of_scalar("hvp", args, wrt, tangents)[1]
 
+    @uncompiled
     def jacobian(self, args: Any, wrt: Names = None) -> Gradients:
         """By name, the derivatives of each element's result, with the shape batch + result + parameter."""
         runner, bound, chosen = self._bind("jacobian", Level.FORWARD, args, wrt)
@@ -119,14 +145,15 @@ class Function:
             if source in chosen
         )
 
+    @uncompiled
     def dispatch(self, threads: int | Iterable[int], /, **named: Any) -> None:
         """Runs a compute entry point on `threads` threads in all, along up to three axes. Buffers change in place."""
         runner = self._dispatcher
         values = runner.binder.by_name((), named)
-        if has_torch_tensors(values.values()):
-            from slangdiff.frameworks import autograd
+        if has_torch_tensors(runner.binder, values):
+            from slangdiff.frameworks.pytorch import calls
 
-            autograd.outside_autograd(runner.binder, values, lambda arrays: self.dispatch(threads, **arrays))
+            calls.outside_autograd(runner.binder, values, lambda arrays: self.dispatch(threads, **arrays))
         else:
             runner.run("dispatch", runner.binder.bind(values), grid=_grid(threads))
 
@@ -137,6 +164,10 @@ class Function:
     @cached_property
     def _runner(self) -> Runner:
         return Runner(self._compilation, self._export, self._settings)
+
+    @cached_property
+    def _site(self) -> Site:
+        return Site(self._runner)
 
     @cached_property
     def _dispatcher(self) -> Runner:
@@ -175,7 +206,7 @@ class Function:
         results = runner.run(task, bound, chosen)
         return results, _gradients(runner, bound, results, chosen)
 
-    def _outputs(self, results: Results) -> Any:
+    def _outputs(self, results: Results, targets: Mapping[str, Any] | None = None) -> Any:
         binder, memory = self._runner.binder, results.memory
         values = {}
         for port in binder.outputs:
@@ -183,7 +214,7 @@ class Function:
             if port.field.scalar is BOOL:
                 array = memory.copy(array, array.shape, np.dtype(bool))
             values[port.field.path] = memory.result(array)
-        return binder.pack(values)
+        return binder.pack(values, targets)
 
     def _output_tangents(self, results: Results) -> Any:
         binder, memory = self._runner.binder, results.memory

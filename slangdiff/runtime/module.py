@@ -12,6 +12,7 @@ from slangdiff.backends import DEFAULT
 from slangdiff.compilation import Compilation
 from slangdiff.diagnostics import Diagnostic, near_miss
 from slangdiff.errors import ArgumentError
+from slangdiff.frameworks import is_compiling
 from slangdiff.front.sema.program import Reading, check_file, check_text
 from slangdiff.runtime.device import Preference
 from slangdiff.runtime.function import Function
@@ -32,6 +33,10 @@ class UnknownName(ArgumentError, AttributeError, KeyError):
         return str(self.args[0])
 
 
+class _Found:
+    """Holds what has been looked up, in attributes: `torch.compile` would not see a dict grow while it traces."""
+
+
 class Library:
     """The functions of one source, each made once."""
 
@@ -40,7 +45,7 @@ class Library:
         self.file = compilation.program.sources[0].name
         self.settings = settings
         self._by_ref: dict[FunctionRef, Function] = {}
-        self._by_name: dict[str, Function] = {}
+        self._found = _Found()
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -62,14 +67,41 @@ class Library:
         return list(map(self.function, refs))
 
     def find(self, name: str) -> Function:
-        if name not in self._by_name:
-            try:
-                self._by_name[name] = self.function(self.compilation.find(name))
-            except ArgumentError as error:
-                if name in self.names:  # it is there, but overloaded or generic
-                    raise
-                raise UnknownName(str(error)) from None
-        return self._by_name[name]
+        function: Function = self._kept("function", name)
+        return function
+
+    def member(self, prefix: str, name: str) -> Function | Module:
+        """A function, or the module of a type or a namespace."""
+        member: Function | Module = self._kept("member", prefix, name)
+        return member
+
+    def _kept(self, kind: str, *names: str) -> Any:
+        if is_compiling():
+            from slangdiff.frameworks.pytorch import dynamo
+
+            if not dynamo.beforehand(self, "_kept", kind, *names):
+                return dynamo.outside(self._kept, kind, *names)
+        key = f"{kind} {''.join(names)}"
+        if not hasattr(self._found, key):
+            setattr(self._found, key, getattr(self, f"_{kind}")(*names))
+        return getattr(self._found, key)
+
+    def _member(self, prefix: str, name: str) -> Function | Module:
+        if prefix + name in self.names:
+            return self.find(prefix + name)
+        known = dir(Module(self, prefix))
+        if name in known:
+            return Module(self, f"{prefix}{name}.")
+        hint = near_miss(name, known) or f"it has {listing(known)}"
+        raise UnknownName(f"{self.file} has no function `{prefix}{name}`: {hint}")
+
+    def _function(self, name: str) -> Function:
+        try:
+            return self.function(self.compilation.find(name))
+        except ArgumentError as error:
+            if name in self.names:  # it is there, but overloaded or generic
+                raise
+            raise UnknownName(str(error)) from None
 
 
 class Module:
@@ -101,13 +133,7 @@ class Module:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") and name.endswith("__"):
             raise AttributeError(name)
-        library, qualified = self.__library__, self.__prefix__ + name
-        if qualified in library.names:
-            return library.find(qualified)
-        if name in dir(self):
-            return Module(library, f"{qualified}.")
-        hint = near_miss(name, dir(self)) or f"it has {listing(dir(self))}"
-        raise UnknownName(f"{library.file} has no function `{qualified}`: {hint}")
+        return self.__library__.member(self.__prefix__, name)
 
     def __dir__(self) -> list[str]:
         return sorted({name.partition(".")[0] for name in self})

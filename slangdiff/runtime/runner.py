@@ -46,7 +46,7 @@ class Runner:
         self.compilation = compilation
         self.export = export
         self.settings = settings
-        self.binder = Binder(export, compilation.global_names, dispatched)
+        self.binder = Binder(export, compilation.global_names, dispatched, partial(compilation.unread, export))
         self._opened: dict[frozenset[str], Runner] = {}
         self._plans: dict[object, LaunchPlan] = {}
         self._kernels: dict[tuple[Device, Request, bool], CompiledKernel] = {}
@@ -249,7 +249,7 @@ def _direct_targets(bound: Arguments, buffers: dict[FieldPath, Buffer], memory: 
     others = [*bound.arrays.values(), *[buffer.data for buffer in buffers.values()]]
     apart = memory.apart(list(bound.out.values()), others)
     if not all(apart):
-        check_apart([(title(path, "out"), array) for (_, path), array in bound.out.items()], memory)
+        check_apart([(_target_title(key), array) for key, array in bound.out.items()], memory)
     return dict(itertools.compress(bound.out.items(), apart))
 
 
@@ -290,7 +290,11 @@ def _check_out(
     bound: Arguments, buffers: dict[FieldPath, Buffer], tensors: dict[FieldPath, FieldPath], memory: Memory
 ) -> None:
     """`out` may not overwrite what a kernel writes, but for its own gradient. `tensors` are by their derivatives."""
-    for ((_, name), out), (path, buffer) in itertools.product(bound.out.items(), buffers.items()):
-        is_own = path in tensors and within(name, tensors[path])
+    for (key, out), (path, buffer) in itertools.product(bound.out.items(), buffers.items()):
+        is_own = path in tensors and within(key[1], tensors[path])
         if buffer.is_written and not is_own and any(memory.overlap(out, source) for source in buffer.sources):
-            raise both_written(title(name, "out"), title(path))
+            raise both_written(_target_title(key), title(path))
+
+
+def _target_title(key: Key) -> str:
+    return title(key[1], "out" if key[0] == "gradient" else "output")

@@ -21,23 +21,13 @@ from slangdiff.ir.types import Scalar, dense_strides
 from slangdiff.kernel.tensors import tangent_path
 from slangdiff.runtime.buffers import Buffer, is_indexable, stage
 from slangdiff.runtime.memory import Array, Memory, Shape, overlaps_itself
-from slangdiff.runtime.values import STORED, members, nest, title
+from slangdiff.runtime.structs import nest
+from slangdiff.runtime.values import STORED, title
 
 if TYPE_CHECKING:
     from slangdiff.runtime.binding import Arguments
 
 _SMALLEST_CAPACITY = 1024  # scalars; each size of partial sums is a kernel of its own
-
-
-def unpair(given: Any) -> tuple[Any, Any]:
-    """The values, and the derivatives or None. A tuple that starts with a number is plain data."""
-    if isinstance(given, tuple) and 1 <= len(given) <= 2 and (_has_axes(given[0]) or members(given[0])):
-        return given[0], given[1] if len(given) == 2 else None
-    return given, None
-
-
-def _has_axes(value: Any) -> bool:
-    return len(getattr(value, "shape", ())) > 0
 
 
 @functools.lru_cache(maxsize=256)

@@ -12,8 +12,9 @@ from slangdiff.abi.signature import LAYOUT, Export, FieldPath, Tensor
 from slangdiff.abi.textures import ADDRESSES, FACES, FILTERS, SAMPLER_WORDS, TextureType, level_start
 from slangdiff.errors import ArgumentError
 from slangdiff.runtime.memory import HOST, Array, Description, Memory, Shape, adopter, on_host
-from slangdiff.runtime.tensors import TensorBinder, unpair
-from slangdiff.runtime.values import STORED, as_array, check_out, describe, elements, title
+from slangdiff.runtime.structs import elements, unpair
+from slangdiff.runtime.tensors import TensorBinder
+from slangdiff.runtime.values import STORED, as_array, check_out, describe, title
 
 if TYPE_CHECKING:
     from slangdiff.runtime.binding import Arguments

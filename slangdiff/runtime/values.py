@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -20,12 +21,12 @@ from slangdiff.runtime.memory import (
     DType,
     Memory,
     Shape,
-    adopter,
     is_array,
     is_opaque,
     on_host,
     overlaps_itself,
 )
+from slangdiff.runtime.structs import members, nest
 
 STORED: dict[Scalar, DType] = {scalar: np.dtype(scalar.code) for scalar in Scalar}  # as kernels hold them
 
@@ -34,7 +35,8 @@ def title(path: FieldPath, role: str = "input") -> str:
     """How a message names a value: "`ray.origin`", "the cotangent of the result"."""
     name = "the result" if path == (RESULT,) else "`" + ".".join(path).replace(f"{RESULT}.", "result.", 1) + "`"
     name = re.sub(r"\.(\d+)", r"[\1]", name)
-    return {"input": name, "out": f"`out` for {name}"}.get(role, f"the {role} of {name}")
+    target = name.replace("the result", "`result`").replace("`result", "`_result") if path[0] == RESULT else name
+    return {"input": name, "out": f"`out` for {name}", "output": target}.get(role, f"the {role} of {name}")
 
 
 def listing(names: Iterable[str]) -> str:
@@ -63,43 +65,33 @@ def innermost(type: DataType) -> DataType:
     return type
 
 
-def members(value: Any) -> Mapping[str, Any] | None:
-    """The members of a dict, of a structured array, or of a list of either; None for anything else."""
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, list | tuple):
-        rows = [row for row in map(members, value) if row is not None]
-        if not rows or len(rows) != len(value) or any(row.keys() != rows[0].keys() for row in rows):
-            return None
-        return {name: [row[name] for row in rows] for name in rows[0]}
-    names = getattr(getattr(value, "dtype", None), "names", None)
-    if names is None:
-        return None
-    if kind := adopter(value):
-        return {name: kind.member(value, name) for name in names}
-    return {name: value[name] for name in names}
-
-
 def split(
-    value: Any, type: DataType, path: FieldPath, role: str = "input", partial: bool = False, axes: Shape = ()
+    value: Any,
+    type: DataType,
+    path: FieldPath,
+    role: str = "input",
+    partial: bool = False,
+    is_unread: Callable[[FieldPath], bool] = lambda _: False,
+    axes: Shape = (),
 ) -> list[tuple[FieldPath, DataType, Any]]:
     """The value and the type of each field. If `partial`, what is left out or None is skipped.
 
-    `axes` are those of the arrays that `type` lies within.
+    A member that is left out is zero if it `is_unread`. `axes` are those of the arrays that `type` lies within.
     """
     struct = innermost(type)
     if isinstance(struct, BufferType) or (partial and value is None):
         return []
     if not isinstance(struct, StructType):
         return [(path, type, value)]
-    types, given = dict(struct.members), members(value)
+    types = dict(struct.members)
+    given = members(value, types)
     if given is None:
         raise ArgumentError(
             f"{title(path, role)} has type {type}, so it wants a dict or a structured array "
-            f"with the members {listing(types)}, but got {describe(value)}"
+            f"with the members {listing(types)}, or an object with those attributes, but got {describe(value)}"
         )
     for name in given:
-        if name not in types:
+        if name not in types and not (isinstance(type, ArrayType) and str(name).isdigit()):  # an element's buffers
             raise unknown_name(name, types, f"{title(path, role)} has type {type}, which has no member", "members")
     axes += _array_axes(type)
     if struct.ids and role == "input":
@@ -107,16 +99,27 @@ def split(
     parts = []
     for name, member in types.items():
         if name in given:
-            parts += split(given[name], member, (*path, name), role, partial, axes)
-        elif not partial and fields(member):
-            raise ArgumentError(f"{title(path, role)} has type {type}, but its member `{name}` ({member}) is missing")
+            parts += split(given[name], member, (*path, name), role, partial, is_unread, axes)
+        elif not partial:
+            absent = fields(member, (*path, name))
+            if not all(is_unread(part.path) for part in absent):
+                raise ArgumentError(
+                    f"{title(path, role)} has type {type}, but its member `{name}` ({member}) is missing"
+                )
+            parts += [(part.path, member, np.zeros(axes + part.shape, STORED[part.scalar])) for part in absent]
     return parts
 
 
 def unflattened(value: Any, type: DataType) -> Any:
     """A uniform struct that is given as a flat run of all its scalars, by member. Any other value is left as it is."""
-    if not isinstance(innermost(type), StructType) or value is None or members(value) is not None or is_opaque(value):
+    struct = innermost(type)
+    if not isinstance(struct, StructType) or value is None or members(value, dict(struct.members)) is not None:
         return value
+    if is_opaque(value):
+        is_flat = isinstance(value, Description) and value.shape in ((), (value.size,))
+        if not is_flat or value.size != sum(math.prod(part.shape) for part in fields(type)):
+            return value
+        return nest((part.path, Description(part.shape, STORED[part.scalar])) for part in fields(type))
     run = np.array(value, object)
     offsets = {part: _offsets(part) for part in fields(type)}
     is_flat = run.ndim <= 1 and all(isinstance(number, Real) for number in run.flat)
@@ -186,6 +189,13 @@ def as_array(value: Any, scalar: Scalar, path: FieldPath, type: DataType, role: 
             array = array.astype(float)  # NumPy has no dtype for an integer such as 10**30
     except (ValueError, TypeError, RuntimeError, OverflowError) as error:
         raise ArgumentError(f"{title(path, role)} has type {type}, but its value is not an array: {error}") from None
+    if (
+        array.dtype.kind == "V"
+        and isinstance(array, np.ndarray)
+        and not array.dtype.names
+        and np.can_cast(array.dtype, np.float32)
+    ):
+        array = array.astype(np.float32)  # such as `bfloat16`
     if array.dtype == STORED[scalar] and scalar is not BOOL:
         return array
     if not scalar.is_float and array.dtype.kind in ("fO" if isinstance(value, list | tuple) else "O"):
@@ -241,33 +251,3 @@ def check_apart(written: Iterable[tuple[str, Array]], memory: Memory) -> None:
 
 def both_written(name: str, other: str) -> ArgumentError:
     return ArgumentError(f"{name} and {other} are both written, so they cannot share memory: pass separate arrays")
-
-
-def nest(flat: Iterable[tuple[FieldPath, Any]]) -> dict[str, Any]:
-    """Values by path as dicts within dicts, and as lists where the path has an index. A gap in one is None."""
-    root: dict[str, Any] = {}
-    for path, value in flat:
-        level: Any = root
-        for name, following in itertools.pairwise(path):
-            key = _made_room(level, name)
-            if level[key] is None:
-                level[key] = [] if str(following).isdigit() else {}
-            level = level[key]
-        level[_made_room(level, path[-1]) if len(path) > 1 else path[0]] = value
-    return root
-
-
-def _made_room(level: Any, name: str) -> str | int:
-    if isinstance(level, list):
-        level += [None] * (int(name) + 1 - len(level))
-        return int(name)
-    level.setdefault(name, None)
-    return name
-
-
-def elements(value: Any) -> Mapping[str, Any] | None:
-    """The items of a list of buffers, by their indices in a path. None for anything else, an array included."""
-    if isinstance(value, Mapping):
-        return value if all(str(name).isdigit() for name in value) else None
-    is_list = isinstance(value, Iterable) and hasattr(value, "__getitem__") and not hasattr(value, "dtype")
-    return {str(k): item for k, item in enumerate(value)} if is_list and not isinstance(value, str | bytes) else None

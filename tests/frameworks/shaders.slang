@@ -73,3 +73,33 @@ float counting(TensorView<float> counts, float x)
 
 [Differentiable]
 void storing(DiffTensorView<float> target, float x) { target[0] = x * x; }
+
+struct Lamp : IDifferentiable { float power; float2 tint; float unused; }
+
+[Differentiable]
+float lit(Lamp lamp, float x) { return lamp.power * lamp.tint.y * x; }
+
+[Differentiable]
+float two_lamps(Lamp lamps[2], float x) { return lit(lamps[0], x) + 2.0 * lit(lamps[1], x); }
+
+struct Plain { float k; }
+
+[Differentiable]
+float scaled(Plain p, float x) { return p.k * x * x; }
+
+[Differentiable]
+Plain wrapped(float x) { return { detach(x) }; }
+
+struct Level : IDifferentiable { DiffTensorView<float> cells; float weight; }
+
+[Differentiable]
+float pyramid(Level levels[2], DiffTensorView<float> rows[2], int i)
+{
+    return levels[0].cells[i] * levels[0].weight + levels[1].cells[i] * levels[1].weight + rows[0][i] * rows[1][i];
+}
+
+[Differentiable]
+float moved(double now, double start, float speed) { return float(now - start) * speed; }
+
+[Differentiable]
+void step(inout float2 position, float2 velocity) { position += position * velocity; }

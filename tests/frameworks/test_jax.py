@@ -53,6 +53,9 @@ TRANSFORMS = {
     "jacrev": lambda jax, f: jax.jacrev(f, (0, 1))(X, C[0]),
     "hessian": lambda jax, f: jax.hessian(lambda *a: f(*a) ** 2, (0, 1))(X, C[0]),
     "grad of grad": lambda jax, f: jax.grad(jax.grad(lambda x: f(x, C[0]) ** 2))(0.5),
+    "reverse over forward": lambda jax, f: jax.jacrev(jax.jacfwd(lambda *a: f(*a) ** 2, (0, 1)), (0, 1))(X, C[0]),
+    "a tangent that varies": lambda jax, f: jax.grad(lambda x: jax.jvp(lambda x: f(x, C[0]), (x,), (x,))[1])(0.5),
+    "checkpoint": lambda jax, f: jax.grad(jax.checkpoint(lambda x: f(f(x, C[0]), C[1])))(0.5),
     "grad of scan": lambda jax, f: jax.grad(lambda c: jax.lax.scan(lambda x, c: (f(x, c), x), X[0], c)[0])(C),
 }
 
@@ -94,8 +97,9 @@ def test_globals_and_buffers_can_be_traced_and_mapped(jax, wrap, m):
         (lambda jax, f: f("noting")(1.0, 0, cells=X), "writes to `cells`"),
         (lambda jax, f: jax.grad(f("plain"))(1.0), "is not differentiable"),
         (lambda jax, f: jax.grad(f("forward_only"))(1.0), "is only forward-differentiable"),
-        (lambda jax, f: jax.grad(lambda e: f("exposed")(1.0, 0, exposure=e, table=X))(1.0), "respect to `exposure`"),
-        (lambda jax, f: jax.jacfwd(jax.jacfwd(f("poly")))(X, C[0]), "at least one is in reverse mode"),
+        (lambda jax, f: jax.jacrev(jax.hessian(f("poly")))(X, C[0]), "nest `fwd_diff` and `bwd_diff`"),
+        (lambda jax, f: f("poly")(X, C[0], _result=X), "`_result` cannot be written in place"),
+        (lambda jax, f: f("moved")([jax.numpy.ones(()), 1.7e9 + 30.5], 0.0, 1.0), "`now` is a list with 64-bit"),
     ],
 )
 def test_faults_are_raised_while_tracing(jax, wrap, m, use, message):
@@ -113,3 +117,43 @@ def test_tensor_parameters_are_differentiated_and_mapped(jax, wrap, m, transform
 
     ours, theirs = derivative(wrap(m.look_up)), derivative(lambda row, i, x: row[i] ** 2 * x)
     jax.tree.map(lambda x, y: assert_allclose(x, y, rtol=1e-5, strict=True), ours, theirs)
+
+
+def test_check_grads_passes_on_structs_out_parameters_tensors_and_shared_arguments(jax, wrap, m):
+    from jax.test_util import check_grads
+
+    def advance(origin, speed, trail):
+        ray, trail, squares, _ = wrap(m.advance)({"origin": origin, "speed": speed, "bounces": 1}, trail)
+        return ray["origin"], ray["speed"], trail, squares
+
+    with jax.enable_x64():
+        check_grads(advance, (RANDOM.random((2, 2)), RANDOM.random(), RANDOM.random(2)), order=2, modes=["rev"])
+        check_grads(
+            lambda grid, x: wrap(m.gather)(grid, [2, 0], x),
+            (RANDOM.random((3, 2)), RANDOM.random()),
+            order=2,
+            modes=["rev"],
+        )
+
+
+def test_a_uniform_and_a_buffer_have_gradients(jax, wrap, m):
+    gradient = jax.grad(lambda given: wrap(m.exposed)(7.0, 1, **given))({"exposure": 2.0, "table": np.float32([3, 5])})
+    assert (gradient["exposure"], gradient["table"].tolist()) == (35, [0, 14])
+
+
+def test_bfloat16_and_python_scalars_are_taken(jax, wrap, m):
+    def cube(x):
+        return wrap(m.poly)(x, [0.0, 0.0, 1.0])
+
+    gradient = jax.grad(lambda x: cube(x).sum())(jax.numpy.array([1.0, 2.0], "bfloat16"))
+    assert (gradient.dtype.name, gradient.tolist()) == ("bfloat16", [3, 12])
+    assert jax.vjp(cube, 2.0)[1](1.0)[0] == jax.jvp(cube, (2.0,), (1.0,))[1] == 12
+
+
+def test_64_bit_arguments_are_not_narrowed(jax, wrap, m):
+    assert jax.jit(jax.grad(lambda speed: wrap(m.moved)(1.7e9 + 30, np.array([1.7e9]), speed)[0]))(2.0) == 30
+
+
+def test_a_derivative_that_is_asked_for_and_not_given_is_a_warning(jax, wrap, m):
+    with pytest.warns(UserWarning, match="`p.k` no derivative.*IDifferentiable"):
+        jax.grad(lambda k: wrap(m.scaled)({"k": k}, 2.0))(3.0)

@@ -44,7 +44,7 @@ def test_structs_and_several_results_have_two_derivatives_in_both_modes(torch, l
         return ray["origin"], ray["speed"], trail, squares
 
     inputs = [leaf(*shape, dtype=torch.float64) for shape in [(2, 1, 2), (2,), (2,)]]
-    assert torch.autograd.gradcheck(advance, inputs, check_forward_ad=True)
+    assert torch.autograd.gradcheck(advance, inputs, check_forward_ad=True, check_batched_grad=True)
     assert torch.autograd.gradgradcheck(advance, inputs, check_fwd_over_rev=True)
 
 
@@ -80,9 +80,10 @@ def test_the_cotangent_of_a_sum_is_not_expanded(leaf, m, launches):
 
 def test_no_gradient_is_computed_for_an_input_that_needs_none(torch, leaf, m, launches):
     light, gain = leaf(4), leaf(4)
-    m.shade(torch.ones(4, 3), light, gain).sum().backward()
+    with pytest.warns(UserWarning, match="`shade` gives `gain` no derivative.*remove its `no_diff`"):
+        m.shade(torch.ones(4, 3), light, gain).sum().backward()
     assert list(launches[-1][2].arrays) == [("gradient", ("light",))]
-    assert gain.grad is None  # it is `no_diff`
+    assert gain.grad is None
     torch.testing.assert_close(light.grad, 3 * gain * light.cos())
 
 
@@ -103,13 +104,14 @@ def test_a_list_may_hold_tensors(torch, leaf, m):
 
 def test_a_later_change_to_an_argument_never_gives_a_wrong_gradient(torch, leaf, m):
     x, array, tensor = leaf(), np.float32([0, 5, 0]), torch.tensor([0.0, 5.0, 0.0])
-    from_array, from_tensor = m.poly(x, array), m.poly(x, tensor)
+    from_array, from_list, from_tensor = m.poly(x, array), m.poly(x, [array]), m.poly(x, tensor)
     array[1] = tensor[1] = 7
-    assert torch.autograd.grad(from_array, x)[0] == 5
+    assert torch.autograd.grad(from_array, x)[0] == torch.autograd.grad(from_list, x)[0] == 5
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         from_tensor.backward()
 
 
+@pytest.mark.filterwarnings("ignore:Attempted to insert a get_attr Node")  # `linearize` does so for any function
 def test_the_transforms_of_torch_func_agree_with_those_of_the_same_formula(torch, m):
     func, x, c = torch.func, torch.rand(4), torch.rand(2, 3)
     transforms = [
@@ -120,6 +122,13 @@ def test_the_transforms_of_torch_func_agree_with_those_of_the_same_formula(torch
         lambda f: func.hessian(f, (0, 1))(x, c[0]),
         lambda f: func.jacrev(func.jacfwd(f))(x, c[0]),
         lambda f: func.grad(lambda x: func.vmap(f, (None, 0))(x, c).square().sum())(x),
+        lambda f: func.grad(lambda x: func.functionalize(f)(x, c[0]).sum())(x),
+        lambda f: func.functionalize(func.jacrev(f))(x, c[0]),
+        lambda f: func.linearize(lambda x: f(x, c[0]), x)[1](x),
+        lambda f: func.jacrev(func.jacrev(f, 1))(x, c[0]),
+        lambda f: torch.autograd.functional.jacobian(f, (x, c[0]), vectorize=True),
+        lambda f: torch.autograd.functional.jacobian(f, (x, c[0]), vectorize=True, strategy="forward-mode"),
+        lambda f: torch.autograd.functional.hessian(lambda *a: f(*a).square().sum(), (x, c[0]), vectorize=True),
         lambda f: torch.autograd.functional.hvp(lambda x: f(x, c[0]).square().sum(), x, x),
     ]
     for transform in transforms:
@@ -142,13 +151,70 @@ def test_a_missing_derivative_is_an_error_only_when_it_is_asked_for(leaf, m, nam
         y.backward()
 
 
-def test_the_gradient_of_a_global_or_a_buffer_is_an_error_and_not_a_zero(torch, leaf, m):
-    x = leaf()
-    m.exposed(x, 1, exposure=torch.tensor(2.0), table=torch.tensor([3.0, 5.0])).backward()
-    assert x.grad == 10
-    for name, given in [("exposure", leaf()), ("table", leaf(2))]:
-        with pytest.raises(sd.Error, match=f"no derivative with respect to `{name}`"):
-            m.exposed(x, 1, **{"exposure": 2.0, "table": [3.0, 5.0], name: given}).backward()
+def test_a_uniform_and_a_buffer_have_gradients(torch, m):
+    inputs = [torch.tensor(x, requires_grad=True) for x in (7.0, 2.0, [3.0, 5.0])]
+    y = m.exposed(inputs[0], 1, exposure=inputs[1], table=inputs[2])
+    slopes = torch.autograd.grad(y, inputs, create_graph=True)
+    assert [slope.tolist() for slope in slopes] == [10, 35, [0, 14]]
+    assert torch.autograd.grad(slopes[1], inputs[2])[0].tolist() == [0, 7]
+
+
+def test_a_derivative_that_is_asked_for_and_not_given_is_a_warning(torch, leaf, m):
+    with pytest.warns(UserWarning, match="`p.k` no derivative.*IDifferentiable"):
+        m.scaled({"k": leaf()}, 2.0)
+    with pytest.warns(UserWarning, match="`p.k` no derivative"):
+        torch.func.jvp(lambda k: m.scaled({"k": k}, 2.0), (torch.ones(()),), (torch.ones(()),))
+    with pytest.warns(UserWarning, match="no derivative of `result.k`"):
+        m.wrapped(leaf())
+
+
+def test_parameters_may_sit_in_any_container(torch, m):
+    nn = torch.nn
+
+    def lamp(power):
+        module = nn.Module()
+        module.power, module.tint = nn.Parameter(torch.tensor(power)), nn.ParameterList([*torch.tensor([1.0, 3.0])])
+        return module
+
+    first, second = lamp(2.0), nn.ParameterDict({"power": torch.tensor(5.0), "tint": torch.tensor([1.0, 7.0])})
+    m.two_lamps(nn.ModuleList([first, second]), 10.0).backward()
+    assert (first.power.grad, first.tint[1].grad, second["power"].grad) == (30, 20, 140)
+
+
+def test_an_array_of_tensors_is_a_list(torch, m):
+    cells = [torch.tensor(x, requires_grad=True) for x in ([1.0, 2.0], [0.0, 3.0, 0.0], [0.0, 5.0], [0.0, 7.0, 0.0])]
+    weight = torch.tensor(4.0, requires_grad=True)
+    levels = [{"cells": cells[0], "weight": weight}, {"cells": cells[1], "weight": 6.0}]
+    m.pyramid(levels, cells[2:], 1).backward()
+    assert [x.grad.tolist() for x in (*cells, weight)] == [[0, 4], [0, 6, 0], [0, 7], [0, 5, 0], 2]
+
+
+def test_a_sparse_cotangent_is_made_dense(torch, m):
+    x = torch.tensor([1.0, 2.0, 3.0], requires_grad=True)
+    torch.gather(m.poly(x, [0.0, 0.0, 1.0]), 0, torch.tensor([1]), sparse_grad=True).sum().backward()
+    assert x.grad.tolist() == [0, 12, 0]
+
+
+def test_checkpointing_and_autocast_leave_the_gradient_as_it_is(torch, m):
+    from torch.utils.checkpoint import checkpoint
+
+    x, weights = torch.tensor([[1.0, 2.0]], requires_grad=True), torch.eye(2)
+    for is_reentrant in (False, True):
+        with torch.autocast("cpu"):
+            y = checkpoint(lambda x: m.poly(x @ weights, [0.0, 0.0, 1.0]), x, use_reentrant=is_reentrant)
+        y.sum().backward()
+    assert (y.dtype, x.grad.tolist()) == (torch.float32, [[2 * 3, 2 * 12]])
+
+
+def test_results_written_in_place_stay_in_the_graph(torch, m):
+    start, velocity = (torch.tensor([1.0, 2.0], requires_grad=True) for _ in range(2))
+    position, out = start.clone(), torch.empty(())
+    assert m.step(sd.inplace(position), velocity) is position
+    assert m.poly(position[1], [0.0, 3.0, 0.0], _result=out) is out
+    out.backward()
+    assert (position.tolist(), start.grad.tolist(), velocity.grad.tolist()) == ([2, 6], [0, 9], [0, 6])
+    with pytest.raises(sd.ArgumentError, match="`position` is a leaf"):
+        m.step(sd.inplace(start), velocity)
 
 
 def test_the_gradient_sees_a_writable_buffer_as_it_was_at_the_call(torch, leaf, m):

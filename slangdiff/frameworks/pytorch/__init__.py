@@ -1,0 +1,1 @@
+"""Calls with PyTorch's tensors."""
