@@ -5,11 +5,16 @@ elements: launch `ceil(count / (rounds * group_size))` groups. (With no `rounds`
 
 In the `items` schedule a group is a work-group. In the `lanes` schedule it is one work-item, whose threads are the
 lanes of its vectors.
+
+Where arrays are broadcast along only some axes of the batch, the kernel has a `Tiling`. Then `count` is the length of
+one axis, and the groups above are its *row groups*. Another axis is cut into tiles of `tile` elements, for each index
+of any further axes, and each *column group* takes `span` of those tiles. Launch a group for each pair of the two.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, fields
+from enum import Enum
 from typing import Any, Literal
 
 from slangdiff.abi.signature import DataType, FieldPath
@@ -46,11 +51,35 @@ Role = Literal[
     "rounds",
     "width",
     "height",
+    # Ints for a tiling. The path of a size is the number of its axis.
+    "size",
+    "tile",
+    "span",
     # An array of one int that starts as 0. If it ends as n, the kernel met `traps[n - 1]`.
     "status",
 ]
 
 Key = tuple[Role, FieldPath]
+Axes = tuple[int, ...]
+Copies = Literal["one", "groups", "row_groups", "column_groups"]  # of an array of partial sums
+
+
+class Reduction(Enum):
+    """How the terms of a sum reach its partial sums. `kernel/sums.py` chooses."""
+
+    PRIVATE = "private"  # each thread adds up its own, and from time to time the group adds those to its copy
+    PER_GROUP = "per group"  # they go straight to the group's copy, which nothing else writes
+    ATOMIC = "atomic"  # they go straight to a copy that other threads write too
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """A batch of several axes. Neighbouring axes that every array treats alike count as one."""
+
+    rank: int
+    across: int  # the axis that threads share out
+    along: int  # the axis of each thread's inner loop
+    masks: tuple[tuple[Key, Axes], ...]  # the axes of each array that is not shared
 
 
 @dataclass(frozen=True)
@@ -63,8 +92,9 @@ class Request:
     schedule: Schedule = "items"
     group_size: int = 64  # a power of two; 4, 8 or 16 for lanes
     with_gradient: frozenset[FieldPath] = frozenset()  # tensors whose derivatives are kept
-    # For some of those, how many scalars each group has room for, if it is to add up a gradient by itself.
-    capacities: frozenset[tuple[FieldPath, int]] = frozenset()
+    tensor_shapes: frozenset[tuple[FieldPath, tuple[int, ...]]] = frozenset()  # those that the kernel may rely on
+    tiling: Tiling | None = None
+    has_few_groups: bool = False  # so few that each can have its own copy of a large sum
     group_shape: tuple[int, int, int] | None = None  # makes any task a dispatch, in groups of this size
 
     @property
@@ -76,10 +106,10 @@ class Request:
 class Argument:
     """One argument of a kernel. Arrays are dense and row-major, and hold a bool as a 32-bit integer.
 
-    An array has the shape `(count, *shape)`, or `shape` if it is shared. A shared array that is written (the gradient
-    of a shared input, or a summed output) holds partial sums: it starts as zeros, has the shape `(groups, *shape)`, or
-    `(1, *shape)` if it is `atomic`, and is to be summed over its first axis. So does a buffer that has a `shape`,
-    with a row for each group whether or not it is `atomic`.
+    An array has the shape `(count, *shape)`. One that is `shared` has just `shape`, after its `axes` of a tiling.
+
+    An array that has `copies` holds partial sums, and starts as zeros. Each copy is `rows` rows of scalars, and a row
+    is a term of the result followed by `padding`.
     """
 
     role: Role
@@ -90,14 +120,15 @@ class Argument:
     atomic: bool = False
     element: DataType | None = None  # of a buffer
     written: bool = False
+    axes: Axes = ()
+    copies: Copies | None = None
+    reduction: Reduction | None = None
+    rows: int = 1
+    padding: int = 0
 
     @property
     def is_array(self) -> bool:
-        return self.role not in ("length", "count", "rounds", "width", "height")
-
-    @property
-    def is_summed(self) -> bool:
-        return self.shared and self.written and self.role not in ("buffer", "status")
+        return self.role not in ("length", "count", "rounds", "width", "height", "size", "tile", "span")
 
 
 @dataclass(frozen=True)
@@ -108,7 +139,6 @@ class Placement:
     offset: int
     strides: tuple[int, ...]
     length: Argument | None = None  # of a dynamic first axis
-    per_group: bool = False  # each group has its own copy of the argument's `shape`
 
 
 @dataclass(eq=False, kw_only=True)
@@ -123,6 +153,10 @@ class Outline:
     group_bytes: int = 0  # of `groupshared` memory, for each group
     # Set if the threads of a group work together. The dispatch is then rounded up to whole groups of this shape.
     group_shape: tuple[int, int, int] | None = None
+    tiling: Tiling | None = None
+    longest_tile: int = 1
+    work: int = 1  # a guess at the ops for each element
+    passes: int | None = 0  # the most that an element makes through loops, if that is known
 
 
 @dataclass(eq=False, kw_only=True)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -33,6 +32,7 @@ _NAMES = {
     "output_tangent": "d_{}_out",
     "gradient": "d_{}",
     "length": "{}_length",
+    "size": "size_{}",
 }
 
 
@@ -78,8 +78,7 @@ class Bindings(ABC):
         return {}
 
     def index(self, place: Placement, indices: Sequence[Expr], start: Sequence[tuple[Expr, int]] = ()) -> Expr:
-        group = [(self.module.speller.op("group", [], I32, I32), math.prod(place.argument.shape))] * place.per_group
-        return linear([*start, *group, *zip(indices, place.strides, strict=True)], place.offset)
+        return linear([*start, *zip(indices, place.strides, strict=True)], place.offset)
 
 
 class Pointers(Bindings):

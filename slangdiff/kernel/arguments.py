@@ -3,21 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Set
 
-from slangdiff.abi.kernels import Argument, Placement, Role
-from slangdiff.abi.signature import BufferType, Field, FieldPath, Global, fields, size_of
+from slangdiff.abi.kernels import Argument, Placement
+from slangdiff.abi.signature import BufferType, Field, Global, fields, size_of
 from slangdiff.ir.nodes import DYNAMIC, Slot, Space, Value, Var
-from slangdiff.ir.types import I32
-
-
-@dataclass(frozen=True)
-class PartialSums:
-    """A buffer that is only added to, of which each group has a copy."""
-
-    capacity: int  # in scalars
-    atomic: bool  # the threads of a group run side by side
+from slangdiff.ir.types import I32, Scalar
 
 
 class Arguments:
@@ -25,6 +16,7 @@ class Arguments:
         self.all: list[Argument] = []
         self.placements: dict[Slot, Placement] = {}
         self.numbers: dict[Argument, Value] = {}  # the ints that the kernel's function takes
+        self._aliases: dict[tuple[Argument, int, int, Scalar], Slot] = {}
         self.count_argument = Argument("count", (), I32)
         self.count = self.number(self.count_argument)
 
@@ -32,54 +24,60 @@ class Arguments:
         self.all.append(argument)
         return self.numbers.setdefault(argument, Var(I32, argument.role))
 
-    def array(self, role: Role, field: Field, shared: bool, written: bool = False, atomic: bool = False) -> list[Slot]:
-        """The slots of a new array. Unless it is shared, their first axis is the batch."""
-        shape = field.axes if shared else (DYNAMIC, *field.axes)
-        slots = [Slot(field.scalar, "", shape, Space.BUFFER if written else Space.UNIFORM) for _ in field.leaves]
-        self.place(Argument(role, field.path, field.scalar, field.shape, shared, atomic, written=written), field, slots)
+    def array(self, argument: Argument, field: Field) -> list[Slot]:
+        """The slots of a new array. Unless the whole batch shares it, their first axis is a position in the batch."""
+        shape = field.axes if argument.shared and not argument.axes else (DYNAMIC, *field.axes)
+        slots = [
+            Slot(field.scalar, "", shape, Space.BUFFER if argument.written else Space.UNIFORM) for _ in field.leaves
+        ]
+        self.place(argument, field, slots)
         return slots
 
     def place(self, argument: Argument, field: Field, slots: Iterable[Slot]) -> None:
         self.all.append(argument)
-        strides = tuple(math.prod(field.shape[k:]) for k in range(argument.shared, len(field.axes) + 1))
+        first = int(argument.shared and not argument.axes)
+        strides = tuple(math.prod(field.shape[k:]) for k in range(first, len(field.axes) + 1))
         length = None if argument.shared else self.count_argument
-        per_group = argument.shared and argument.written and not argument.atomic
         for component, slot in enumerate(slots):
-            self.placements[slot] = Placement(argument, component, strides, length, per_group)
+            self.placements[slot] = Placement(argument, component, strides, length)
 
-    def add_globals(
-        self, variables: Iterable[Global], used: frozenset[Slot], sums: Mapping[FieldPath, PartialSums]
-    ) -> None:
+    def alias(self, argument: Argument, offset: int = 0, rank: int = 1, type: Scalar | None = None) -> Slot:
+        """A slot for an array's scalars from `offset` on, whose indices add up to a position. It is never checked."""
+        key = (argument, offset, rank, type or argument.scalar)
+        if key not in self._aliases:
+            space = Space.BUFFER if argument.written else Space.UNIFORM
+            self._aliases[key] = Slot(key[-1], "", (DYNAMIC,) * rank, space)
+            self.placements[self._aliases[key]] = Placement(argument, offset, (1,) * rank)
+        return self._aliases[key]
+
+    def exchange(self, old: Argument, new: Argument) -> None:
+        self.all[self.all.index(old)] = new
+        self.placements = {slot: place for slot, place in self.placements.items() if place.argument is not old}
+
+    def add_globals(self, variables: Iterable[Global], used: Set[Slot], summed: Set[Slot]) -> None:
         for variable in variables:
             if isinstance(variable.type, BufferType):
                 if not used.isdisjoint(variable.slots):
-                    self.add_buffer(variable, variable.type, sums.get(variable.path))
+                    self.add_buffer(variable, variable.type, not summed.isdisjoint(variable.slots))
                 continue
             for field in fields(variable.type, variable.path):
                 slots = [variable.slots[k] for k in field.leaves]
                 if not used.isdisjoint(slots):
                     self.place(Argument("input", field.path, field.scalar, field.shape, shared=True), field, slots)
 
-    def add_buffer(self, variable: Global, type: BufferType, sums: PartialSums | None) -> None:
+    def add_buffer(self, variable: Global, type: BufferType, is_summed: bool) -> None:
         parts = fields(type.element)
         buffer = Argument(
-            "buffer",
-            variable.path,
-            parts[0].scalar,
-            (sums.capacity,) if sums else (),
-            shared=True,
-            atomic=not sums or sums.atomic,
-            element=type.element,
-            written=type.writable,
+            "buffer", variable.path, parts[0].scalar, (), True, True, element=type.element, written=type.writable
         )
-        length = Argument("length", variable.path, I32)
-        self.number(length)
+        length = None if is_summed else Argument("length", variable.path, I32)
+        if length:
+            self.number(length)
         self.all.append(buffer)
         for field in parts:
             strides = tuple(n // field.scalar.size for n in (size_of(type.element), *field.strides))
             for leaf, start in zip(field.leaves, field.leaf_offsets, strict=True):
-                offset = start // field.scalar.size
-                self.placements[variable.slots[leaf]] = Placement(buffer, offset, strides, length, bool(sums))
+                self.placements[variable.slots[leaf]] = Placement(buffer, start // field.scalar.size, strides, length)
 
     def add_status(self) -> Slot:
         argument, slot = Argument("status", (), I32, (1,), True, True, written=True), Slot(I32, "", (), Space.BUFFER)

@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 from slangdiff.abi.identifiers import identifier
 from slangdiff.abi.kernels import Argument, Kernel, Key, Request, Role
-from slangdiff.abi.signature import Export, FieldPath, Global, Port
-from slangdiff.diagnostics import error
+from slangdiff.abi.signature import Export, Port
+from slangdiff.diagnostics import error, refusal
 from slangdiff.errors import UnsupportedError
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder, Formula, Values, named
 from slangdiff.ir.intrinsics import WAVE_SIZE
 from slangdiff.ir.nodes import (
-    Alloc,
-    Apply,
     Block,
-    Call,
     Function,
-    Loop,
+    Intrinsic,
     Slot,
     Space,
     Trap,
@@ -28,19 +26,19 @@ from slangdiff.ir.nodes import (
     all_nodes,
     as_slot,
     const,
-    reachable,
 )
 from slangdiff.ir.types import I32
-from slangdiff.kernel import tensors
-from slangdiff.kernel.arguments import Arguments, PartialSums
+from slangdiff.kernel import costs, tensors
+from slangdiff.kernel.arguments import Arguments
 from slangdiff.kernel.barriers import converge, cooperation, has_waves
-from slangdiff.kernel.globals import localise_statics
+from slangdiff.kernel.batches import Batch, Tiles
+from slangdiff.kernel.globals import BindGlobals, localise_statics
 from slangdiff.kernel.schedules import Groups, Items, Lanes
+from slangdiff.kernel.sums import FLUSH, Sum, route_sums
 from slangdiff.kernel.tasks import ElementWork, Feed, plan_task
 from slangdiff.pipeline import Pipeline
 
 _SCHEDULES = {"items": Items, "lanes": Lanes}
-_CROWDED = 600  # ops; measured on the benchmark's workloads
 
 
 def build_kernel(pipeline: Pipeline, export: Export, request: Request) -> Kernel:
@@ -57,120 +55,118 @@ class KernelBuilder:
     def __init__(self, export: Export, request: Request, task: ElementWork, omitted: Collection[Key] = ()) -> None:
         self.export = export
         self.group_shape = _group_shape(export, request, task.function)
-        if self.group_shape:
-            request = replace(request, schedule="items", group_size=math.prod(self.group_shape))
+        if self.group_shape:  # real groups are many
+            request = replace(request, schedule="items", group_size=math.prod(self.group_shape), has_few_groups=False)
         elif has_waves(task.function):  # each is a run of elements
             request = replace(request, schedule="items", group_size=WAVE_SIZE)
+            if request.tiling:
+                message = f"`{export.name}` uses waves, so its arguments cannot lack only some axes of the batch"
+                cause = "such a batch does not run in the order of its elements"
+                raise refusal(message, export.function.span, cause, "expand them with `numpy.broadcast_to`")
         self.request = request
         self.task = task
         self.omitted = omitted  # inputs that are taken as zero, and outputs that are not written
         self.has_rules = False
-        self.arguments = Arguments()
+        self.arguments = arguments = Arguments()
         self.b = Builder()
-        schedule = Groups if self.group_shape else _SCHEDULES[request.schedule]
-        self.schedule = schedule(self.b, request.group_size, self.arguments.count)
-        self.room = self.schedule.most_private_sums
-        self.sums: dict[tuple[Role, Port], list[Slot]] = {}  # where each element adds its part
-        self.unreduced: list[tuple[Slot, Slot]] = []  # private sums, and the partial sums that they go to
+        kind = Groups if self.group_shape else _SCHEDULES[request.schedule]
+        self.schedule = schedule = kind(self.b, request.group_size, arguments.count)
+        tiling = request.tiling
+        self.batch = Tiles(request, schedule, arguments, tiling) if tiling else Batch(request, schedule, arguments)
+        self.sums: dict[tuple[Role, Port], list[Slot]] = {}  # the arrays that the whole batch adds to
+        self.summed_tensors = tensors.summed(export, request, task)
+        self.steady: dict[int, Values] = {}  # the feeds that were read before the inner loop
 
     def build(self, pipeline: Pipeline, name: str, in_rounds: bool) -> Kernel:
-        arguments = self.arguments
+        arguments, request = self.arguments, self.request
         rounds = arguments.number(Argument("rounds", (), I32)) if in_rounds and not self.group_shape else None
-        if self.request.is_dispatch:
+        if request.is_dispatch:
             self.extent = [arguments.number(Argument(role, (), I32)) for role in ("width", "height")]
         for port, role in (*((feed.port, feed.kept) for feed in self.task.feeds), *self.task.yields):
-            if role and self.is_summed(port, role):
-                self.open_sum(port, role)
-        self.schedule.for_each_element(rounds, self.element)
-        for private, partial in self.unreduced:
-            self.reduce(private, partial)
+            if role:
+                self.open_result(port, role)
+        self.batch.walk(
+            rounds, self.read_steady, self.element, self.flush if self.sums or self.summed_tensors else None
+        )
 
         function = pipeline.finish(Function(name, self.b.finish(()), self.export.function.span))
-        function = converge(function, self.request.group_size) if self.group_shape or has_waves(function) else function
-        body, variables = function.body, (*self.export.globals, *self.task.buffers)
-        used = effects.of_function(function).slots
-        arguments.add_globals(variables, used, self.partial_sums(function, variables))
+        function = converge(function, request.group_size) if self.group_shape or has_waves(function) else function
+        work, passes = costs.per_element(pipeline.prepare(self.task.function))
+        function = self.with_sums(function)
         traps = [node for node in all_nodes(function) if isinstance(node, Trap)]
         status = arguments.add_status() if traps and in_rounds else None
-        function = Function(name, Block(tuple(arguments.numbers.values()), body.nodes), function.span)
-        request = self.request
         return Kernel(
             name=name,
-            function=function,
+            function=Function(name, Block(tuple(arguments.numbers.values()), function.body.nodes), function.span),
             arguments=arguments.all,
             schedule=request.schedule,
             group_size=request.group_size,
             placements=arguments.placements,
             traps=traps,
             status=status,
-            private_bytes=_private_bytes(function),
-            spills_registers=_longest_inner_loop(function) > _CROWDED,
-            group_bytes=sum(x.bytes for x in used if x.space is Space.GROUP),
+            private_bytes=costs.private_bytes(function),
+            spills_registers=costs.spills_registers(function),
+            group_bytes=sum(x.bytes for x in effects.of_function(function).slots if x.space is Space.GROUP),
             group_shape=self.group_shape,
+            tiling=request.tiling,
+            longest_tile=self.batch.longest_tile,
+            work=work,
+            passes=passes,
         )
 
-    def partial_sums(self, function: Function, variables: Sequence[Global]) -> dict[FieldPath, PartialSums]:
-        """The gradients of tensors that each group adds up in a copy of its own."""
-        if self.group_shape or not self.request.capacities:  # real groups are too many
-            return {}
-        capacities = dict(self.request.capacities)
-        diffs = {x.diff.path: capacities[x.path] for x in self.export.tensors if x.diff and x.path in capacities}
-        diffs |= {tensors.tangent_path(path): capacity for path, capacity in diffs.items()}
-        others = effects.of_function(function).slots - tensors.only_added_to(function)
-        atomic = self.request.schedule == "items" and self.request.group_size > 1
-        return {
-            x.path: PartialSums(diffs[x.path], atomic)
-            for x in variables
-            if x.path in diffs and others.isdisjoint(x.slots)
-        }
+    def with_sums(self, function: Function) -> Function:
+        """Gives the globals their arguments, and the sums their reductions."""
+        arguments, used = self.arguments, effects.of_function(function).slots
+        summed = {slot: tensor for slot, tensor in self.summed_tensors.items() if slot in used}
+        layouts = {tensor.layout.slots[0] for tensor in summed.values()}
+        arguments.add_globals((*self.export.globals, *self.task.buffers), used | layouts, summed.keys())
+        places = arguments.placements
+        sums = [Sum(x, math.prod(x.shape)) for slots in self.sums.values() for x in [places[slots[0]].argument]]
+        sums += [
+            Sum(x, None, tensor.layout.slots[0])
+            for x, tensor in {places[x].argument: y for x, y in summed.items()}.items()
+        ]
+        if not (self.sums or self.summed_tensors):
+            return function
+        return route_sums(BindGlobals({}).function(function), sums, arguments, self.request, type(self.schedule), {})
 
-    def is_shared(self, port: Port, role: Role) -> bool:
-        return self.request.is_dispatch or (role, port.field.path) in self.request.shared
+    def open_result(self, port: Port, role: Role) -> None:
+        field, is_gradient = port.field, role == "gradient"
+        if self.batch.is_shared(("input", field.path)) if is_gradient else self.request.task == "value_and_grad":
+            argument = Argument(role, field.path, field.scalar, field.shape, shared=True, written=True)
+            self.sums[role, port] = self.arguments.array(argument, field)
+        else:
+            self.batch.expect(role, field)
 
-    def is_summed(self, port: Port, role: Role) -> bool:
-        if role == "gradient":
-            return self.is_shared(port, "input")
-        return self.request.task == "value_and_grad"
+    def flush(self) -> None:
+        self.b.emit(Intrinsic((), (), None, FLUSH))
 
-    def open_sum(self, port: Port, role: Role) -> None:
-        field, size = port.field, math.prod(port.field.shape)
-        is_private = size <= self.room
-        atomic = not is_private and self.schedule.sums_atomically
-        partials = self.sums[role, port] = self.arguments.array(role, field, True, written=True, atomic=atomic)
-        if is_private:
-            self.room -= size
-            names = [f"{x.name}_sum" for x in self.leaves(port)]
-            self.sums[role, port] = [self.b.alloc(field.scalar, field.axes, name) for name in names]
-            self.unreduced += zip(self.sums[role, port], partials, strict=True)
+    def feeds(self) -> Iterator[tuple[Feed, Sequence[Value], bool]]:
+        """Each with its parameters, and whether the function writes to those."""
+        params, writes = self.task.function.params, effects.of_function(self.task.function).writes
+        for feed in self.task.feeds:
+            own, params = params[: len(feed.port.field.leaves)], params[len(feed.port.field.leaves) :]
+            yield feed, own, bool(feed.kept) or not writes.isdisjoint(own)
 
-    def reduce(self, private: Slot, partial: Slot) -> None:
-        b = self.b
-
-        def reduce_one(at: Values) -> None:
-            (total,) = b.intrinsic("sum", b.load(private, at))
-            with b.only_if(self.schedule.is_leader()):
-                b.store(partial, at, total)
-
-        b.each(private.shape, reduce_one)
-
-    def leaves(self, port: Port) -> list[Value]:
-        function = self.export.function
-        return [function.params[k] for k in port.params] or [function.results[k] for k in port.results]
+    def read_steady(self) -> None:
+        for k, (feed, params, is_written) in enumerate(self.feeds()):
+            key = (feed.source, feed.port.field.path)
+            if not is_written and key[0] not in ("zero", "one") and self.batch.is_steady(cast(Key, key)):
+                self.steady[k] = self.feed(feed, params, is_written)
 
     def element(self) -> None:
         function, b = self.task.function, self.b
-        done = effects.of_function(function)
         args: list[Value] = []
         kept: list[tuple[Port, Role, Values]] = []
-        for feed in self.task.feeds:
-            params = function.params[len(args) : len(args) + len(feed.port.field.leaves)]
+        for k, (feed, params, is_written) in enumerate(self.feeds()):
             if feed.kept and (feed.kept, feed.port) in self.sums and not feed.port.is_output:
                 args += self.sums[feed.kept, feed.port]  # the shadow of a read-only array is only added to
                 continue
-            values = self.feed(feed, params, is_written=bool(feed.kept) or not done.writes.isdisjoint(params))
+            values = self.steady.get(k) or self.feed(feed, params, is_written)
             args += values
             kept += [(feed.port, feed.kept, values)] if feed.kept else []
-        if self.has_rules or any(slot.space is Space.BUFFER for slot in done.writes):
+        writes = effects.of_function(function).writes - self.summed_tensors.keys()
+        if self.has_rules or any(slot.space is Space.BUFFER for slot in writes):
             results = self.schedule.where_exists(lambda: b.call(function, args), [x.type for x in function.results])
         else:
             results = b.call(function, args)
@@ -189,13 +185,16 @@ class KernelBuilder:
                 return tuple(b.alloc(field.scalar, field.axes, x.name) for x in params)
             seed = const(field.scalar, feed.source == "one")
             return (schedule.if_exists(seed),) * len(params)
-        is_shared = self.is_shared(port, feed.source)
-        slots = self.arguments.array(feed.source, field, is_shared)
+        is_shared = self.batch.is_shared((feed.source, field.path))
+        argument = Argument(feed.source, field.path, field.scalar, field.shape, shared=True)
+        slots = self.arguments.array(argument, field) if is_shared else []
+        reader = None if is_shared else self.batch.reader(feed.source, field)
 
         def read(at: Values) -> Values:
-            values = tuple(b.load(slot, at) for slot in slots) if is_shared else schedule.read(slots, at)
+            values = reader(at) if reader else tuple(b.load(slot, at) for slot in slots)
             # A zero cotangent keeps the lanes past the end out of the sums.
-            return tuple(map(schedule.if_exists, values)) if feed.source == "cotangent" and self.sums else values
+            is_seed = feed.source == "cotangent" and (self.sums or self.summed_tensors)
+            return tuple(map(schedule.if_exists, values)) if is_seed else values
 
         if not field.axes:
             names = ["" if self.task.function.external else x.name for x in params]  # its arguments have names
@@ -212,19 +211,19 @@ class KernelBuilder:
         return copies
 
     def keep(self, port: Port, role: Role, values: Values) -> None:
-        b, schedule, sums = self.b, self.schedule, self.sums.get((role, port))
+        b, sums = self.b, self.sums.get((role, port))
         if (role, port.field.path) in self.omitted:
             return
-        slots = sums or self.arguments.array(role, port.field, shared=False, written=True)
 
-        def write(at: Values) -> None:
-            scalars = [b.load(as_slot(x), at) for x in values] if port.field.axes else values
-            if sums is None:
-                schedule.write(slots, scalars, at)
-            for slot, scalar in zip(slots, scalars, strict=True) if sums else ():
-                b.accumulate(slot, at, schedule.if_exists(scalar))
+        def add(scalars: Values, at: Values) -> None:
+            for slot, scalar in zip(sums or (), scalars, strict=True):
+                b.accumulate(slot, at, self.schedule.if_exists(scalar))
 
-        schedule.each_index(port.field, write)
+        def element(at: Values) -> Values:
+            return tuple(b.load(as_slot(x), at) for x in values) if port.field.axes else values
+
+        write = add if sums else self.batch.writer(role, port.field)
+        self.schedule.each_index(port.field, lambda at: write(element(at), at))
 
     def system_value(self, port: Port) -> Values:
         """The threads of a dispatch are the elements, with x running fastest: in each group, if they are real."""
@@ -266,22 +265,3 @@ def _group_shape(export: Export, request: Request, function: Function) -> tuple[
         cause = "the elements of a batch are independent, and form no groups"
         raise UnsupportedError([error(message, span, cause, "call it from a kernel, and dispatch or launch that")])
     return request.group_shape or export.group_size or (1, 1, 1)
-
-
-def _longest_inner_loop(function: Function) -> int:
-    """The most ops in a loop or a function within which no other loop carries values."""
-    functions = reachable(function)
-    loops = [node.body for each in functions for node in each.body.walk() if isinstance(node, Loop)]
-    bodies = [list(body.walk()) for body in (*loops, *(each.body for each in functions))]
-    inner = [nodes for nodes in bodies if not any(isinstance(node, Loop) and node.results for node in nodes)]
-    return max((sum(isinstance(node, Apply) for node in nodes) for nodes in inner), default=0)
-
-
-def _private_bytes(function: Function) -> int:
-    """The most that arrays can take: a function's own, and those of its hungriest callee."""
-    needs: dict[Function, int] = {}
-    for each in reachable(function):
-        nodes = list(each.body.walk())
-        own = sum(node.slot.bytes for node in nodes if isinstance(node, Alloc))
-        needs[each] = own + max((needs[node.callee] for node in nodes if isinstance(node, Call)), default=0)
-    return needs[function]

@@ -146,7 +146,8 @@ class _Masker(Rewriter):
         for index, length in zip(indices, slot.shape, strict=True) if node.checked else ():
             limit = self.length(slot) if length < 0 else const(I32, length)
             valid = b.apply("and", valid, b.apply("and", b.apply("ge", index, 0), b.apply("lt", index, limit)))
-        return valid, [b.apply("select", valid, index, 0) for index in indices]
+        moves = [node.checked or x in self.varying for x in node.indices]
+        return valid, [b.apply("select", valid, x, 0) if move else x for x, move in zip(indices, moves, strict=True)]
 
     def gather(self, node: Load) -> Values:
         valid, indices = self.redirected(node, self.mask)

@@ -7,12 +7,16 @@ Forward mode over reverse mode needs two buffers more: a tangent for the tensor,
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from slangdiff.abi.kernels import Request
 from slangdiff.abi.signature import BufferType, Export, FieldPath, Global, Tensor, within
 from slangdiff.diagnostics import refusal
 from slangdiff.ir import effects
-from slangdiff.ir.nodes import Access, BufferPairs, Function, Slot, Store, all_nodes
+from slangdiff.ir.nodes import BufferPairs, Call, Function, Slot, Store, all_nodes
+
+if TYPE_CHECKING:
+    from slangdiff.kernel.tasks import ElementWork
 
 
 def tangent_path(path: FieldPath) -> FieldPath:
@@ -67,8 +71,18 @@ def check_second_order(export: Export, function: Function) -> None:
             raise refusal(message, export.function.span, cause, "let the tensor's own loads be differentiated")
 
 
-def only_added_to(function: Function) -> frozenset[Slot]:
-    """The slots that a kernel adds to, and neither reads nor overwrites."""
-    accesses = [node for node in all_nodes(function) if isinstance(node, Access)]
-    others = {node.slot for node in accesses if not (isinstance(node, Store) and node.accumulates)}
-    return frozenset(node.slot for node in accesses) - others
+def summed(export: Export, request: Request, task: ElementWork) -> dict[Slot, Tensor]:
+    """The slots of the gradients that a reverse sweep only adds to, so that they can be summed in any way."""
+    if request.task == "fwd" or not request.with_gradient:
+        return {}
+    done, written = effects.of_function(task.function), effects.of_function(export.function).writes
+    stores = [node for node in all_nodes(task.function) if isinstance(node, Store) and not node.accumulates]
+    passed = {x for node in all_nodes(task.function) if isinstance(node, Call) for x in node.args}
+    others = {*done.reads, *done.measures, *(node.slot for node in stores), *passed}
+    buffers, found = {x.path: x for x in (*export.globals, *task.buffers)}, dict[Slot, Tensor]()
+    for tensor in export.tensors:
+        if tensor.diff and tensor.path in request.with_gradient and written.isdisjoint(tensor.values.slots):
+            for buffer in filter(None, (tensor.diff, buffers.get(tangent_path(tensor.diff.path)))):
+                is_plain = len({slot.type for slot in buffer.slots}) == 1 and buffer.slots[0].type.is_float
+                found |= dict.fromkeys(buffer.slots if is_plain and others.isdisjoint(buffer.slots) else (), tensor)
+    return found

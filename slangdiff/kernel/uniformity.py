@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from slangdiff.ir import effects
 from slangdiff.ir.dataflow import spread
-from slangdiff.ir.nodes import Function, Intrinsic, Loop, Node, Space, Value
+from slangdiff.ir.nodes import Call, Function, Intrinsic, Loop, Node, Space, Value, reachable
 
 
 def varying_values(function: Function, params: Iterable[Value]) -> set[Value]:
@@ -27,3 +27,13 @@ def _varied_by(node: Node, varying: set[Value]) -> Iterable[Value]:
         return ()
     written = [slot for slot in effects.of(node).writes if slot.space is Space.LOCAL]
     return (*(node.body.params[1:] if isinstance(node, Loop) else node.results), *written)
+
+
+def varying_anywhere(kernel: Function) -> set[Value]:
+    """Those of a kernel and of all that it calls, where a parameter varies if it does in any call."""
+    found: set[Value] = set()
+    for function in reversed(reachable(kernel)):
+        found |= varying_values(function, [x for x in function.params if x in found])
+        for call in (node for node in function.body.walk() if isinstance(node, Call)):
+            found.update(param for param, arg in zip(call.callee.params, call.args, strict=True) if arg in found)
+    return found

@@ -28,7 +28,10 @@ class Device(ABC):
     most_group_bytes: int | None = None  # of `groupshared` memory
     register_lanes = 1  # floats in a vector register
     is_cached = True  # what `compile` gives is worth keeping on disk
-    sums_in_copies = False  # its groups are so few that each can have a copy of a tensor's gradient
+    cores = 1  # how many groups it runs at a time, if they are few
+    has_few_groups = False  # so few that each can have its own copy of a large sum
+    most_passes: int | None = None  # that a thread may make through all of its loops
+    most_buffer_bytes = 1 << 62
 
     @abstractmethod
     def group_shapes(self, preference: Preference, tiny: bool) -> list[GroupShape]:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, ClassVar, TypeAlias
@@ -18,6 +20,9 @@ from slangdiff.runtime.device import Device
 Array: TypeAlias = Any
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]
+
+_PIECE = 1 << 17  # numbers that one thread sums at a time, which stay in its cache
+_FEW_ROWS = 8  # that need no double precision
 
 
 @dataclass(frozen=True)
@@ -53,12 +58,6 @@ def on_host(array: Array) -> Array:
     result = np.empty(array.shape, array.dtype)
     kind([array]).assign(result, array)
     return result
-
-
-def summed_axes(source: Shape, target: Shape) -> tuple[int, ...]:
-    """The axes along which `target` is broadcast to make `source`."""
-    padded = (1,) * (len(source) - len(target)) + target
-    return tuple(axis for axis, length in enumerate(source) if padded[axis] != length)
 
 
 def footprint(array: Array) -> Array:
@@ -106,11 +105,24 @@ class Memory:
         fits = array.shape == shape and (is_ready or self.is_dense(array, dtype))
         return array if fits else self.copy(array, shape, dtype)
 
-    def total(self, array: Array, shape: Shape) -> Array:
-        """The sum that undoes a broadcast from `shape`: in double precision, and always in the same order."""
-        with np.errstate(all="ignore"):  # an infinite gradient is a result like any other
-            summed = np.add.reduce(array, summed_axes(array.shape, shape), np.float64)
-            return np.asarray(summed, array.dtype).reshape(shape)
+    def total(self, partials: Array, into: Array, adds: bool = False) -> None:
+        """Sums the rows of `partials`, which may be padded, to a dense array. The order is always the same."""
+        flat = into.reshape(-1)
+
+        def add(start: int) -> None:
+            stop = min(start + _PIECE, flat.size)
+            rows, result = partials[:, start:stop], flat[start:stop]
+            with np.errstate(all="ignore"):  # an infinite gradient is a result like any other
+                if adds:
+                    result += np.add.reduce(rows, 0, np.float64)
+                else:
+                    np.add.reduce(rows, 0, np.float64 if len(rows) > _FEW_ROWS else None, result)
+
+        if flat.size <= 2 * _PIECE:
+            list(map(add, range(0, flat.size, _PIECE)))
+        else:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(add, range(0, flat.size, _PIECE)))
 
     def assign(self, target: Array, source: Array) -> None:
         target[...] = source

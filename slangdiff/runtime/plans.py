@@ -12,15 +12,14 @@ import numpy as np
 from slangdiff.abi.kernels import Argument, CompiledKernel, Kernel, Key, Request, Task
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, DeviceError
-from slangdiff.ir.types import F32, I32, ceiling, round_up
+from slangdiff.ir.types import I32, ceiling, round_up
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.device import Device, GroupShape
+from slangdiff.runtime.division import divide
 from slangdiff.runtime.memory import Description, DType, Shape
 from slangdiff.runtime.values import STORED, title
 
-_MOST_ROUNDS = 256  # terms that a thread adds up in single precision
-_PARTIAL_BYTES = 16 << 20
-_BYTES_PER_ELEMENT = 4
+_RESULTS = ("output", "output_tangent", "gradient")
 _MOST_AXES = 32  # of a batch; NumPy broadcasts no more
 _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the last group runs past the end
 
@@ -29,11 +28,11 @@ _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the las
 class Step:
     """How a call comes by one of the kernel's arguments."""
 
-    source: Literal["read", "written", "summed", "number", "buffer", "partial", "length", "status"]
+    source: Literal["read", "written", "summed", "number", "buffer", "length", "status"]
     key: Key
     dtype: DType
     shape: Shape = ()  # as the kernel has it
-    final: Shape | None = None  # of a result: if this differs, the kernel's array is summed down to it
+    final: Shape | None = None  # of a result
     number: int = 0
 
 
@@ -44,11 +43,14 @@ class LaunchPlan:
     groups: int
     steps: list[Step]
     buffers: Mapping[FieldPath, bool]  # those that the kernel uses, and whether it writes each
+    pieces: int  # if more than 1, the batch is too large for one launch
+    overflows: bool  # and too large for a kernel to index
 
     @property
     def results(self) -> dict[Key, Description]:
         """All but the gradients of tensors, which have the shapes of their values."""
-        return {step.key: Description(step.final, step.dtype) for step in self.steps if step.final is not None}
+        steps = [step for step in self.steps if step.key[0] != "buffer"]
+        return {step.key: Description(step.final, step.dtype) for step in steps if step.final is not None}
 
 
 def leading_axes(binder: Binder, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
@@ -145,73 +147,52 @@ def _check_group(kernel: Kernel, device: Device) -> None:
             raise DeviceError(f"`{kernel.name}` needs {needed:,} {what} in a group, but {device.name} has {most:,}")
 
 
-def make_plan(kernel: CompiledKernel, device: Device, batch: Shape, shapes: Mapping[Key, Shape]) -> LaunchPlan:
-    """For a dispatch, `batch` is the threads along z, y and x."""
+def make_plan(
+    kernel: CompiledKernel, device: Device, batch: Shape, sizes: Shape, shapes: Mapping[Key, Shape]
+) -> LaunchPlan:
+    """For a dispatch, `batch` is the threads along z, y and x. `sizes` are those of the kernel's own axes.
+
+    `shapes` has those of the arrays that are read, and the scalars in the gradient of each tensor.
+    """
     if kernel.group_shape:
         batch = tuple(round_up(threads, size) for threads, size in zip(batch, kernel.group_shape[::-1], strict=True))
-    count = math.prod(batch)
-    widest = max((math.prod(x.shape) for x in kernel.arguments if not x.shared), default=1)
-    if count * widest > _MOST_SCALARS:
-        raise ArgumentError(f"a batch of {count:,} is too large for one call: the most is {_MOST_SCALARS // widest:,}")
-    rounds = 1 if kernel.group_shape else _rounds(kernel, device, count)
-    groups = ceiling(count, rounds * kernel.group_size)
+        sizes = (math.prod(batch),)
+    finals = {x: _final_shape(x, batch, shapes) for x in kernel.arguments if x.copies or x.role in _RESULTS}
+    pitches = {x: math.prod(shape) + x.padding for x, shape in finals.items() if x.copies}
+    division = divide(kernel, device, sizes, {x: x.rows * pitch * x.scalar.size for x, pitch in pitches.items()})
     *_, height, width = (1, 1, *batch)
-    numbers = {"count": count, "rounds": rounds, "width": width, "height": height}
-    steps = [_step(argument, batch, groups, shapes, numbers) for argument in kernel.arguments]
-    return LaunchPlan(
-        kernel, batch, groups, steps, {x.path: x in kernel.written for x in kernel.arguments if x.role == "buffer"}
-    )
+    numbers = {"width": width, "height": height, "count": sizes[kernel.tiling.across if kernel.tiling else 0]}
+    numbers |= {"rounds": division.rounds, "tile": division.tile, "span": division.span}
 
-
-def _step(argument: Argument, batch: Shape, groups: int, shapes: Mapping[Key, Shape], numbers: dict[str, int]) -> Step:
-    role, key, dtype = argument.role, (argument.role, argument.path), STORED[argument.scalar]
-    whole = batch + argument.shape
-
-    def expanded(shape: Shape) -> Shape:
-        return shape if argument.shared or math.prod(shape) == math.prod(whole) else whole
-
-    match role:
-        case "input" | "tangent" | "cotangent":
-            return Step("read", key, dtype, expanded(shapes[key]))
-        case "gradient" | "output" | "output_tangent":
-            final = (
-                shapes["input", argument.path] if role == "gradient" else argument.shape if argument.shared else whole
+    def step(argument: Argument) -> Step:
+        role, key, dtype = argument.role, (argument.role, argument.path), STORED[argument.scalar]
+        if argument.copies or (role == "gradient" and not division.groups):
+            rows = division.copies(argument.copies or "one") * argument.rows
+            return Step(
+                "summed",
+                key,
+                dtype,
+                (rows or 1, pitches.get(argument) or math.prod(finals[argument])),
+                finals[argument],
             )
-            if argument.shared:
-                return Step("summed", key, dtype, (1 if argument.atomic else groups, *final), final)
-            return Step("written", key, dtype, expanded(final), final)
-        case "buffer" if argument.shape:
-            return Step("partial", key, dtype, (groups, *argument.shape))
-        case "buffer" | "length" | "status":
+        if role in _RESULTS:
+            return Step("written", key, dtype, finals[argument], finals[argument])
+        if role in ("buffer", "length", "status"):
             return Step(role, key, dtype, argument.shape)
-        case _:
-            return Step("number", key, dtype, number=numbers[role])
+        if argument.is_array:
+            return Step("read", key, dtype, shapes[key])
+        return Step("number", key, dtype, number=sizes[int(argument.path[0])] if role == "size" else numbers[role])
+
+    steps = list(map(step, kernel.arguments))
+    growing = [y for x, y in zip(kernel.arguments, steps, strict=True) if x.is_array and (x.axes or not x.shared)]
+    scalars = max([numbers["count"], *(math.prod(x.shape) for x in growing)])
+    size = max((math.prod(x.shape) * x.dtype.itemsize for x in growing), default=0)
+    pieces = max(ceiling(scalars, _MOST_SCALARS), ceiling(size, device.most_buffer_bytes), division.pieces)
+    buffers = {x.path: x in kernel.written for x in kernel.arguments if x.role == "buffer"}
+    return LaunchPlan(kernel, batch, division.groups, steps, buffers, pieces, scalars > _MOST_SCALARS)
 
 
-def _rounds(kernel: CompiledKernel, device: Device, count: int) -> int:
-    runs = max(ceiling(count, kernel.group_size), 1)
-    rounds = ceiling(runs, device.groups)
-    sums = [x for x in kernel.arguments if x.is_summed and not x.atomic]
-    copies = [x for x in kernel.arguments if x.role == "buffer" and x.shape]
-    sums += copies
-    if not sums:
-        return rounds
-    group_bytes = sum(math.prod(x.shape) * x.scalar.size for x in sums)
-    most_groups = max(_PARTIAL_BYTES // max(group_bytes, 1), 1)
-    if copies:  # clearing and summing them must not cost more than the batch does
-        most_groups = min(most_groups, max(_fewest_groups(device), _BYTES_PER_ELEMENT * count // group_bytes))
-    return max(min(rounds, _MOST_ROUNDS), ceiling(runs, most_groups))
-
-
-def _fewest_groups(device: Device) -> int:
-    return max(device.groups // 16, 1)
-
-
-def capacities(tensors: Mapping[FieldPath, int], device: Device) -> frozenset[tuple[FieldPath, int]]:
-    """The small ones among these tensors. With a copy for each group, their sums are the same each time."""
-    room, chosen = _PARTIAL_BYTES // _fewest_groups(device) // F32.size, []
-    for path, capacity in sorted(tensors.items(), key=lambda item: item[1]):
-        if 0 < capacity <= room:
-            room -= capacity
-            chosen.append((path, capacity))
-    return frozenset(chosen)
+def _final_shape(argument: Argument, batch: Shape, shapes: Mapping[Key, Shape]) -> Shape:
+    if argument.role in ("gradient", "buffer"):
+        return shapes["input" if argument.role == "gradient" else "buffer", argument.path]
+    return argument.shape if argument.copies else batch + argument.shape

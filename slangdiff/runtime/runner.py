@@ -22,10 +22,12 @@ from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.cache import cached
 from slangdiff.runtime.device import Device, Launcher
+from slangdiff.runtime.division import tile
 from slangdiff.runtime.memory import HOST, Array, Memory, Shape, adopter
+from slangdiff.runtime.pieces import run_in_pieces
 from slangdiff.runtime.plans import LaunchPlan
 from slangdiff.runtime.selection import Settings
-from slangdiff.runtime.tensors import Staging, add_partial_sums
+from slangdiff.runtime.tensors import Staging
 from slangdiff.runtime.values import STORED, both_written, check_apart, title
 
 _MOST_PLANS = 256
@@ -84,15 +86,22 @@ class Runner:
 
     def run(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath] = frozenset(), grid: Shape = ()) -> Results:
         device, memory = self.place(bound)
-        plan = self._plan(task, bound, wrt, grid, device, memory is HOST)
+        plan = self._plan(task, bound, wrt, grid, device)
+        if plan.pieces > 1 and memory is HOST and not grid and math.prod(plan.batch) > 1:
+            shapes = plans.leading_axes(self.binder, {key: array.shape for key, array in bound.arrays.items()})
+            return Results(
+                run_in_pieces(lambda x: self.run(task, x, wrt).arrays, bound, plan, shapes), plan.batch, HOST
+            )
+        if plan.overflows:
+            raise ArgumentError(f"a batch of {math.prod(plan.batch):,} is too large for one call: split it")
         tensors = [Staging(tensor, task, bound, wrt, memory) for tensor in self.binder.tensors]
         buffers = self._stage(plan, bound, memory, tensors) if plan.buffers else {}
         values = _values(plan, bound, buffers, memory)
         if plan.groups:
             (self._launchers.get(plan.kernel) or self._launcher(device, plan.kernel))(values, plan.groups, memory)
         for step, partials in zip(plan.steps, values, strict=True) if tensors else ():
-            if step.source == "partial":
-                add_partial_sums(buffers[step.key[1]], partials, memory)
+            if step.source == "summed" and step.key[0] == "buffer":
+                next(x for x in tensors if within(step.key[1], x.binder.path)).receive(step.key[1], partials)
         for buffer in buffers.values():
             for commit in buffer.commits:
                 commit()
@@ -106,13 +115,12 @@ class Runner:
 
     def plan(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath]) -> LaunchPlan:
         """What `run` would do. The arrays may be descriptions."""
-        device, memory = self.place(bound)
-        return self._plan(task, bound, wrt, (), device, memory is HOST)
+        return self._plan(task, bound, wrt, (), self.place(bound)[0])
 
     def snapshot(self, bound: Arguments) -> Arguments:
         """Copies of all that the primal reads, to be taken before it runs."""
         device, memory = self.place(bound)
-        plan = self._plan("primal", bound, frozenset(), (), device, memory is HOST)
+        plan = self._plan("primal", bound, frozenset(), (), device)
         tensors = [Staging(tensor, "primal", bound, frozenset(), memory) for tensor in self.binder.tensors]
         unchanged = {tensor.path for tensor in self.binder.tensors if not plan.buffers.get(tensor.path)}
         staged = self._stage(plan, bound, memory, tensors)
@@ -126,40 +134,41 @@ class Runner:
             overwritten=frozenset(path for path, written in plan.buffers.items() if written),
         )
 
-    def _plan(
-        self, task: Task, bound: Arguments, wrt: frozenset[FieldPath], grid: Shape, device: Device, on_host: bool
-    ) -> LaunchPlan:
-        signature = (task, wrt, grid, device, on_host, *bound.arrays, *[x.shape for x in bound.arrays.values()])
+    def _plan(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath], grid: Shape, device: Device) -> LaunchPlan:
+        signature = (task, wrt, grid, device, *bound.arrays, *[x.shape for x in bound.arrays.values()])
         signature += (bound.group_shape, *bound.buffers) if self.binder.tensors or bound.group_shape else ()
         plan = self._plans.get(signature)
         if plan is None:
             if len(self._plans) >= _MOST_PLANS:
                 self._plans.clear()
-            plan = self._plans[signature] = self._new_plan(task, bound, wrt, grid, device, on_host)
+            plan = self._plans[signature] = self._new_plan(task, bound, wrt, grid, device)
         return plan
 
     def _new_plan(
-        self, task: Task, bound: Arguments, wrt: frozenset[FieldPath], grid: Shape, device: Device, on_host: bool
+        self, task: Task, bound: Arguments, wrt: frozenset[FieldPath], grid: Shape, device: Device
     ) -> LaunchPlan:
         """It may depend on nothing but what `_plan` files it under."""
         shapes = {key: array.shape for key, array in bound.arrays.items()}
         batch_shapes = plans.leading_axes(self.binder, shapes)
         batch = plans.broadcast(self.binder, "dispatch" if grid else task, batch_shapes) or grid
         count = math.prod(batch)
+        tiling, sizes = tile(batch, batch_shapes, has_outputs=task in ("primal", "fwd"))
+        with_gradient = [tensor for tensor in self.binder.tensors if tensor.is_graded(task, bound, wrt)]
         request = replace(
-            plans.make_request(self.binder, task, batch_shapes, count, wrt), group_shape=bound.group_shape
+            plans.make_request(self.binder, task, batch_shapes, count, wrt),
+            group_shape=bound.group_shape,
+            tiling=tiling,
+            with_gradient=frozenset(tensor.path for tensor in with_gradient),
+            has_few_groups=device.has_few_groups,
         )
-        if graded := [tensor for tensor in self.binder.tensors if tensor.is_graded(task, bound, wrt)]:
-            request = replace(request, with_gradient=frozenset(tensor.path for tensor in graded))
-            if task != "fwd" and device.sums_in_copies and on_host:
-                sizes = {tensor.path: tensor.capacity(shapes) for tensor in graded if not tensor.is_written}
-                request = replace(request, capacities=plans.capacities(sizes, device))
+        for tensor in with_gradient:
+            shapes |= tensor.gradient_shapes(shapes)
         kernel = self._kernel(device, request, tiny=bool(grid) and count < _TINY_DISPATCH)
         for argument in kernel.arguments:
             if argument.role == "input" and ("input", argument.path) not in shapes:
-                tensor = next((x for x in self.binder.tensors if x.tensor.layout.path == argument.path), None)
-                raise self._missing("tensor", tensor.path) if tensor else self._missing("uniform", argument.path)
-        return plans.make_plan(kernel, device, batch, shapes)
+                owner = next((x for x in self.binder.tensors if x.tensor.layout.path == argument.path), None)
+                raise self._missing("tensor", owner.path) if owner else self._missing("uniform", argument.path)
+        return plans.make_plan(kernel, device, batch, sizes, shapes)
 
     def _kernel(self, device: Device, request: Request, tiny: bool) -> CompiledKernel:
         compilation, export, key = self.compilation, self.export, (device, request, tiny)
@@ -232,7 +241,7 @@ def _values(plan: LaunchPlan, bound: Arguments, buffers: dict[FieldPath, Buffer]
                 value = targets.get(step.key)
                 if value is None or value.shape != step.shape or not memory.can_hold(value, step.dtype):
                     value = memory.empty(step.shape, step.dtype)
-            case "summed" | "partial":
+            case "summed":
                 value = memory.zeros(step.shape, step.dtype)
             case "buffer":
                 value = buffers[step.key[1]].data
@@ -256,9 +265,10 @@ def _direct_targets(bound: Arguments, buffers: dict[FieldPath, Buffer], memory: 
 def _collect(plan: LaunchPlan, values: list[Any], targets: dict[Key, Array], memory: Memory) -> dict[Key, Array]:
     arrays = {}
     for step, array in zip(plan.steps, values, strict=True):
-        if step.final is not None:
-            if step.final != step.shape:
-                array = memory.total(array, step.final)
+        if step.final is not None and step.key[0] != "buffer":
+            if step.source == "summed":
+                partials, array = array, memory.empty(step.final, step.dtype)
+                memory.total(partials, array)
                 _warn_of_nan(step.key, array)
             out = arrays[step.key] = targets.get(step.key, array)
             if out is not array:

@@ -20,14 +20,12 @@ from slangdiff.ir import effects
 from slangdiff.ir.types import Scalar, dense_strides
 from slangdiff.kernel.tensors import tangent_path
 from slangdiff.runtime.buffers import Buffer, is_indexable, stage
-from slangdiff.runtime.memory import Array, Memory, Shape, overlaps_itself
+from slangdiff.runtime.memory import HOST, Array, Memory, Shape, on_host, overlaps_itself
 from slangdiff.runtime.structs import nest
 from slangdiff.runtime.values import STORED, title
 
 if TYPE_CHECKING:
     from slangdiff.runtime.binding import Arguments
-
-_SMALLEST_CAPACITY = 1024  # scalars; each size of partial sums is a kernel of its own
 
 
 @functools.lru_cache(maxsize=256)
@@ -95,12 +93,10 @@ class TensorBinder:
         asked = (("tangent", x) in bound.arrays if task == "fwd" else x in wrt for x in self.differentiable)
         return self.is_written or self.diff_path in bound.buffers or any(asked)
 
-    def capacity(self, shapes: Mapping[Key, Shape]) -> int:
-        """The scalars in one copy of its derivatives, rounded up, or 0 if they are not all of one type."""
-        if len({part.scalar for part in self.parts}) != 1:
-            return 0
+    def gradient_shapes(self, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
+        """Those of the buffers that a kernel may sum its derivatives for, as flat arrays of scalars."""
         count = math.prod(self.shape(shapes)) * sum(math.prod(part.shape) for part in self.parts)
-        return max(1 << (count - 1).bit_length(), _SMALLEST_CAPACITY)
+        return {("buffer", path): (count,) for path in (self.diff_path, tangent_path(self.diff_path))}
 
 
 class Staging:
@@ -139,6 +135,18 @@ class Staging:
         self.made[path] = found
         return found
 
+    def receive(self, path: FieldPath, partials: Array) -> None:
+        """Adds up the kernel's partial sums for the buffer at `path`."""
+        buffer, memory = self.made[path], self.memory
+        is_given = path in self.bound.buffers
+        out = self.bound.out.get(("gradient", self.binder.path)) if path == self.result_path and not is_given else None
+        if out is not None and memory.can_hold(out, partials.dtype):  # it saves a pass over a large array
+            buffer = self.made[path] = stage(out, self.type, path, False, memory)
+        if isinstance(buffer.data, np.ndarray):
+            HOST.total(on_host(partials), buffer.data.view(partials.dtype), adds=is_given)
+        else:
+            memory.total(partials, buffer.data, adds=is_given)
+
     def gradients(self) -> Iterable[tuple[Key, Array]]:
         binder = self.binder
         for part in (x for x in binder.parts if x.path in self.wrt and ("input", x.path) in self.bound.arrays):
@@ -167,10 +175,3 @@ def _leading(shape: Shape, part: Field) -> Shape:
     if len(shape) == 1 and shape != part.shape:  # a buffer may be flat
         return (shape[0] // math.prod(part.shape),)
     return shape[: len(shape) - len(part.shape)]
-
-
-def add_partial_sums(buffer: Buffer, partials: Array, memory: Memory) -> None:
-    """`partials` has a row for each group, which may be longer than the buffer."""
-    total = buffer.data.view(partials.dtype)
-    with np.errstate(all="ignore"):
-        total += memory.total(partials[:, : total.size], total.shape)

@@ -53,8 +53,8 @@ class ToyMemory(DeviceMemory):
 
     empty = zeros
 
-    def total(self, array, shape):
-        return ToyArray(HOST.total(array.cells, shape))
+    def total(self, partials, into):
+        HOST.total(partials.cells, into.cells)
 
     def assign(self, target, source):
         traffic.update(host_arrays=isinstance(target, np.ndarray))

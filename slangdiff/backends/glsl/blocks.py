@@ -98,7 +98,7 @@ def _identity(argument: Argument) -> Hashable:
 
 
 def _is_fixed(argument: Argument) -> bool:
-    return argument.shared and not argument.written and argument.role != "buffer"
+    return argument.shared and not (argument.written or argument.axes) and argument.role != "buffer"
 
 
 def _words(argument: Argument) -> int:

@@ -36,6 +36,7 @@ _MOST_DEVICES = 16
 _MOST_BLOCKS = 32  # the uniform block takes the next binding, and every driver has that one
 _GROUPS_ON_GPU, _GROUPS_PER_CORE = 1024, 4
 _LLVMPIPE_SCALARS, _GPU_SCALARS = 1536, 16384  # of local arrays, for each thread
+_LLVMPIPE_PASSES = 65535
 _LLVMPIPE_UNROLLED = 512
 _LLVMPIPE_LOOP_DEPTH = 20  # its time to build doubles with each level, and is half a minute here
 _LLVMPIPE_BRANCH_DEPTH = 74  # it ignores conditions past 80, and support functions have a few of their own
@@ -74,6 +75,8 @@ class OpenGLDevice(Device):
         self.most_groups: int = info["GL_MAX_COMPUTE_WORK_GROUP_COUNT"][0]
         self.most_threads: int = info["GL_MAX_COMPUTE_WORK_GROUP_SIZE"][0]
         self.block_bytes: int = min(info["GL_MAX_SHADER_STORAGE_BLOCK_SIZE"] % 2**32, 2**31 - 8)
+        self.most_buffer_bytes = self.block_bytes
+        self.most_passes = _LLVMPIPE_PASSES if self.is_llvmpipe else None
         driver = Driver(
             most_blocks=min(
                 _MOST_BLOCKS,
@@ -127,6 +130,7 @@ class _Call:
     uniforms: Array  # the bytes of the uniform block
     rounds: int
     most_groups: int  # in one dispatch
+    groups: int  # in all, or 0 if they follow from the count
 
 
 class _Program:
@@ -145,16 +149,19 @@ class _Program:
             ) from None
         weakref.finalize(self, self.context.release_later, self.shader).atexit = False
         # Taking several elements in a thread only saves on the sums at its end.
-        has_sums = any(x.is_summed and not x.atomic for x in self.arrays)
+        # The groups of a tiled kernel are as the runtime planned them, and so are its sums.
+        self.sums = [x for x in self.arrays if x.copies and not kernel.tiling]
+        has_sums = any(x.copies == "groups" for x in self.sums)
         self.most_rounds = 1 if not has_sums else _MOST_CAPPED_ROUNDS if device.is_llvmpipe else sys.maxsize
 
-    def launch(self, values: Sequence[Any], *_: object) -> None:
+    def launch(self, values: Sequence[Any], groups: int, _: object) -> None:
         given = dict(zip(self.kernel.arguments, values, strict=True))
         numbers = {name: int(given[x]) for x, name in self.table.numbers.items()}
-        rounds = min(numbers.get(_ROUNDS, 1), self.most_rounds)
-        call = _Call(numbers, self.uniforms(given), rounds, self.device.most_groups)
+        is_tiled, rounds = bool(self.kernel.tiling), numbers.get(_ROUNDS, 1)
+        rounds = rounds if is_tiled else min(rounds, self.most_rounds)
+        call = _Call(numbers, self.uniforms(given), rounds, self.device.most_groups, groups * is_tiled)
         while not self.attempt({x: given[x] for x in self.arrays}, call):
-            if call.rounds > 1:
+            if call.rounds > 1 and not is_tiled:
                 self.most_rounds = call.rounds = max(call.rounds // 4, 1)
             elif call.most_groups > 1 and self.table.has_atomics:  # they loop while other groups get in their way
                 call.most_groups = 1
@@ -179,7 +186,7 @@ class _Program:
     def attempt(self, given: dict[Argument, Array], call: _Call) -> bool:
         """Whether every loop ran to its end. If not, the shared arrays are as they were."""
         count, per_group = call.numbers[COUNT], call.rounds * self.kernel.group_size
-        totals = {x: np.zeros(x.shape) for x in self.arrays if x.is_summed}
+        totals = {x: np.zeros(given[x].shape[1:]) for x in self.sums}
         current = {x: array.copy() if x.shared and x in self.written else array for x, array in given.items()}
         step = self.slice_length(given, count, per_group)
         for first in range(0, count, step):
@@ -202,15 +209,16 @@ class _Program:
         self, whole: dict[Argument, Array], first: int, length: int, count: int, per_group: int
     ) -> dict[Argument, Array]:
         def part(x: Argument, array: Array) -> Array:
-            if x.is_summed:
-                return np.zeros((1 if x.atomic else ceiling(length, per_group), *x.shape), array.dtype)
+            if x in self.sums:
+                copies = 1 if x.copies == "one" else ceiling(length, per_group)
+                return np.zeros((copies * x.rows, *array.shape[1:]), array.dtype)
             return array if x.shared else _bytes(array).reshape(count, array.nbytes // count)[first : first + length]
 
         return {x: part(x, array) for x, array in whole.items()}
 
     def slice_length(self, whole: dict[Argument, Array], count: int, per_group: int) -> int:
         length, limit = count, self.device.block_bytes
-        can_slice = not any(x.role == "width" for x in self.kernel.arguments)  # a dispatch numbers its threads
+        can_slice = not any(x.role in ("width", "tile") for x in self.kernel.arguments)  # those number their threads
         while True:
             sizes, _ = self.arrange(self.slice(whole, 0, length, count, per_group), length)
             if max([self.table.spill_bytes, *sizes.values()]) <= limit:
@@ -243,7 +251,7 @@ class _Program:
         sizes, parts = self.arrange(arrays, count)
         numbers = call.numbers | {COUNT: count, _ROUNDS: call.rounds}
         numbers |= {start: parts[x][0] // WORD for x in arrays if (start := self.arrays[x].start)}
-        groups, step = ceiling(count, call.rounds * self.kernel.group_size), call.most_groups
+        groups, step = call.groups or ceiling(count, call.rounds * self.kernel.group_size), call.most_groups
         for binding, size in sizes.items():
             read = [x for x in arrays if self.arrays[x].binding == binding and (x.shared or not x.written)]
             context.bind(binding, size, [parts[x] for x in read])

@@ -5,7 +5,6 @@ A group has one thread, unless its threads wait for each other.
 
 from __future__ import annotations
 
-import math
 import queue
 import threading
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from typing import Any
 from slangdiff.abi.kernels import Argument, CompiledKernel, Kernel
 from slangdiff.ir.interpreter import Interpreter, SlotContents
 from slangdiff.ir.nodes import DYNAMIC, Slot, Space
-from slangdiff.ir.types import I32, ceiling
+from slangdiff.ir.types import I32
 from slangdiff.recursion import deep_recursion
 from slangdiff.runtime.device import Device, GroupShape, Launcher, Preference
 
@@ -25,7 +24,7 @@ _POSTED = Slot(I32, "posted", space=Space.GROUP)  # stands for the values that t
 class InterpreterDevice(Device):
     name = "interpreter"
     groups = 16
-    sums_in_copies = True
+    has_few_groups = True
     is_cached = False
 
     def group_shapes(self, preference: Preference, tiny: bool) -> list[GroupShape]:
@@ -35,7 +34,7 @@ class InterpreterDevice(Device):
         return kernel.compiled("", kernel)
 
     def launcher(self, kernel: CompiledKernel) -> Launcher:
-        return lambda values, *_: _simulate(kernel.bindings, list(values))
+        return lambda values, groups, _: _simulate(kernel.bindings, values, groups)
 
 
 class _Thread(Interpreter):
@@ -59,9 +58,9 @@ class _Thread(Interpreter):
         view = memoryview(self.given[place.argument])
         code: Any = slot.type.code
         cells: Any = view.cast("B")[: view.nbytes - view.nbytes % slot.type.size].cast(code) if view.nbytes else []
-        shape = tuple(self.given[place.length] if place.length and n == DYNAMIC else n for n in slot.shape)
-        start = self.group * math.prod(place.argument.shape) * place.per_group
-        return self.memory.setdefault(slot, SlotContents(cells, shape, place.strides, start + place.offset))
+        length = self.given[place.length] if place.length else len(cells)
+        shape = tuple(length if n == DYNAMIC else n for n in slot.shape)
+        return self.memory.setdefault(slot, SlotContents(cells, shape, place.strides, place.offset))
 
     def exchange(self, value: Any) -> list[Any]:
         posted = self.shared.setdefault(_POSTED, SlotContents.dense([0] * self.kernel.group_size, ())).cells
@@ -106,14 +105,13 @@ def _run_together(threads: list[_Thread], args: Sequence[Any]) -> None:
         raise failures[0]
 
 
-def _simulate(kernel: Kernel, values: Sequence[Any]) -> None:
+def _simulate(kernel: Kernel, values: Sequence[Any], groups: int) -> None:
     """`values` has a dense array or an int for each argument."""
     assert kernel.schedule == "items"
     given = dict(zip(kernel.arguments, values, strict=True))
-    numbers = {argument.role: value for argument, value in given.items() if not argument.is_array}
     args = [value for argument, value in given.items() if not argument.is_array]
     with deep_recursion():
-        for group in range(ceiling(numbers["count"], numbers.get("rounds", 1) * kernel.group_size)):
+        for group in range(groups):
             shared: _Shared = {}
             threads = [_Thread(kernel, given, group, lane, shared) for lane in range(kernel.group_size)]
             if len(threads) > 1:

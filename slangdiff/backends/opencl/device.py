@@ -124,9 +124,10 @@ class OpenCLDevice(Device):
         self.name = describe(device)
         self.groups = _GROUPS_PER_UNIT * device.max_compute_units
         self.most_threads, self.most_group_bytes = device.max_work_group_size, device.local_mem_size
+        self.cores, self.most_buffer_bytes = device.max_compute_units, device.max_mem_alloc_size
         self.has_doubles = has_doubles(device)
         self.register_lanes = max(int(device.native_vector_width_float), _LANE_WIDTHS[-1])
-        self._is_cpu = self.sums_in_copies = kind(device) == "CPU"
+        self._is_cpu = self.has_few_groups = kind(device) == "CPU"
         # Other CPU drivers may work on a copy of memory that is not aligned to their liking.
         self._writes_in_place = self._is_cpu and device.platform.name == _POCL
         self._lock = threading.Lock()
@@ -251,7 +252,7 @@ class OpenCLDevice(Device):
         if not isinstance(array, np.ndarray):
             return array.base_data
         access = flags.READ_WRITE if argument.written else flags.READ_ONLY
-        if argument.written and not argument.shared and argument.role not in ("buffer", "status"):
+        if argument.written and not argument.copies and argument.role not in ("buffer", "status"):
             return cl.Buffer(self.context, access, array.nbytes)
         return cl.Buffer(self.context, access | flags.COPY_HOST_PTR, hostbuf=array)
 

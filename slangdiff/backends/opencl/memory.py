@@ -14,13 +14,14 @@ from slangdiff.backends import driver_guards
 from slangdiff.backends.opencl.device import OpenCLDevice, open_handle
 from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.types import round_up
-from slangdiff.runtime.memory import Array, DeviceMemory, DType, Shape, footprint, is_opaque, summed_axes
+from slangdiff.runtime.memory import Array, DeviceMemory, DType, Shape, footprint, is_opaque
 
 _C_TYPES = {"b1": "uchar", "f4": "float", "f8": "double"}
 _C_TYPES |= {f"i{size}": name for size, name in ((1, "char"), (2, "short"), (4, "int"), (8, "long"))}
 _C_TYPES |= {f"u{size}": f"u{_C_TYPES[f'i{size}']}" for size in (1, 2, 4, 8)}
 
-# `plan` holds two byte offsets, four counts, then a length and two byte strides for each axis, the kept ones first.
+# `plan` holds two byte offsets, four counts, whether to add to the target, then a length and two byte
+# strides for each axis, the kept ones first.
 # A field of a packed structured array may lie at any address, hence the packed structs.
 _TRANSFER = """
 #ifdef cl_khr_fp64
@@ -40,13 +41,14 @@ long place(long index, global const long *axes, long count, int side) {
 
 kernel void transfer(global const char *source, global char *target, global const long *plan) {
     long index = get_global_id(0), kept = plan[2], summed = plan[3], terms = plan[4];
-    global const long *axes = plan + 6;
+    global const long *axes = plan + 7;
     if (index >= plan[5]) return;
     source += plan[0] + place(index, axes, kept, 1);
     SUM sum = ((global const source_t *)source)->value;
     for (long term = 1; term < terms; term++)
         sum += ((global const source_t *)(source + place(term, axes + 3 * kept, summed, 1)))->value;
-    ((global target_t *)(target + plan[1] + place(index, axes, kept, 2)))->value = (TARGET)sum;
+    global target_t *cell = (global target_t *)(target + plan[1] + place(index, axes, kept, 2));
+    cell->value = (TARGET)(plan[6] ? cell->value + sum : sum);
 }
 """
 
@@ -116,10 +118,10 @@ class OpenCLMemory(DeviceMemory):
             self.publish(cl.enqueue_fill_buffer(self.queue, array.base_data, np.zeros(1, np.uint8), 0, array.nbytes))
         return array
 
-    def total(self, array: Array, shape: Shape) -> Array:
-        result = self.zeros(shape, array.dtype)
-        self._transfer(result, array, array.shape, summed_axes(array.shape, shape))
-        return result
+    def total(self, partials: Array, into: Array, adds: bool = False) -> None:
+        rows = _view(partials, (len(partials), into.size), partials.strides, partials.dtype, 0)
+        flat = _view(into, (into.size,), (into.dtype.itemsize,), into.dtype, into.offset)
+        self._transfer(flat, rows, rows.shape, (0,), adds)
 
     def assign(self, target: Array, source: Array) -> None:
         if isinstance(target, np.ndarray):
@@ -138,14 +140,16 @@ class OpenCLMemory(DeviceMemory):
         is_one_buffer = bool(first.size and second.size and first.base_data == second.base_data)
         return is_one_buffer and super().overlap(footprint(first), footprint(second))
 
-    def _transfer(self, target: Array, source: Array, shape: Shape, summed: tuple[int, ...]) -> None:
+    def _transfer(
+        self, target: Array, source: Array, shape: Shape, summed: tuple[int, ...], adds: bool = False
+    ) -> None:
         """Both arrays are broadcast to `shape`, and the source is added up along the axes `summed`."""
         if 0 in shape:
             return
         axes = list(zip(shape, _strides(source, shape), _strides(target, shape), strict=True))
         kept = [axis for k, axis in enumerate(axes) if k not in summed]
         terms = math.prod(shape[k] for k in summed)
-        plan = [source.offset, target.offset, len(kept), len(summed), terms, target.size]
+        plan = [source.offset, target.offset, len(kept), len(summed), terms, target.size, adds]
         plan += [number for axis in (*kept, *(axes[k] for k in summed)) for number in axis]
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         table = cl.Buffer(self.device.context, flags, hostbuf=np.array(plan, np.int64))
