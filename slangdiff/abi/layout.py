@@ -24,6 +24,7 @@ class Rule:
     aligns_vectors: bool = False  # to their size, with three components counted as four
     least_scalar: int = 1  # the bytes that the narrowest scalar takes
     least_alignment: int = 1  # of a struct, an array or a matrix
+    narrow_halves: bool = False  # they take two bytes, and not the four of the floats that hold them
 
     def scalar(self, size: int) -> Layout:
         size = max(size, self.least_scalar)
@@ -50,6 +51,8 @@ class Rule:
         return round_up(end, alignment) if self.pads_ends else end
 
 
-SLANG = Rule(pads_ends=False)  # for `sizeof`, `reinterpret`, byte-address buffers and what an interface value holds
+# For `sizeof`, `reinterpret`, byte-address buffers and what an interface value holds.
+SLANG = Rule(pads_ends=False, narrow_halves=True)
 C = Rule(pads_ends=True)  # for the elements of structured buffers and tensors
+DECLARED = Rule(pads_ends=True, narrow_halves=True)  # for those, as the shader counts bytes and the host gives them
 STD140 = Rule(pads_ends=True, aligns_vectors=True, least_scalar=4, least_alignment=16)  # for blocks of uniforms

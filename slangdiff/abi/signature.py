@@ -50,6 +50,16 @@ class MatrixType:
 
 
 @dataclass(frozen=True)
+class HalfType:
+    """A `half`, or a vector or a matrix of them. Kernels and generated code have floats, and the host converts."""
+
+    held: Scalar | VectorType | MatrixType
+
+    def __str__(self) -> str:
+        return str(self.held).replace("float", "half")
+
+
+@dataclass(frozen=True)
 class ArrayType:
     element: DataType
     length: int
@@ -91,7 +101,7 @@ class TensorType(BufferType):
         return self.name
 
 
-DataType = Scalar | VectorType | MatrixType | ArrayType | StructType | BufferType
+DataType = Scalar | VectorType | MatrixType | HalfType | ArrayType | StructType | BufferType
 # A parameter or a global, then struct members. A buffer within arrays has their indices after that, in digits.
 FieldPath = tuple[str, ...]
 
@@ -116,6 +126,7 @@ class Field:
     component_strides: tuple[int, ...] = ()  # and for each of `components`
     by_column: bool = False
     arrays: int = 0  # how many of `axes` are those of arrays
+    is_half: bool = False  # its `scalar` is a float that holds one
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -149,6 +160,10 @@ def layout(type: DataType, rule: Rule) -> Layout:
             return replace(columns, strides=columns.strides[::-1])
         case MatrixType():
             return rule.array(layout(VectorType(type.element, type.columns), rule), type.rows)
+        case HalfType(held) if rule.narrow_halves:
+            return layout(Scalar.U16 if isinstance(held, Scalar) else replace(held, element=Scalar.U16), rule)
+        case HalfType(held):
+            return layout(held, rule)
         case ArrayType():
             return rule.array(layout(type.element, rule), type.length)
         case StructType():
@@ -162,14 +177,28 @@ def size_of(type: DataType) -> int:
     return layout(type, C).size
 
 
+def widened(type: DataType) -> DataType:
+    """With floats in the place of halves."""
+    match type:
+        case HalfType():
+            return type.held
+        case ArrayType():
+            return replace(type, element=widened(type.element))
+        case StructType():
+            return replace(type, members=tuple((name, widened(member)) for name, member in type.members))
+    return type
+
+
 def fields(type: DataType, path: FieldPath = (), rule: Rule = C) -> list[Field]:
     found: list[Field] = []
 
     def visit(type: DataType, path: FieldPath, axes: tuple[int, ...], offset: int, strides: tuple[int, ...]) -> None:
         first, laid = found[-1].leaves.stop if found else 0, layout(type, rule)
+        is_half = isinstance(type, HalfType)
+        type = type.held if isinstance(type, HalfType) else type
         match type:
             case Scalar():
-                found.append(Field(path, type, axes, (), first, offset, strides, arrays=len(axes)))
+                found.append(Field(path, type, axes, (), first, offset, strides, arrays=len(axes), is_half=is_half))
             case VectorType() | MatrixType():
                 shape, steps, n = axes + type.shape, strides + laid.strides, len(axes + slot_axes(type.shape))
                 by_column = isinstance(type, MatrixType) and type.by_column
@@ -185,6 +214,7 @@ def fields(type: DataType, path: FieldPath = (), rule: Rule = C) -> list[Field]:
                         steps[n:],
                         by_column,
                         len(axes),
+                        is_half,
                     )
                 )
             case ArrayType():

@@ -86,6 +86,7 @@ def _layout(element: DataType) -> list[Facts]:
             "strides": x.strides[: x.arrays],
         }
         | ({"column_major": True} if x.by_column else {})
+        | ({"half": True} if x.is_half else {})
         for x in fields(element)
     ]
 

@@ -11,6 +11,7 @@ from slangdiff.abi.signature import (
     BufferType,
     DataType,
     Export,
+    HalfType,
     MatrixType,
     Parameter,
     Port,
@@ -76,6 +77,8 @@ class Types:
     def built_in(self, type: DataType) -> str | None:
         target = self.module.target
         match type:
+            case HalfType():
+                return self.built_in(type.held)
             case Scalar():
                 return target.scalars[type]
             case VectorType():
@@ -85,6 +88,8 @@ class Types:
         return None
 
     def name(self, type: DataType) -> str:
+        if isinstance(type, HalfType):
+            return self.name(type.held)
         if name := self.built_in(type):
             self.module.scalars.update(x.scalar for x in fields(type))
             return name
@@ -128,6 +133,8 @@ class Types:
 
     def parts(self, type: DataType, path: Steps = ()) -> Iterator[Part]:
         match type:
+            case HalfType():
+                yield from self.parts(type.held, path)
             case Scalar() | VectorType() if self.built_in(type):
                 yield Part(path, type)
             case MatrixType() | VectorType() if slot_axes(type.shape):

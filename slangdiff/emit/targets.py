@@ -196,6 +196,7 @@ C_LIKE = {
     "select": Spelling("{0} ? {1} : {2}", CONDITIONAL, (OR, OR, CONDITIONAL)),
     "min": call("min"),
     "max": call("max"),
+    "half": support("half"),
     "sum": support("sum"),
     "saturate:float": Spelling("sd_from_float_{r}({0})"),
     "saturate:double": Spelling("sd_from_double_{r}({0})"),

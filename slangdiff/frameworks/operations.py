@@ -17,7 +17,6 @@ import numpy as np
 from slangdiff.abi import kernels
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
 from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments, Binder
@@ -25,7 +24,7 @@ from slangdiff.runtime.memory import Array, Description, DType, Shape
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.structs import nest
 from slangdiff.runtime.textures import Sampler, sampler_words
-from slangdiff.runtime.values import STORED, as_array, title
+from slangdiff.runtime.values import STORED, as_array, rounded, shown, title
 
 # No kernel gives a `curvature`, the second derivative along two tangents. It is there to be transposed.
 Task = Literal["primal", "fwd", "bwd", "hvp", "curvature"]
@@ -56,7 +55,7 @@ def as_operand(binder: Binder, path: FieldPath, value: Any) -> Any:
         return sampler_words(value, path)
     part = binder.fields.get(path)
     if part and path not in binder.tensor_fields:
-        return as_array(value, part.scalar, path, part.scalar).astype(STORED[part.scalar], copy=False)
+        return rounded(as_array(value, part.scalar, path, part.scalar), part).astype(STORED[part.scalar], copy=False)
     try:
         array = (
             np.frombuffer(value, np.uint8) if isinstance(value, bytes | bytearray | memoryview) else np.asarray(value)
@@ -181,8 +180,8 @@ class Operation:
         return np.broadcast_shapes(*(array.shape[: self.depth] for array in arrays))
 
     def _dtype(self, path: FieldPath) -> DType:
-        scalar = self.runner.binder.fields[path].scalar
-        return np.dtype(bool) if scalar is BOOL else STORED[scalar]
+        part = self.runner.binder.fields[path]
+        return STORED[part.scalar] if self._wrt else shown(part)
 
     def _bind(self, arrays: Sequence[Array]) -> Arguments:
         site, given = self.site, dict[Any, Array](zip(self.operands, arrays, strict=True))

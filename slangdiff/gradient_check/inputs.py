@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.signature import BufferType, Field, FieldPath, TensorType, dotted_prefixes, fields, size_of
+from slangdiff.abi.signature import BufferType, Field, FieldPath, TensorType, dotted_prefixes, fields, size_of, widened
 from slangdiff.abi.textures import FACES, TextureType
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL
@@ -19,7 +19,7 @@ from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.memory import HOST, Array, Shape, on_host
 from slangdiff.runtime.structs import nest
 from slangdiff.runtime.textures import Form, Packed
-from slangdiff.runtime.values import STORED, describe, tag_ids, unknown_name
+from slangdiff.runtime.values import STORED, describe, rounded, tag_ids, unknown_name
 
 # Samples take turns between a range inside nearly every function's domain, and one that reaches most branches.
 _FLOAT_RANGES = ((0.1, 1.0), (-2.0, 2.0))
@@ -52,7 +52,10 @@ class Inputs:
         for path, texture in binder.textures.items():
             flat[path] = Packed(flat[path], Form.of(self.arrays[texture.tensor.layout.path]))
         empty: dict[str, Any] = {name: {} for name in binder.parameters}
-        return empty | nest([*flat.items(), *((path, buffer.data.copy()) for path, buffer in self.buffers.items())])
+        for path, buffer in self.buffers.items():
+            element = binder.buffers[path].element
+            flat[path] = buffer.data.copy() if element == widened(element) else buffer.elements(element)
+        return empty | nest(flat.items())
 
 
 def gather(
@@ -147,7 +150,7 @@ class _Sampler:
         if scalar.is_float:
             bounds = np.resize([asked] if asked is not None else _FLOAT_RANGES, (count, 2))
             low, high = bounds.T.reshape((2, count) + (1,) * len(part.shape))
-            return self._rng.uniform(low, high, shape).astype(STORED[scalar])
+            return rounded(self._rng.uniform(low, high, shape), part).astype(STORED[scalar])
         least, most = (0, 1) if scalar is BOOL else (scalar.lowest, scalar.highest)
         first, last = (min(max(int(x), least), most) for x in (_INTEGER_RANGE if asked is None else asked))
         return self._rng.integers(first, last, shape, STORED[scalar], endpoint=True)

@@ -29,6 +29,7 @@ from slangdiff.ir.nodes import (
     Var,
     const,
     fresh,
+    operands,
 )
 from slangdiff.ir.ops import OPS, Op
 from slangdiff.ir.types import BOOL, I32, Number, Scalar
@@ -65,8 +66,8 @@ class Builder:
         """Apply an op. A Python number takes the type of the other operands; `type` is the result of a conversion."""
         op = OPS[name]
         shared = next(x.type for x in args[op.conditional :] if isinstance(x, Value))
-        operands = tuple(x if isinstance(x, Value) else const(shared, x) for x in args)
-        return self.operate(op, operands, type or (BOOL if op.compares else shared))
+        values = tuple(x if isinstance(x, Value) else const(shared, x) for x in args)
+        return self.operate(op, values, type or (BOOL if op.compares else shared))
 
     def operate(self, op: Op, args: Values, type: Scalar) -> Value:
         if not args[-1].type.is_float and (value := evaluated(op, args, type)):
@@ -190,8 +191,8 @@ class Formula:
         self.value = value
 
     def apply(self, name: str, *args: Formula | Number) -> Formula:
-        operands = (x.value if isinstance(x, Formula) else x for x in args)
-        return Formula(self.builder, self.builder.apply(name, *operands))
+        values = (x.value if isinstance(x, Formula) else x for x in args)
+        return Formula(self.builder, self.builder.apply(name, *values))
 
     def like(self, number: Number) -> Formula:
         return Formula(self.builder, const(self.value.type, number))
@@ -200,6 +201,7 @@ class Formula:
         """Whether one of these ops made the value, or a term or a factor a few steps back."""
         values: Sequence[Value] = [self.value]
         for _ in range(4):
+            values = [(operands(x, "half") or (x,))[0] for x in values]
             origins = [x.origin for x in values if isinstance(x, Var) and x.origin]
             if any(origin.op.name in names for origin in origins):
                 return True

@@ -77,7 +77,7 @@ class _Frame(dict[Value, Any]):
 
 
 class Interpreter:
-    """One thread. With `wide`, every `float` is computed as a `double`."""
+    """One thread. With `wide`, every `float` and `half` is computed as a `double`."""
 
     group = lane = 0
     threads = 1  # in its group
@@ -119,6 +119,8 @@ class Interpreter:
         operand, result = node.args[-1].type, node.results[0].type
         if node.op.typed:  # these see bits, which only the true width has
             return node.op.evaluate(operand, result, [operand.convert(x) for x in args])
+        if self.wide and node.op.name == "half":
+            return float(args[0])
         return node.op.evaluate(operand, self.widened(result), args)
 
     def node(self, node: Node, args: list[Any], frame: _Frame) -> Sequence[Any]:

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from slangdiff.ir import arithmetic
 from slangdiff.ir.arithmetic import integral, maximum, minimum, total
-from slangdiff.ir.types import BOOL, Number, Scalar
+from slangdiff.ir.types import BOOL, Number, Scalar, to_half
 
 if TYPE_CHECKING:
     from slangdiff.ir.builder import Formula
@@ -176,6 +176,7 @@ _TABLE = (
     ),
     Op("cast", 1, ANY, lambda x: x, (_ONE,), converts=True),
     Op("bitcast", 1, NUMBERS, _bitcast, converts=True, typed=True),
+    Op("half", 1, FLOATS, to_half, (_ONE,)),  # the nearest number that a half holds
     Op("detach", 1, ANY, lambda x: x),
     # The next two keep discarded values out of derivatives: `autodiff/gates.py` explains them.
     Op("guard", 2, FLOATS, lambda live, x: x if live else 0.0, (None, _ONE), conditional=True),

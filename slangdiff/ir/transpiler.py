@@ -137,7 +137,7 @@ class _Writer:
 
     def _apply(self, node: Apply) -> str:
         op, type = node.op, self._widened(node.results[0].type)
-        if op.typed or op.name == "detach":
+        if op.typed or op.name in ("detach", "half"):
             return f"self.apply({self._object(node)}, [{self._list(node.args)}])"
         if op.name in _SPELLINGS:
             text = _SPELLINGS[op.name].format(*map(self._name, node.args))

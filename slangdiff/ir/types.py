@@ -51,6 +51,10 @@ class Scalar(Enum):
         return ((x - self.lowest) & ((1 << self.bits) - 1)) + self.lowest
 
 
+def to_half(x: Number) -> float:
+    return _rounded(x, "e")
+
+
 def _rounded(x: Number, code: str) -> float:
     if not isinstance(x, float):
         # An exact number goes through a double. Rounding that to odd keeps the second rounding right.

@@ -38,6 +38,7 @@ from slangdiff.runtime.values import (
     describe,
     innermost,
     listing,
+    rounded,
     shape_text,
     split,
     title,
@@ -113,7 +114,7 @@ class Binder:
         self._simple = {
             path[0]: (path, STORED[part.scalar], part.shape, slice(-len(part.shape) or sys.maxsize, None))
             for path, part in self.fields.items()
-            if len(path) == 1 and part.scalar.is_float and path not in self.uniforms
+            if len(path) == 1 and part.scalar.is_float and not part.is_half and path not in self.uniforms
         }
         stored = [part.path for path, type in self.buffers.items() for part in fields(type.element, path)]
         self.form = form_of([*((name,) for name in self.parameters), *self.fields, *stored])
@@ -351,6 +352,7 @@ class Binder:
     def _array(self, value: Any, type: DataType, path: FieldPath, role: Role) -> Array:
         part = self.fields[path]
         array = as_array(value, part.scalar, path, type, role)
+        array = rounded(array, part) if role == "input" else array
         if part.shape and array.shape[-len(part.shape) :] != part.shape:
             is_flat = path in self._flat and len(array.shape) == 1 and array.size % math.prod(part.shape) == 0
             return array if is_flat else _reshaped(array, part, type, role)

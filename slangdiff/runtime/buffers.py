@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.layout import C
+from slangdiff.abi.layout import DECLARED, C
 from slangdiff.abi.signature import (
     ArrayType,
     BufferType,
@@ -21,18 +21,23 @@ from slangdiff.abi.signature import (
     fields,
     layout,
     size_of,
+    widened,
 )
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL, I32
 from slangdiff.runtime.memory import HOST, Array, Memory, is_array, is_opaque
+from slangdiff.runtime.structs import nest
 from slangdiff.runtime.values import (
+    HALF,
     STORED,
     as_array,
     check_apart,
     check_distinct_cells,
     describe,
     innermost,
+    rounded,
     shape_text,
+    shown,
     split,
     title,
 )
@@ -68,6 +73,8 @@ def stage(value: Any, type: BufferType, path: FieldPath, written: bool, memory: 
     """`value` as a kernel wants it. It is `written` if this kernel may write to it, whatever its type allows."""
     if isinstance(value, bytes | bytearray | memoryview):
         value = np.frombuffer(value, np.uint8)
+    if any(part.is_half for part in _fields(type.element)):
+        return _stage_halves(value, type, path, written, memory)
     if is_array(value) and _is_laid_out(value, type.element):
         if value.dtype == np.uint8:
             _check_bytes(value, type, path)
@@ -206,6 +213,42 @@ def _stage_transposed(array: Array, type: BufferType, path: FieldPath, written: 
     return buffer
 
 
+def _stage_halves(value: Any, type: BufferType, path: FieldPath, written: bool, memory: Memory) -> Buffer:
+    """Kernels have a float for each half, so the buffer is always a copy."""
+    part, *others = parts = _fields(type.element)
+    if is_opaque(value):
+        if others or value.dtype.kind != "f":
+            raise ArgumentError(
+                f"{title(path)} has type {type}, so on a device it wants an array of floats, and no other members"
+            )
+        floats = memory.copy(rounded(value, part), value.shape, STORED[part.scalar])
+        buffer = stage(floats, replace(type, element=widened(type.element)), path, written, memory)
+        if written:
+            buffer.commits.append(functools.partial(memory.assign, value, floats))
+        return replace(buffer, sources=[value])
+    dtype = getattr(value, "dtype", None)
+    if dtype == np.uint8 or (dtype == HALF and part.path and all(each.is_half for each in parts)):
+        value = _by_field(value, type, path, written)
+    return _stage_fields(value, type, path, written)
+
+
+def _by_field(raw: Array, type: BufferType, path: FieldPath, written: bool) -> Any:
+    """Views of the members of elements that lie end to end, with two bytes for each half."""
+    size = layout(type.element, DECLARED).size
+    if raw.nbytes % size or (written and not raw.flags.c_contiguous):
+        raise ArgumentError(
+            f"{title(path)} has type {type}, so it wants contiguous elements of {size} bytes, but got {describe(raw)}"
+        )
+    data, length = np.ascontiguousarray(raw), raw.nbytes // size
+
+    def view(part: Field) -> Array:
+        shape, dtype = (length, *part.shape), HALF if part.is_half else STORED[part.scalar]
+        strides = (size, *part.strides, *part.component_strides)
+        return np.ndarray(shape, dtype, data, part.offset, strides) if length else np.empty(shape, dtype)
+
+    return nest((part.path, view(part)) for part in fields(type.element, ("",), DECLARED))[""]
+
+
 def _stage_fields(value: Any, type: BufferType, path: FieldPath, written: bool) -> Buffer:
     columns = _columns(value, type, path, written)
     lengths = {array.size // math.prod(part.shape) for part, array in columns}
@@ -218,7 +261,7 @@ def _stage_fields(value: Any, type: BufferType, path: FieldPath, written: bool) 
     buffer = Buffer(np.zeros(length * size, np.uint8), length, written, [array for _, array in columns])
     for part, array in columns:
         packed = buffer.column(type.element, part)
-        packed[...] = array.reshape(packed.shape)
+        packed[...] = rounded(array, part).reshape(packed.shape)
         if written:
             buffer.commits.append(functools.partial(_unpack, array, packed, packed.copy()))
     return buffer
@@ -245,10 +288,9 @@ def _columns(value: Any, type: BufferType, path: FieldPath, written: bool) -> li
 
 
 def _check_holds_results(array: Array, part: Field, type: BufferType, path: FieldPath) -> None:
-    if part.scalar is not BOOL and not np.can_cast(STORED[part.scalar], array.dtype):
+    if part.scalar is not BOOL and not np.can_cast(shown(part), array.dtype):
         raise ArgumentError(
-            f"{title(path)} has type {type} and is written, so it wants dtype {STORED[part.scalar]}, "
-            f"but got {array.dtype}"
+            f"{title(path)} has type {type} and is written, so it wants dtype {shown(part)}, but got {array.dtype}"
         )
 
 
@@ -256,4 +298,5 @@ def _unpack(target: Array, packed: Array, before: Array) -> None:
     """Copies back only what changed, so that the rest of a float64 array is not rounded."""
     bits = f"u{packed.itemsize}"
     changed = packed.view(bits) != before.view(bits)
-    np.copyto(target, packed.reshape(target.shape), "unsafe", changed.reshape(target.shape))
+    with np.errstate(over="ignore"):  # a sum of halves may outgrow them
+        np.copyto(target, packed.reshape(target.shape), "unsafe", changed.reshape(target.shape))

@@ -23,7 +23,7 @@ from slangdiff.runtime.jacobians import jacobian_blocks
 from slangdiff.runtime.runner import Results, Runner
 from slangdiff.runtime.selection import Settings
 from slangdiff.runtime.structs import nest
-from slangdiff.runtime.values import describe
+from slangdiff.runtime.values import describe, shown
 
 if TYPE_CHECKING:
     from slangdiff.front.sema.model.symbols import FunctionRef
@@ -125,7 +125,7 @@ class Function:
     def value_and_grad(self, args: Any, wrt: Names = None) -> tuple[Any, Gradients]:
         """The sum of a scalar result over the batch, and its gradients, in one pass."""
         results, gradients = self._of_scalar("value_and_grad", args, wrt)
-        return self._outputs(results), gradients
+        return self._outputs(results, is_sum=True), gradients
 
     @uncompiled
     def hvp(self, args: Any, tangents: Any, wrt: Names = None) -> Gradients:
@@ -206,13 +206,13 @@ class Function:
         results = runner.run(task, bound, chosen)
         return results, _gradients(runner, bound, results, chosen)
 
-    def _outputs(self, results: Results, targets: Mapping[str, Any] | None = None) -> Any:
+    def _outputs(self, results: Results, targets: Mapping[str, Any] | None = None, is_sum: bool = False) -> Any:
         binder, memory = self._runner.binder, results.memory
         values = {}
         for port in binder.outputs:
             array = results.arrays["output", port.field.path]
-            if port.field.scalar is BOOL:
-                array = memory.copy(array, array.shape, np.dtype(bool))
+            if port.field.scalar is BOOL or (port.field.is_half and not is_sum):
+                array = memory.copy(array, array.shape, shown(port.field))
             values[port.field.path] = memory.result(array)
         return binder.pack(values, targets)
 

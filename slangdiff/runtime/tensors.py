@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slangdiff.abi.kernels import Key, Role, Task
-from slangdiff.abi.signature import MOST_AXES, BufferType, Export, Field, FieldPath, Tensor, fields
+from slangdiff.abi.signature import MOST_AXES, BufferType, Export, Field, FieldPath, Tensor, fields, widened
 from slangdiff.errors import ArgumentError
 from slangdiff.ir import effects
 from slangdiff.ir.types import Scalar, dense_strides
@@ -22,7 +22,7 @@ from slangdiff.kernel.tensors import tangent_path
 from slangdiff.runtime.buffers import Buffer, is_indexable, stage
 from slangdiff.runtime.memory import HOST, Array, Memory, Shape, on_host, overlaps_itself
 from slangdiff.runtime.structs import nest
-from slangdiff.runtime.values import STORED, title
+from slangdiff.runtime.values import HALF, STORED, title
 
 if TYPE_CHECKING:
     from slangdiff.runtime.binding import Arguments
@@ -106,7 +106,7 @@ class Staging:
         self, binder: TensorBinder, task: Task, bound: Arguments, wrt: frozenset[FieldPath], memory: Memory
     ) -> None:
         self.binder, self.task, self.bound, self.wrt, self.memory = binder, task, bound, wrt, memory
-        self.type = BufferType(binder.type.element, True)
+        self.type = BufferType(widened(binder.type.element), True)
         self.is_graded = binder.is_graded(task, bound, wrt)
         self.result_path = tangent_path(binder.diff_path) if task == "hvp" else binder.diff_path
         self.made: dict[FieldPath, Buffer] = {}
@@ -126,7 +126,8 @@ class Staging:
             # Autograd expands the cotangent of a sum. Nothing is lost if stores take it from a copy.
             is_cotangent = is_reverse and binder.is_written and not binder.is_read
             is_copied = self.task == "hvp" or (is_cotangent and hasattr(given, "flags") and overlaps_itself(given))
-            staged = stage(given, self.type, path, written and not is_copied, self.memory)
+            type = BufferType(binder.type.element, True) if getattr(given, "dtype", None) == HALF else self.type
+            staged = stage(given, type, path, written and not is_copied, self.memory)
             found = staged.copy(self.memory) if is_copied else staged
         elif path == tangent_path(binder.path) or (path == binder.diff_path and self.task == "fwd" and self.is_graded):
             found = self._packed("tangent", written)

@@ -14,7 +14,7 @@ from slangdiff.errors import ArgumentError
 from slangdiff.runtime.memory import HOST, Array, Description, Memory, Shape, adopter, on_host
 from slangdiff.runtime.structs import elements, unpair
 from slangdiff.runtime.tensors import TensorBinder
-from slangdiff.runtime.values import STORED, as_array, check_out, describe, title
+from slangdiff.runtime.values import STORED, as_array, check_out, describe, rounded, title
 
 if TYPE_CHECKING:
     from slangdiff.runtime.binding import Arguments
@@ -103,7 +103,7 @@ class TextureBinder(TensorBinder):
     def bind(self, bound: Arguments, given: Any) -> None:
         values, derivatives = (given, None) if self.kind.has_levels else unpair(given)
         packed = self.packed(values)
-        bound.arrays["input", self.path] = self.numbers(packed.texels)
+        bound.arrays["input", self.path] = rounded(self.numbers(packed.texels), self.texel)
         is_as_given = self.is_written and not isinstance(values, Packed)
         self.complete(bound, values if is_as_given else packed.texels, derivatives)
         path, form = self.tensor.layout.path, packed.form

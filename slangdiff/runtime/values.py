@@ -16,11 +16,13 @@ from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL, I32, Scalar
 from slangdiff.runtime.memory import (
+    HOST,
     Array,
     Description,
     DType,
     Memory,
     Shape,
+    adopter,
     is_array,
     is_opaque,
     on_host,
@@ -29,6 +31,7 @@ from slangdiff.runtime.memory import (
 from slangdiff.runtime.structs import members, nest
 
 STORED: dict[Scalar, DType] = {scalar: np.dtype(scalar.code) for scalar in Scalar}  # as kernels hold them
+HALF: DType = np.dtype(np.float16)
 
 
 def title(path: FieldPath, role: str = "input") -> str:
@@ -211,6 +214,20 @@ def as_array(value: Any, scalar: Scalar, path: FieldPath, type: DataType, role: 
     if not scalar.is_float and has_numbers and not np.can_cast(array.dtype, bool if scalar is BOOL else STORED[scalar]):
         _check_range(on_host(array), scalar, path, type, role)
     return array
+
+
+def rounded(array: Array, part: Field) -> Array:
+    """Kernels take halves as floats, and count on them to be rounded."""
+    if not part.is_half or array.dtype == HALF or isinstance(array, Description):
+        return array
+    memory = kind([array]) if (kind := adopter(array)) else HOST
+    with np.errstate(over="ignore"):
+        return memory.copy(array, array.shape, HALF)
+
+
+def shown(part: Field) -> DType:
+    """The type in which the host is given a result."""
+    return HALF if part.is_half else np.dtype(bool) if part.scalar is BOOL else STORED[part.scalar]
 
 
 def _check_range(array: Array, scalar: Scalar, path: FieldPath, type: DataType, role: str) -> None:

@@ -33,3 +33,28 @@ def test_jax_gives_a_list_for_a_list(jax, interpret):
     gradients = jax.grad(wrap(interpret(SOURCE).pyramid))([np.array(level, np.float32) for level in LEVELS], 3)
 
     assert [gradient.tolist() for gradient in gradients] == [[0, 0, 0, 6], [0, 4]]
+
+
+HALVES = "[Differentiable] half scale(half x, half k) { return k * x; }"
+
+
+def test_pytorch_gets_halves_and_gradients_in_the_dtypes_of_its_tensors(torch, interpret):
+    x, k = torch.full((100,), 1025.0, dtype=torch.float16, requires_grad=True), torch.tensor(3.0, requires_grad=True)
+
+    y = interpret(HALVES).scale(x, k)
+    y.float().sum().backward()
+
+    assert (y.dtype, y[0]) == (torch.float16, 3076)
+    assert (x.grad.dtype, x.grad[0], k.grad) == (torch.float16, 3, 102500)
+
+
+def test_jax_gets_halves_and_gradients_in_the_dtypes_of_its_arrays(jax, interpret):
+    from slangdiff.jax import wrap
+
+    scale, x = wrap(interpret(HALVES).scale), jax.numpy.full(100, 1025, "float16")
+
+    y, tangent = jax.jit(lambda: jax.jvp(scale, (x, 3.0), (x, 0.0)))()
+    dx, dk = jax.grad(lambda x, k: scale(x, k).astype("float32").sum(), (0, 1))(x, 3.0)
+
+    assert (y.dtype, y[0], tangent.dtype) == ("float16", 3076, "float16")
+    assert (dx.dtype, dx[0], dk) == ("float16", 3, 102500)

@@ -19,6 +19,10 @@ from slangdiff.runtime.memory import Array, DeviceMemory, DType, Shape, footprin
 _C_TYPES = {"b1": "uchar", "f4": "float", "f8": "double"}
 _C_TYPES |= {f"i{size}": name for size, name in ((1, "char"), (2, "short"), (4, "int"), (8, "long"))}
 _C_TYPES |= {f"u{size}": f"u{_C_TYPES[f'i{size}']}" for size in (1, 2, 4, 8)}
+# Any driver can load and store a half, as a float. Sums are never added to one.
+_C_TYPES["f2"] = "float"
+_READ = ("((global const source_t *)(at))->value", "vload_half(0, (global const half *)(at))")
+_WRITE = ("((global target_t *)(at))->value = (TARGET)(x)", "vstore_half((float)(x), 0, (global half *)(at))")
 
 # `plan` holds two byte offsets, four counts, whether to add to the target, then a length and two byte
 # strides for each axis, the kept ones first.
@@ -44,11 +48,11 @@ kernel void transfer(global const char *source, global char *target, global cons
     global const long *axes = plan + 7;
     if (index >= plan[5]) return;
     source += plan[0] + place(index, axes, kept, 1);
-    SUM sum = ((global const source_t *)source)->value;
+    SUM sum = READ(source);
     for (long term = 1; term < terms; term++)
-        sum += ((global const source_t *)(source + place(term, axes + 3 * kept, summed, 1)))->value;
-    global target_t *cell = (global target_t *)(target + plan[1] + place(index, axes, kept, 2));
-    cell->value = (TARGET)(plan[6] ? cell->value + sum : sum);
+        sum += READ(source + place(term, axes + 3 * kept, summed, 1));
+    target += plan[1] + place(index, axes, kept, 2);
+    WRITE(target, plan[6] ? ((global target_t *)target)->value + sum : sum);
 }
 """
 
@@ -64,6 +68,8 @@ def _transfer_kernel(device: OpenCLDevice, source: DType, target: DType) -> cl.K
         raise ArgumentError(f"a device array cannot be converted from {source} to {target}")
     types = {"SOURCE": _C_TYPES[source.str[1:]], "TARGET": _C_TYPES[target.str[1:]]}
     types["SUM"] = "double" if source.kind == "f" and device.has_doubles else types["SOURCE"]
+    types["READ(at)"] = _READ[source == np.float16]
+    types["WRITE(at, x)"] = _WRITE[target == np.float16]
     return device.build("".join(f"#define {name} {type}\n" for name, type in types.items()) + _TRANSFER, "transfer")
 
 

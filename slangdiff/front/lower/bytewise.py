@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from slangdiff.front.lower import aggregates
+from slangdiff.front.lower import aggregates, halves
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.layout import HEADER, HEADER_WORDS, ID_WORD, PAYLOAD, WORD, components, grid, size
+from slangdiff.front.lower.layout import HEADER, HEADER_WORDS, ID_WORD, PAYLOAD, WORD, components, grid, is_half, size
 from slangdiff.front.lower.leaves import (
     NOTHING,
     TAG,
@@ -66,8 +66,9 @@ def _pieces(cx: Context, value: Leaves, type_: Type, offset: int, by_column: boo
         yield offset + ID_WORD * WORD, scalar(value, TAG)
         yield from ((offset + (HEADER_WORDS + k) * WORD, x) for k, x in enumerate(_payload(cx, value, type_)))
     else:
-        width = cx.layout.scalar(type_, cx.span).size
-        found = dict(zip(components(type_), aggregates.unpack(cx, value, type_), strict=True))
+        width, values = _in_bytes(cx, type_).size, aggregates.unpack(cx, value, type_)
+        values = [halves.to_bits(cx, x) for x in values] if is_half(type_) else values
+        found = dict(zip(components(type_), values, strict=True))
         yield from ((offset + k * width, found[path]) for k, path in enumerate(_components(type_, by_column)))
 
 
@@ -100,9 +101,14 @@ def _read(cx: Context, found: Bytes, type_: Type, offset: int, by_column: bool =
     if is_dynamic(type_):
         tag = _scalar(cx, found, I32, offset + ID_WORD * WORD)
         return _read_variants(cx, tag, found, type_, offset + HEADER_WORDS * WORD)
-    element = cx.layout.scalar(type_, cx.span)
+    element = _in_bytes(cx, type_)
     starts = {path: offset + k * element.size for k, path in enumerate(_components(type_, by_column))}
-    return aggregates.assemble(cx, type_, [_scalar(cx, found, element, starts[path]) for path in components(type_)])
+    values = [_scalar(cx, found, element, starts[path]) for path in components(type_)]
+    return aggregates.assemble(cx, type_, [halves.from_bits(cx, x) for x in values] if is_half(type_) else values)
+
+
+def _in_bytes(cx: Context, type_: Type) -> Scalar:
+    return Scalar.U16 if is_half(type_) else cx.layout.scalar(type_, cx.span)
 
 
 def _read_variants(cx: Context, tag: Value, found: Bytes, type_: Type, offset: int) -> Leaves:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from slangdiff.abi.signature import size_of
-from slangdiff.front.lower import aggregates, bytewise, derivatives, handles, places, tensors, threads
+from slangdiff.abi.layout import DECLARED
+from slangdiff.abi.signature import layout
+from slangdiff.front.lower import aggregates, bytewise, derivatives, halves, handles, places, tensors, threads
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Action, Arm, Cell
-from slangdiff.front.lower.layout import components, grid, is_large, is_tensor
+from slangdiff.front.lower.layout import components, grid, is_half, is_large, is_tensor
 from slangdiff.front.lower.leaves import (
     NOTHING,
     TAG,
@@ -32,7 +33,7 @@ from slangdiff.front.sema.model.types import BufferType
 from slangdiff.ir.intrinsics import INTRINSICS
 from slangdiff.ir.nodes import FALSE, TRUE, Barrier, Const, Space, Value, const
 from slangdiff.ir.ops import OPS
-from slangdiff.ir.types import U32, Scalar
+from slangdiff.ir.types import U32, Scalar, to_half
 
 _CHEAP_NODES = 16  # in an operand that is evaluated even where it is not needed
 _PLACES = (tree.Local, tree.GlobalUse, tree.Member, tree.Index, tree.Swizzle)
@@ -108,7 +109,8 @@ def _operands(cx: Context, nodes: Sequence[tree.Expr]) -> list[Leaves]:
 
 
 def _number(cx: Context, node: tree.Expr, number: bool | int | float) -> Leaves:
-    return {(): const(cx.layout.scalar(cx.type(node.type), node.span), number)}
+    type_ = cx.type(node.type)
+    return {(): const(cx.layout.scalar(type_, node.span), to_half(number) if is_half(type_) else number)}
 
 
 def _generic_value(cx: Context, node: tree.GenericValue) -> Leaves:
@@ -147,7 +149,9 @@ def _in_one_loop(cx: Context, root: tree.Op) -> Leaves:
         is_repeated = isinstance(node, tree.Convert) and isinstance(cx.type(node.value.type), types.ScalarType)
         position = len(inputs)
         inputs.append(node.value if isinstance(node, tree.Convert) and is_repeated else node)
-        return lambda values: cx.builder.cast(values[position], result)
+        if is_repeated:
+            return lambda values: halves.cast(cx, values[position], cx.type(node.type))
+        return lambda values: values[position]
 
     compute = formula(root)
     return aggregates.componentwise(cx, type_, lambda *values: compute(values), _operands(cx, inputs))
@@ -157,7 +161,8 @@ def _operate(cx: Context, node: tree.Op, args: tuple[Value, ...], result: Scalar
     cx.builder.span = node.span
     if node.name == "detach" or (node.name == "bitcast" and args[0].type is result):
         return cx.element(cx.detach(args[0]), ())
-    return cx.builder.operate(OPS[node.name], args, result)
+    value = cx.builder.operate(OPS[node.name], args, result)
+    return value if node.name in halves.EXACT else halves.rounded(cx, value, cx.type(node.type))
 
 
 def _convert(cx: Context, node: tree.Convert) -> Leaves:
@@ -199,14 +204,16 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
         if type_ is types.VOID:
             cx.builder.intrinsic(node.name, *(x for operand in operands for x in scalars(operand)))
             return {}
-        return aggregates.componentwise(cx, type_, lambda *row: cx.builder.intrinsic(node.name, *row)[0], operands)
+        return aggregates.componentwise(
+            cx, type_, lambda *row: halves.rounded(cx, cx.builder.intrinsic(node.name, *row)[0], type_), operands
+        )
     source = cx.type(node.operands[-1].type)
     match node.name:
         case "buffer_length":
             return places.through(cx, places.bound(cx, operands[0]), partial(_length, cx), type_)
         case "buffer_stride":
             assert isinstance(source, BufferType)
-            return {(): const(U32, size_of(cx.layout.data_type(source.element, node.span, packed=True)))}
+            return {(): const(U32, layout(cx.layout.data_type(source.element, node.span, True), DECLARED).size)}
         case "reinterpret":
             return bytewise.reinterpret(cx, operands[0], source, type_)
         case "dynamic_object":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -29,6 +29,7 @@ from slangdiff.front.lower.leaves import (
 from slangdiff.front.sema.model import types
 from slangdiff.front.sema.model.symbols import Variant
 from slangdiff.front.sema.model.types import (
+    FLOAT,
     ArrayType,
     BufferType,
     EnumType,
@@ -45,7 +46,7 @@ from slangdiff.ir.types import I32, U32, Scalar, ceiling
 if TYPE_CHECKING:
     from slangdiff.front.sema.program import Program
 
-_SCALARS = {scalar.name.lower(): scalar for scalar in Scalar}
+_SCALARS = {scalar.name.lower(): scalar for scalar in Scalar} | {types.HALF.code: Scalar.F32}
 
 # How a buffer stores an interface value.
 HEADER: Step = (0, "header")
@@ -137,7 +138,7 @@ class TypeLeaves:
             type_ = type_.element
         if isinstance(type_, EnumType):
             type_ = type_.decl.tag
-        if not isinstance(type_, ScalarType) or type_.code not in _SCALARS:
+        if not isinstance(type_, ScalarType):
             raise self.program.unsupported(type_.name if isinstance(type_, UnsupportedType) else f"`{type_}`", span)
         return _SCALARS[type_.code]
 
@@ -238,6 +239,11 @@ class TypeLeaves:
     ) -> outside.DataType:
         """The type whose leaves are those of `full`, or if it is `packed` in a buffer, those of `stored`."""
         match type_:
+            case _ if is_half(type_):
+                floats = replace(type_, element=FLOAT) if isinstance(type_, VectorType | MatrixType) else FLOAT
+                held = self.data_type(floats, span, packed)
+                assert isinstance(held, Scalar | outside.VectorType | outside.MatrixType)
+                return outside.HalfType(held)
             case VectorType():
                 return outside.VectorType(self.scalar(type_, span), size(type_.count))
             case MatrixType():
@@ -300,6 +306,11 @@ class TypeLeaves:
                 yield (step, *path), (name, *names), buffer
 
 
+def is_half(type_: Type) -> bool:
+    """Whether it is one, or a vector or a matrix of them."""
+    return (type_.element if isinstance(type_, VectorType | MatrixType) else type_) is types.HALF
+
+
 def is_tensor(type_: Type) -> bool:
     return isinstance(type_, StructType) and type_.decl.is_prelude and type_.decl.has("__tensor")
 
@@ -311,4 +322,4 @@ def is_sampler(type_: Type) -> bool:
 def _is_lacking(type_: Type) -> bool:
     while isinstance(type_, ArrayType | VectorType | MatrixType | BufferType):
         type_ = type_.element
-    return type_.code not in _SCALARS if isinstance(type_, ScalarType) else isinstance(type_, UnsupportedType)
+    return isinstance(type_, UnsupportedType)

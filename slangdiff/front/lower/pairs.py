@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from functools import partial
 
-from slangdiff.front.lower import aggregates
+from slangdiff.front.lower import aggregates, halves
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.layout import components, innermost, size, with_axes
+from slangdiff.front.lower.layout import components, innermost, is_half, size, with_axes
 from slangdiff.front.lower.leaves import (
     NOTHING,
     SHADOW,
@@ -97,6 +97,9 @@ def differential_of(cx: Context, type_: Type, primal: Leaves, rates: Leaves, axe
     if is_dynamic(type_):
         return _dynamic_differential(cx, type_, primal, rates, axes)
     found = dict(rates)
+    if is_half(type_):
+        rounded = partial(halves.rounded, cx, type_=type_)
+        found = {path: cx.elementwise(x.type, rounded, x) for path, x in data(rates).items()}
     if isinstance(type_, StructType):
         found = {}
         for step, target, inner in _fields(cx, type_, "value"):

@@ -24,6 +24,13 @@ __Like<T, double> asdouble<T : __Integers>(T low, T high)
     return __bitcast<__Like<T, double>>(__Like<T, uint64_t>(high) << 32 | lower);
 }
 
+__Like<T, half> asfloat16<T : __Integers>(T x) { return reinterpret<__Like<T, half>>(__Like<T, uint16_t>(x)); }
+__Like<T, half> asfloat16<T : __Floats>(T x) { return __Like<T, half>(x); }
+__Like<T, uint16_t> asuint16<T : __Integers>(T x) { return __Like<T, uint16_t>(x); }
+__Like<T, uint16_t> asuint16<T : __Floats>(T x) { return reinterpret<__Like<T, uint16_t>>(__Like<T, half>(x)); }
+__Like<T, int16_t> asint16<T : __Integers>(T x) { return __Like<T, int16_t>(x); }
+__Like<T, int16_t> asint16<T : __Floats>(T x) { return __Like<T, int16_t>(asuint16(x)); }
+
 [__op("and")] T and<T : __Bits>(T x, T y);
 [__op("or")] T or<T : __Bits>(T x, T y);
 

@@ -3,9 +3,9 @@
 from itertools import product
 
 _SIZES = (2, 3, 4)
-_ELEMENTS = {"": "float", "d": "double", "i": "int", "u": "uint", "b": "bool"}
+_ELEMENTS = {"": "float", "d": "double", "i": "int", "u": "uint", "b": "bool", "f16": "float16_t"}
 _ELEMENTS |= {f"{kind[0]}{bits}": f"{kind}{bits}_t" for kind, bits in product(("int", "uint"), (8, 16, 64))}
-_MATRICES = {"mat": "float", "dmat": "double"}
+_MATRICES = {"mat": "float", "dmat": "double", "f16mat": "half"}
 
 # A `matCxR` is kept as a `floatCxR`, so that constructors and indices agree, and only products turn round.
 _TYPES = {
@@ -69,7 +69,6 @@ LACKING = {
     "a built-in variable of a pipeline stage": r"gl_\w+",
     "this part of a graphics stage": r"(Emit|End)(Stream)?(Vertex|Primitive)|interpolateAt\w+|ftransform",
     "an operation across invocations": r"barrier|(group)?[mM]emoryBarrier\w*|atomic[A-Z_]\w+|subgroup[A-Z]\w+",
-    "half precision": r"float16_t|f16(vec|mat)\w+",
     "a function that glslify imports": "__required",
 }
 

@@ -186,7 +186,8 @@ extension<T : __BuiltinFloatingPointType> T
 extension<T : __BuiltinArithmeticType> T : IRangedValue
 {
     static const This maxValue =
-        T(0.5) != T(0) && sizeof(T) == 8 ? T(1.7976931348623157e308lf) : T(3.4028234663852886e38lf);
+        T(0.5) == T(0) || sizeof(T) == 4 ? T(3.4028234663852886e38lf)
+        : sizeof(T) == 2 ? T(65504) : T(1.7976931348623157e308lf);
     static const This minValue = T(0.5) != T(0) ? -maxValue : T(-3.4028234663852886e38lf);
 }
 

@@ -33,6 +33,9 @@ vector<uint, N> f32tof16<let N : int>(vector<float, N> values)
     return bits;
 }
 
+__Like<T, float> f16tof32<T : __Floats>(T x) { return __Like<T, float>(x); }
+__Like<T, half> f32tof16_<T : __Floats>(T x) { return __Like<T, half>(x); }
+
 uint __packed<let N : int>(vector<int, N> fields)
 {
     uint bits = 0;
@@ -60,3 +63,13 @@ float2 unpackUnorm2x16ToFloat(uint bits) { return float2(__unpacked<2>(bits)) / 
 float4 unpackUnorm4x8ToFloat(uint bits) { return float4(__unpacked<4>(bits)) / 255.0; }
 float2 unpackSnorm2x16ToFloat(uint bits) { return max(float2(__unpacked<2>(int(bits))) / 32767.0, -1.0); }
 float4 unpackSnorm4x8ToFloat(uint bits) { return max(float4(__unpacked<4>(int(bits))) / 127.0, -1.0); }
+
+half2 unpackHalf2x16ToHalf(uint bits) { return half2(unpackHalf2x16ToFloat(bits)); }
+half2 unpackUnorm2x16ToHalf(uint bits) { return half2(unpackUnorm2x16ToFloat(bits)); }
+half4 unpackUnorm4x8ToHalf(uint bits) { return half4(unpackUnorm4x8ToFloat(bits)); }
+half2 unpackSnorm2x16ToHalf(uint bits) { return half2(unpackSnorm2x16ToFloat(bits)); }
+half4 unpackSnorm4x8ToHalf(uint bits) { return half4(unpackSnorm4x8ToFloat(bits)); }
+
+float dot2add(half2 x, half2 y, float sum) { return dot(float2(x), float2(y)) + sum; }
+uint dot4add_u8packed(uint x, uint y, uint sum) { return dot(__unpacked<4>(x), __unpacked<4>(y)) + sum; }
+int dot4add_i8packed(uint x, uint y, int sum) { return dot(__unpacked<4>(int(x)), __unpacked<4>(int(y))) + sum; }

@@ -186,6 +186,12 @@ class Program:
         return ref
 
     @_checking
+    def built_in(self, name: str) -> FunctionRef:
+        """The first of the prelude's functions of this name."""
+        function = self._world.library.find(name)[0]
+        assert isinstance(function, Function)
+        return FunctionRef(function)
+
     def group_size(self, entry_point: Function) -> tuple[int, int, int]:
         return headers.group_size(entry_point)
 

@@ -152,7 +152,7 @@ def test_what_would_grow_without_end_is_refused(text, expected):
         ("return WaveActiveSum(x);", "a wave operation"),
         ("float* p = &x; return *p;", "a pointer"),
         ("let g = (float y) => y; return g(x);", "a lambda"),
-        ("return half(x);", "half"),
+        ("return float(BFloat16(x));", "this narrow float"),
     ],
 )
 def test_a_feature_that_we_lack_is_an_error_only_where_it_is_reached(interpret, statement, feature):

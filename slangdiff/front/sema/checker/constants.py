@@ -17,6 +17,8 @@ from slangdiff.front.sema.model.scopes import Scope
 from slangdiff.front.sema.model.symbols import Case, Enum, Global, GlobalRef, Interface, Variable
 from slangdiff.front.sema.model.types import (
     BOOL,
+    DOUBLE,
+    HALF,
     INT,
     Computed,
     EnumType,
@@ -29,7 +31,7 @@ from slangdiff.front.sema.model.types import (
 from slangdiff.front.sema.model.world import Fault, Lacking, query
 from slangdiff.front.syntax import ast, limits
 from slangdiff.ir.ops import OPS
-from slangdiff.ir.types import Scalar
+from slangdiff.ir.types import Scalar, to_half
 
 # A vector or a matrix is the flat list of its scalars; an array or a struct is the list of its parts.
 Constant: TypeAlias = "int | float | Symbolic | list[Constant]"
@@ -42,11 +44,11 @@ def scalar_of(type_: Type) -> ScalarType | None:
 
 
 def _in_ir(scalar: ScalarType) -> Scalar:
-    return Scalar.__members__.get(scalar.code.upper(), Scalar.F32)  # a float that the IR lacks is folded as `float`
+    return Scalar.__members__.get(scalar.code.upper(), Scalar.F32)  # which holds a half too
 
 
 def cast(value: int | float, target: ScalarType) -> int | float:
-    return _in_ir(target).convert(value)
+    return to_half(value) if target is HALF else _in_ir(target).convert(value)
 
 
 def literal(value: Value | float, type_: Type, span: Span) -> tree.Expr:
@@ -233,7 +235,7 @@ def _compute(op: str, numbers: list[int | float], source: ScalarType, result: Sc
     operands = [cast(number, source) for number in numbers]
     if op in ("div", "rem") and source.kind != "float" and operands[1] == 0:
         raise Fault("integer division by zero", span, "both operands are constants, and the divisor is 0")
-    return OPS[op].evaluate(_in_ir(source), _in_ir(result), operands)
+    return cast(OPS[op].evaluate(_in_ir(source), _in_ir(DOUBLE if result is HALF else result), operands), result)
 
 
 def simplify(term: Computed) -> Value:

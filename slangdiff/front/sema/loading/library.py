@@ -102,13 +102,7 @@ _LACKING = {
     "a product of 8-bit floats": ["__eight_bit_float"],
     "an outer product that is not summed in `Float16` or `Float32`": ["__other_accumulator"],
     "a string": ["(Native)?String", "string", "getStringHash"],
-    "half precision": [
-        "f32tof16_",
-        "as(float|int|uint)16",
-        r"(un)?packHalf\w+",
-        "BFloat16",
-        "FloatE[45]M[23]",
-    ],
+    "this narrow float": ["BFloat16", "FloatE[45]M[23]"],
     "host code for PyTorch": ["TorchTensor", "__dispatch_kernel", "syncTorchCudaStream"],
     "a custom store for a tensor's derivatives": ["IDiffTensorWrapper"],
     "a graphics stage": [
@@ -142,7 +136,6 @@ _LACKING = {
         "Ref",
         "IAtomicable",
         "nextafter",
-        r"dot[24]add\w*",
         r"(un)?pack(_|[US]norm|U?[Ii]nt)\w+",
         r"\w+DataLayout",
         "saturated_cooperation",

@@ -48,7 +48,7 @@ LAYOUTS = {"row_major": 1, "column_major": 2}  # as Slang numbers them
 
 @dataclass(eq=False, repr=False)
 class ScalarType(Type):
-    """`bool` or a number. `code` is its name in the IR, which has no `f16`."""
+    """`bool` or a number. `code` is its name in the IR, which holds an `f16` in an `f32`."""
 
     name: str
     code: str
