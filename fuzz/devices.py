@@ -29,13 +29,8 @@ def check_opencl(programs: Sequence[Program]) -> int:
     return len(programs)
 
 
-def check_glsl(programs: Sequence[Program]) -> int:
-    _check(bundled(programs), "glsl", ("auto",))
-    return len(programs)
-
-
-def check_cuda(programs: Sequence[Program]) -> int:
-    _check(bundled(programs), "cuda", ("auto",))
+def check_on(target: str, programs: Sequence[Program]) -> int:
+    _check(bundled(programs), target, ("auto",))
     return len(programs)
 
 

@@ -6,6 +6,8 @@
 from __future__ import annotations
 
 import functools
+import subprocess
+import tempfile
 from typing import Any
 
 import numpy as np
@@ -66,6 +68,31 @@ class OpenCLHost:
         return outputs(values)
 
 
+class Blocks:
+    """The bytes of a shader's blocks, by their bindings, and each of its ints with the facts that say where it goes."""
+
+    def __init__(self, kernel: Json, count: int, values: Values) -> None:
+        self.numbers = [(argument, value) for argument, value in values if isinstance(value, int)]
+        self.storage = {block["binding"]: bytearray() for block in kernel["storage_blocks"]}
+        self.written = []
+        uniform = kernel["uniform_block"]
+        self.uniform = {uniform["binding"]: bytearray(uniform["bytes"])} if uniform else {}
+        for argument, value in values:
+            if "strides" in argument:
+                dtype, block = f"{value.dtype.kind}{max(value.itemsize, 4)}", self.uniform[argument["binding"]]
+                np.ndarray(value.shape, dtype, block, argument["offset"], argument["strides"])[...] = value
+            elif "binding" in argument:
+                block = self.storage[argument["binding"]]
+                offset = argument["offset_per_element"] * count if "offset_per_element" in argument else len(block)
+                if "start" in argument:
+                    self.numbers.append((argument["start"], offset // 4))
+                block += bytes(offset - len(block)) + value.tobytes() + bytes(-value.nbytes % 4)
+                self.written += [(argument["binding"], offset, value)] * is_written(argument)
+        self.storage = {binding: data or bytes(4) for binding, data in self.storage.items()}
+        groups = range(-(-count // kernel["elements_per_group"]))  # one at a time, to try `first_group`
+        self.dispatches = [[*self.numbers, (kernel["first_group"], group)] for group in groups]
+
+
 class OpenGLHost:
     flags = ("-t", "glsl")
 
@@ -77,34 +104,84 @@ class OpenGLHost:
     def launch(self, source: str, kernel: Json, count: int, given: Json) -> Json:
         context, values = self.context, values_for(kernel, count, given)
         shader = context.compute_shader(source.replace("\n", f"\n#define {kernel['define']}\n", 1))
-        numbers = {argument["uniform"]: value for argument, value in values if "uniform" in argument}
-        uniforms = np.zeros(kernel["uniform_block"]["bytes"] if kernel["uniform_block"] else 0, np.uint8)
-        memory = {block["binding"]: bytearray() for block in kernel["storage_blocks"]}
-        written = []
-        for argument, value in values:
-            if "strides" in argument:
-                dtype = f"{value.dtype.kind}{max(value.itemsize, 4)}"
-                np.ndarray(value.shape, dtype, uniforms, argument["offset"], argument["strides"])[...] = value
-            elif "binding" in argument:
-                block = memory[argument["binding"]]
-                offset = argument["offset_per_element"] * count if "offset_per_element" in argument else len(block)
-                if "start" in argument:
-                    numbers[argument["start"]["uniform"]] = offset // 4
-                block += bytes(offset - len(block)) + value.tobytes() + bytes(-value.nbytes % 4)
-                written += [(argument["binding"], offset, value)] * is_written(argument)
-
-        buffers = {binding: context.buffer(data or bytes(4)) for binding, data in memory.items()}
+        blocks = Blocks(kernel, count, values)
+        buffers = {binding: context.buffer(data) for binding, data in blocks.storage.items()}
         for binding, buffer in buffers.items():
             buffer.bind_to_storage_buffer(binding)
-        if uniforms.size:
-            context.buffer(uniforms).bind_to_uniform_block(kernel["uniform_block"]["binding"])
-        for group in range(-(-count // kernel["elements_per_group"])):  # one at a time, to try `first_group`
-            for name, value in (numbers | {kernel["first_group"]["uniform"]: group}).items():
-                if shader.get(name, None):
-                    shader[name] = value
+        for binding, data in blocks.uniform.items():
+            context.buffer(data).bind_to_uniform_block(binding)
+        for numbers in blocks.dispatches:
+            for place, value in numbers:
+                if shader.get(place["uniform"], None):
+                    shader[place["uniform"]] = value
             shader.run(1)
         context.memory_barrier()
-        for binding, offset, value in written:
+        for binding, offset, value in blocks.written:
             buffers[binding].read_into(value, value.nbytes, offset)
         assert context.error == "GL_NO_ERROR"
         return outputs(values)
+
+
+class WebGPUHost:
+    flags: tuple[str, ...] = ("-t", "wgsl")
+    features: tuple[str, ...] = ()
+
+    def __init__(self) -> None:
+        import wgpu
+
+        self.device = wgpu.gpu.request_adapter_sync().request_device_sync(required_features=self.features)
+
+    def stage(self, source: str, kernel: Json) -> Json:
+        return {"module": self.device.create_shader_module(code=source), "entry_point": kernel["name"]}
+
+    def launch(self, source: str, kernel: Json, count: int, given: Json) -> Json:
+        device, values = self.device, values_for(kernel, count, given)
+        blocks, number_block = Blocks(kernel, count, values), kernel.get("number_block")
+        uniform = blocks.uniform | ({number_block["binding"]: bytes(number_block["bytes"])} if number_block else {})
+        kinds = {x["binding"]: "storage" if x["writable"] else "read-only-storage" for x in kernel["storage_blocks"]}
+        kinds |= dict.fromkeys(uniform, "uniform")
+        usage = "STORAGE | UNIFORM | COPY_SRC | COPY_DST"
+        buffers = {
+            k: device.create_buffer_with_data(data=x, usage=usage) for k, x in (blocks.storage | uniform).items()
+        }
+        layout = device.create_bind_group_layout(
+            entries=[{"binding": k, "visibility": "COMPUTE", "buffer": {"type": x}} for k, x in kinds.items()]
+        )
+        entries = [{"binding": k, "resource": {"buffer": x}} for k, x in buffers.items()]
+        pushed = kernel.get("push_constant_bytes", 0)
+        pipeline = device.create_compute_pipeline(
+            layout=device.create_pipeline_layout(bind_group_layouts=[layout], immediate_size=pushed),
+            compute=self.stage(source, kernel),
+        )
+        for numbers in blocks.dispatches:
+            encoder = device.create_command_encoder()
+            work = encoder.begin_compute_pass()
+            work.set_pipeline(pipeline)
+            work.set_bind_group(0, device.create_bind_group(layout=layout, entries=entries))
+            ints = np.zeros((pushed or number_block["bytes"]) // 4, np.int32)
+            for place, value in numbers:
+                ints[place["push_constant_offset" if pushed else "number_offset"] // 4] = value
+            if pushed:
+                work.set_immediates(0, ints, data_size=pushed)
+            else:
+                device.queue.write_buffer(buffers[number_block["binding"]], 0, ints)
+            work.dispatch_workgroups(1)
+            work.end()
+            device.queue.submit([encoder.finish()])
+        for binding, offset, value in blocks.written:
+            data = device.queue.read_buffer(buffers[binding])
+            value[...] = np.frombuffer(data, value.dtype, value.size, offset).reshape(value.shape)
+        return outputs(values)
+
+
+class VulkanHost(WebGPUHost):
+    """glslang makes SPIR-V of the Vulkan profile, which wgpu takes too."""
+
+    flags = ("-t", "glsl", "--profile", "vulkan")
+    features = ("immediates", "shader-f64", "shader-int64", "memory-decoration-coherent")
+
+    def stage(self, source: str, kernel: Json) -> Json:
+        with tempfile.NamedTemporaryFile() as binary:
+            command = ["glslangValidator", "-V", "--stdin", "-S", "comp", f"-D{kernel['define']}", "-o", binary.name]
+            subprocess.run(command, input=source, text=True, capture_output=True, check=True)
+            return {"module": self.device.create_shader_module(code=binary.read()), "entry_point": "main"}

@@ -65,7 +65,7 @@ def check(target: str, programs: Sequence[Program]) -> int:
         warnings.catch_warnings(action="ignore"),
     ):
         path = Path(folder, "random.slang")
-        path.write_text(kernel.source())
+        path.write_text(program.spelled(kernel.source()))
         run = slangtorch.loadModule(path, target=target, schedule=schedule, optimize=rng.random() < 0.9).run
         launcher = _Launcher(kernel, batch, threads=rng.choice([1, 3, _MOST_THREADS]))
         if rng.random() < 0.2:

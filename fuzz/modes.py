@@ -10,15 +10,22 @@ from fuzz.campaign import Mode
 MODES = {
     "interpreter": Mode(interpreted.check, partial(programs.generate, setting="alone")),
     "opencl": Mode(devices.check_opencl, programs.generate, bundle=3),
-    "glsl": Mode(devices.check_glsl, programs.generate, bundle=3),
-    "cuda": Mode(devices.check_cuda, programs.generate, bundle=3),
+    "glsl": Mode(partial(devices.check_on, "glsl"), programs.generate, bundle=3),
+    "wgsl": Mode(partial(devices.check_on, "wgsl"), programs.narrowed(programs.generate), bundle=3),
+    "cuda": Mode(partial(devices.check_on, "cuda"), programs.generate, bundle=3),
     "opencl-kernels": Mode(partial(kernels.check, "opencl"), partial(programs.generate, setting="kernel")),
     "glsl-kernels": Mode(partial(kernels.check, "glsl"), partial(programs.generate, setting="kernel")),
     "cuda-kernels": Mode(partial(kernels.check, "cuda"), partial(programs.generate, setting="kernel")),
+    "wgsl-kernels": Mode(
+        partial(kernels.check, "wgsl"), programs.narrowed(partial(programs.generate, setting="kernel"))
+    ),
     "opencl-standalone": Mode(
         partial(standalone.check, "opencl"), partial(programs.generate, setting="bare"), bundle=3
     ),
     "glsl-standalone": Mode(partial(standalone.check, "glsl"), partial(programs.generate, setting="bare"), bundle=3),
+    "wgsl-standalone": Mode(
+        partial(standalone.check, "wgsl"), programs.narrowed(partial(programs.generate, setting="bare")), bundle=3
+    ),
     "validity": Mode(validity.check, partial(programs.generate, setting="alone")),
     "reference": Mode(reference.check, partial(programs.generate, setting="portable"), bundle=20),
     "effects": Mode(effects.check, effects.generate),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Literal
@@ -45,6 +45,7 @@ Setting = Literal[
 ]
 
 _RARE = [BOOL, BOOL, UINT, DOUBLE, vector(BOOL, 2), vector(DOUBLE, 2), vector(INT, 2), MATRICES[0], *NARROW]
+_NARROWED = {r"\bdouble(?=\d?\b)": "float", r"int64_t\b": "int", r"\b\d+ll\b": "65536", r"(?<=\d)l\b": ""}
 _DIRECTIONS: list[Direction] = ["in", "in", "in", "in", "inout", "inout", "out"]
 
 
@@ -54,10 +55,16 @@ class Program:
     code: Code
     entry: Function
     stops: bool  # it may stop derivatives on purpose
+    is_narrow: bool = False  # it has a 32-bit type wherever its code has a 64-bit one
 
     @property
     def source(self) -> str:
-        return indented(self.code)
+        return self.spelled(indented(self.code))
+
+    def spelled(self, text: str) -> str:
+        for wide, narrow in _NARROWED.items() if self.is_narrow else ():
+            text = re.sub(wide, narrow, text)
+        return text
 
     def with_tensors(self) -> str:
         """The source with a tensor in place of each grid: slangtorch's for scalars, and slangpy's for vectors."""
@@ -69,6 +76,11 @@ def generate(seed: int, setting: Setting = "batch") -> Program:
     author = _Author(World(Random(seed), f"p{seed}_", portable=setting == "portable"), setting)
     entry = author.write()
     return Program(seed, fixed(*author.parts), entry, author.world.stops)
+
+
+def narrowed(generate: Callable[[int], Program]) -> Callable[[int], Program]:
+    """For a target that has no 64-bit types."""
+    return lambda seed: replace(generate(seed), is_narrow=True)
 
 
 def bundled(programs: Sequence[Program]) -> Program:
@@ -83,7 +95,8 @@ def bundled(programs: Sequence[Program]) -> Program:
         calls.append(f"{entry.name}_value = {entry.name}({', '.join(x.name for x in own)});\n")
     header = f"[Differentiable]\nvoid bundle({', '.join(x.declaration() for x in parameters)}) {{\n"
     code = fixed(*(program.code for program in programs), header, *calls, "}\n")
-    return Program(programs[0].seed, code, Function("bundle", parameters, None), any(x.stops for x in programs))
+    entry = Function("bundle", parameters, None)
+    return replace(programs[0], code=code, entry=entry, stops=any(x.stops for x in programs))
 
 
 class _Author:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from fuzz.batches import Array, Batch
 from fuzz.devices import default_device
-from fuzz.hosts import Json, OpenCLHost, OpenGLHost
+from fuzz.hosts import Json, OpenCLHost, OpenGLHost, WebGPUHost
 from fuzz.interpreted import lowered_limits
 from fuzz.oracle import Fault, Oracle, Unavailable
 from fuzz.programs import Program, bundled
@@ -22,6 +22,8 @@ from slangdiff.abi.kernels import Key, Role
 from slangdiff.abi.signature import RESULT
 from slangdiff.backends.interpreter.device import InterpreterDevice
 from slangdiff.backends.opencl.device import OpenCLDevice
+
+Host = OpenCLHost | OpenGLHost | WebGPUHost
 
 # What the `d` half of a pair holds, by the function's mode and the argument's role.
 _DERIVATIVES: dict[tuple[str, str], Role] = {
@@ -33,11 +35,13 @@ _DERIVATIVES: dict[tuple[str, str], Role] = {
 
 
 @functools.cache
-def _host(target: str) -> OpenCLHost | OpenGLHost:
+def _host(target: str) -> Host:
     device = default_device(target)
     if isinstance(device, InterpreterDevice):
         raise Unavailable("the interpreter cannot run translated code")
-    return OpenCLHost(device.queue.device) if isinstance(device, OpenCLDevice) else OpenGLHost()
+    if isinstance(device, OpenCLDevice):
+        return OpenCLHost(device.queue.device)
+    return OpenGLHost() if target == "glsl" else WebGPUHost()
 
 
 def check(target: str, programs: Sequence[Program]) -> int:
@@ -77,7 +81,7 @@ def _key(argument: Json, mode: str) -> Key:
     return role, (RESULT if name == "result" else name, *members)
 
 
-def _launch(host: OpenCLHost | OpenGLHost, source: str, kernel: Json, mode: str, batch: Batch) -> dict[Key, Array]:
+def _launch(host: Host, source: str, kernel: Json, mode: str, batch: Batch) -> dict[Key, Array]:
     given, arguments = batch.given(), kernel["arguments"]
     inputs = {x["path"]: given.get(_key(x, mode), 0) for x in arguments if x["role"] == "input"}
     with warnings.catch_warnings(action="ignore"):

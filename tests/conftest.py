@@ -2,7 +2,7 @@
 
 `interpret(source, **options)` loads source text to run on the IR interpreter, which builds nothing: prefer it.
 `opencl` is the default OpenCL device, and `on_opencl(source, **options)` loads source text to run there.
-`opengl` and `on_glsl` are the same for the target `glsl`.
+`opengl` and `on_glsl` are the same for the target `glsl`, and `webgpu` and `on_wgsl` for `wgsl`.
 `cuda` and `on_cuda` are the same for `cuda`, on a card if there is one, and otherwise on the `emulator`.
 `anywhere(source, **options)` repeats a test on the interpreter, on OpenCL in both schedules, on OpenGL and on CUDA.
 
@@ -40,15 +40,29 @@ def opencl():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 
 
-@pytest.fixture(scope="session")
-def opengl():
-    """The best OpenGL device. With no driver the test is skipped, or in CI fails."""
+def best_device(target):
+    """With no driver the test is skipped, or in CI fails."""
     from slangdiff.runtime import selection
 
     try:
-        return selection.select(0, "glsl")
+        return selection.select(0, target)
     except sd.DeviceError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def opengl():
+    return best_device("glsl")
+
+
+@pytest.fixture(scope="session")
+def webgpu():
+    return best_device("wgsl")
+
+
+@pytest.fixture(scope="session")
+def on_wgsl(webgpu):
+    return functools.partial(sd.loads, target="wgsl", device=0)
 
 
 @pytest.fixture(scope="session")

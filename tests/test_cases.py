@@ -56,3 +56,9 @@ def test_on_opengl(name, opengl):
 @pytest.mark.parametrize("name", CASES)
 def test_on_cuda(name, cuda):
     run_case(name, target="cuda", device=cuda)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in CASES if name != "call-tree-doubling.slang"])
+def test_on_webgpu(name, webgpu):
+    run_case(name, target="wgsl", device=0)

@@ -37,7 +37,8 @@ def test_the_tutorial_holds_and_prints_what_it_shows(opencl, monkeypatch, capsys
     assert " ".join(shown.split()) in " ".join(capsys.readouterr().out.split())
 
 
-COMMANDS = [block for page in ("tutorial.md", "commands.md", "generated-code.md") for block in examples(page, "sh")]
+PAGES = ("tutorial.md", "commands.md", "generated-code.md", "wgsl.md")
+COMMANDS = [block for page in PAGES for block in examples(page, "sh")]
 
 
 @pytest.mark.parametrize("line", "".join(COMMANDS).splitlines())

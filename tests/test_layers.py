@@ -13,6 +13,7 @@ PACKAGE = Path(__file__).parent.parent / "slangdiff"
 # What each part may import, besides itself and these. Nothing after `lower` knows the source tree.
 COMMON = ("errors", "diagnostics", "levels", "markers", "recursion")
 TABLE = "backends.[A-Za-z_]+$"  # its names and the guards beside it, but no package
+DRIVERS = ("pyopencl", "moderngl", "wgpu")
 FUNCTION_REFS = "front.sema.model.symbols.FunctionRef"  # a handle, which is passed on and not read
 MAY_IMPORT = {
     **dict.fromkeys(COMMON, ()),
@@ -36,7 +37,7 @@ MAY_IMPORT = {
         *("ir", "abi", "kernel.tensors", "compilation", "frameworks", "numpy"),
         *("front.sema.program", FUNCTION_REFS, TABLE, "backends.interpreter"),
     ),
-    "backends": ("ir", "abi", "kernel", "emit", "runtime.device", "runtime.memory", "numpy", "pyopencl", "moderngl"),
+    "backends": ("ir", "abi", "kernel", "emit", "runtime.device", "runtime.memory", "numpy", *DRIVERS),
     "frameworks": ("ir", "abi", "runtime", "numpy"),
     "gradient_check": ("ir", "abi", "pipeline", "runtime", "numpy"),
     "fitting": ("front", "abi", "compilation", "runtime", "numpy"),
@@ -59,7 +60,7 @@ MAY_IMPORT = {
     "__init__": ("runtime", "gradient_check"),
     "__main__": ("cli",),
 }
-WATCHED = ("slangdiff.", "numpy", "pyopencl", "moderngl")
+WATCHED = ("slangdiff.", "numpy", *DRIVERS)
 
 
 def files(part):

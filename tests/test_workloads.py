@@ -63,6 +63,16 @@ def test_both_modes_agree_with_finite_differences(opencl, name, schedule):
         assert got == approx(want, rel=1e-3, abs=1e-6 * np.abs(want).max()), key
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*NAMES, "gaussian", "bilinear"])
+def test_wgsl_gives_the_gradients_that_opencl_does(opencl, webgpu, name):
+    given = inputs(name, shrink=256)
+    modules = [sd.load(SHADERS / f"{name}.slang", device=opencl), sd.load(SHADERS / f"{name}.slang", "wgsl", device=0)]
+    want, got = (x[name].vjp(given.args, given.as_result(given.cotangent), wrt=given.wrt) for x in modules)
+    for key in given.wrt:
+        assert np.linalg.norm(got[key] - want[key]) <= 1e-3 * np.linalg.norm(want[key]), key
+
+
 @pytest.mark.parametrize("schedule", ["items", "lanes"])
 def test_a_texture_gets_its_gradient_through_the_bilinear_weights(opencl, schedule):
     given = inputs("bilinear", shrink=256)

@@ -60,6 +60,7 @@ BACKENDS = {
     ),
     "glsl": Backend("slangdiff.backends.glsl", "GLSL", profiles=("opengl", "vulkan", "es300"), kernelless=("es300",)),
     "cuda": Backend("slangdiff.backends.cuda", "CUDA C", stand_in="emulator"),
+    "wgsl": Backend("slangdiff.backends.wgsl", "WGSL"),
 }
 
 

@@ -66,6 +66,10 @@ class Bindings(ABC):
         """The kernel's function, with its arrays where this target wants them."""
         return kernel.function
 
+    def adapted(self, function: Function) -> Function:
+        """Any function, after this target's own last passes."""
+        return function
+
     def own_names(self, kernel: Kernel) -> Sequence[str]:
         """What is declared outside the kernel's body, for that kernel alone."""
         return ()

@@ -190,6 +190,8 @@ class BodyEmitter:
         (result,), operand, speller = node.results, node.args[-1].type, self.speller
         varies = result in self.varying
         args = [self.use(x, varies and k >= node.op.conditional) for k, x in enumerate(node.args)]
+        if self.target.checks_constants and all(isinstance(x, Const) for x in node.args):
+            args[0] = self.declare(self.type_of(node.args[0]), "", args[0])
         if node.op.conditional and node.args[0] in self.varying and operand.bits != 32:
             args[0] = speller.resized_mask(args[0], operand.bits)
         expr = speller.op(node.op.name, args, operand, result.type, varies, self.fits(node))

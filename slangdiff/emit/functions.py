@@ -234,7 +234,7 @@ class FunctionEmitter(BodyEmitter):
     def call(self, node: Call) -> None:
         pattern = tuple(x in self.varying for x in node.args)
         name = self.module.internal(node.callee, pattern)
-        args = [self.pass_array(x) if isinstance(x, Slot) else self.use(x) for x in node.args]
+        args = self.speller.listed([self.pass_array(x) if isinstance(x, Slot) else self.use(x) for x in node.args])
         args += map(self.pass_root, self.module.roots_of(node.callee))
         if len(node.results) == 1:
             self.define(node.results[0], invoke(name, args), can_wait=False)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from slangdiff.abi.kernels import Kernel
 from slangdiff.emit.expressions import (
@@ -18,7 +19,8 @@ from slangdiff.emit.storage import Root, SlotAddress, dense
 from slangdiff.emit.targets import Target
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Function, Intrinsic, Slot, Space
-from slangdiff.ir.types import Scalar
+from slangdiff.ir.ops import OPS
+from slangdiff.ir.types import F32, U32, Scalar
 from slangdiff.kernel.globals import BindGlobals
 from slangdiff.kernel.lanes import mask_control_flow
 from slangdiff.kernel.legalise import legalise
@@ -70,7 +72,7 @@ class ModuleEmitter:
 
     def lowered(self, function: Function, kernel: Kernel | None = None) -> Function:
         """`function` in the form that the emitter takes."""
-        return BindGlobals(self.specialised).function(legalise(function, kernel))
+        return self.bindings.adapted(BindGlobals(self.specialised).function(legalise(function, kernel)))
 
     def add_kernel(
         self, kernel: Kernel, name: str, emitter: Callable[[ModuleEmitter, Function], FunctionEmitter] | None = None
@@ -120,11 +122,21 @@ class ModuleEmitter:
             self.storage[slot] = self.bindings.shared(slot)
         elif slot not in self.storage:
             assert slot.space is Space.CONSTANT
-            name = self.namer.claim(f"{slot.name}_table")
-            values = [self.speller.literal(slot.type, x) for x in slot.data or [0]]
-            self.tables.append(Table(self.speller.type(slot.type), name, values))
-            self.storage[slot] = dense(slot, Root(name, None))
+            self.storage[slot] = self.add_table(slot)
         return self.storage[slot]
+
+    def add_table(self, slot: Slot) -> SlotAddress:
+        """Where NaN and infinity are no constants, a table that has one holds bits."""
+        speller, data = self.speller, slot.data or (0,)
+        address = dense(slot, Root(self.namer.claim(f"{slot.name}_table"), None))
+        if self.target.has_constant_nan or all(map(math.isfinite, data)):
+            values = [speller.literal(slot.type, x) for x in data]
+            self.tables.append(Table(speller.type(slot.type), address.root.hint, values))
+            return address
+        word = U32 if slot.type is F32 else Scalar.U64
+        values = [speller.literal(word, OPS["bitcast"].evaluate(slot.type, word, [x])) for x in data]
+        self.tables.append(Table(speller.type(word), address.root.hint, values))
+        return replace(address, element=lambda *at: speller.op("bitcast", [address.element(*at)], word, slot.type))
 
     def roots_of(self, function: Function) -> list[Root]:
         """What a function must be passed besides its parameters, to reach the globals that it uses."""

@@ -22,6 +22,8 @@ from slangdiff.emit.targets import PRIMARY, SUFFIXES, Spelling, Target
 from slangdiff.ir.nodes import Const
 from slangdiff.ir.types import BOOL, F32, I32, Number, Scalar
 
+_LARGEST_FLOAT = (2 - 2**-23) * 2**127
+
 
 class Speller:
     def __init__(self, target: Target, used: set[Scalar]) -> None:
@@ -82,7 +84,10 @@ class Speller:
         return spell(spelling, args, type=self.type(result, varies), n=self.target.lanes, **suffixes, **fields)
 
     def construct(self, type: str, values: Sequence[Expr]) -> Expr:
-        return spell(self.target.spellings["construct"], values, type=type)
+        return spell(self.target.spellings["construct"], self.listed(values), type=type)
+
+    def listed(self, args: Sequence[Expr]) -> list[Expr]:
+        return [arg.within(self.target.loosest_argument) for arg in args]
 
     def address(self, place: Expr) -> Expr:
         """The argument for a parameter that is a reference."""
@@ -134,6 +139,6 @@ class Speller:
 
 @functools.cache
 def _shortest(type: Scalar, value: Number) -> str:
-    """The fewest digits that read back as `value`."""
+    """The fewest digits that read back as `value`. A compiler may refuse those that lie past the largest."""
     candidates = (float(f"{value:.{digits}g}") for digits in range(1, 18))
-    return repr(next(x for x in candidates if type.convert(x) == value))
+    return repr(next(x for x in candidates if type.convert(x) == value and (x <= value or value != _LARGEST_FLOAT)))

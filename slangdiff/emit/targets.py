@@ -121,6 +121,9 @@ class Target:
     arrays_decay: bool = True  # a callee can write an array that it is simply given; if not, it needs a reference
     selects_lazily: bool = True  # "select" evaluates only the operand that it chooses
     support_qualifiers: str = "static inline"  # before a function of `integers.j2`
+    has_constant_nan: bool = True  # `nan` and `infinity` may stand in a table
+    checks_constants: bool = False  # an op on literals alone fails to build if it overflows or gives NaN
+    loosest_argument: int = CONDITIONAL  # that may stand in a list without brackets
     profile: str = ""
     precise: Callable[[Function], set[Value]] | None = None  # the values that drivers keep exact only in variables
     lacks: Mapping[Feature, str] = field(default_factory=dict)  # with what a user can do about each

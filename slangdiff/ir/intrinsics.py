@@ -148,7 +148,7 @@ _ROWS = (
         "most", _takes([I32], [I32]), lambda thread, n: [max(thread.exchange(n))], varies=False, bounds=lambda n: n
     ),
     # Its operand, in a form that the driver cannot see through.
-    IntrinsicOp("hidden", _takes([I32], [I32]), lambda _, n: [n], bounds=lambda n: n),
+    IntrinsicOp("hidden", _same_number, lambda _, n: [n], bounds=lambda n: n),
     IntrinsicOp("sincos", _takes([F32], [F32, F32]), _sincos),
     # Neighbouring floats of one array, one for each slot, which are in range. Lanes write from the last to the first.
     IntrinsicOp("gather", _float_from_each, _gather, scattered=True),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from slangdiff.abi.kernels import Kernel
@@ -55,6 +56,8 @@ class _Legaliser(DeepRewriter):
                 return args[0]
             case "scale":
                 return b.apply("mul", *args[1:])
+            case "div" if type.is_float and isinstance(args[1], Const) and not args[1].value:
+                return b.apply("mul", args[0], math.copysign(math.inf, args[1].value))  # llvmpipe would give anything
             case "guard":
                 return b.apply("select", *args, 0.0)
             case "clamp":

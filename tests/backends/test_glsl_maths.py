@@ -1,4 +1,4 @@
-"""The elementary functions that slangdiff writes in GLSL are as accurate as docs/generated-code.md says."""
+"""The elementary functions that slangdiff writes in GLSL and WGSL are as accurate as docs/generated-code.md says."""
 
 import numpy as np
 import pytest
@@ -46,12 +46,19 @@ FOR_DOUBLES = {
 }
 
 
-@pytest.mark.parametrize(("type", "dtype", "table"), [("float", "f4", OURS), ("double", "f8", OURS | FOR_DOUBLES)])
-def test_each_function_keeps_within_its_bound(on_glsl, type, dtype, table):
+@pytest.mark.parametrize(
+    ("load", "type", "dtype", "table"),
+    [
+        ("on_glsl", "float", "f4", OURS),
+        ("on_glsl", "double", "f8", OURS | FOR_DOUBLES),
+        ("on_wgsl", "float", "f4", OURS),
+    ],
+)
+def test_each_function_keeps_within_its_bound(request, load, type, dtype, table):
     operands = {name: [f"{name}_{k}" for k in range(len(args))] for name, (_, args, _) in table.items()}
     parameters = ", ".join(f"{type} {x}" for names in operands.values() for x in names)
     calls = ", ".join(f"{name}({', '.join(names)})" for name, names in operands.items())
-    module = on_glsl(f"{type}[{len(table)}] f({parameters}) {{ return {{ {calls} }}; }}")
+    module = request.getfixturevalue(load)(f"{type}[{len(table)}] f({parameters}) {{ return {{ {calls} }}; }}")
 
     columns = module.f(*(x.astype(dtype) for _, args, _ in table.values() for x in args)).T
 

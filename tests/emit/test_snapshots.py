@@ -24,6 +24,7 @@ FLAGS = {
     "raymarch_bwd.comp": "--mode bwd -t glsl",
     "pendulum_bwd_vulkan.comp": "--mode bwd -t glsl --profile vulkan",
     "pendulum_bwd_es300.glsl": "--mode bwd -t glsl --profile es300",
+    "pendulum_bwd.wgsl": "--mode bwd -t wgsl",
     "raymarch_bwd.json": f"--mode bwd -t glsl -o {os.devnull} --reflect -",
 }
 

@@ -1,4 +1,4 @@
-"""Translated files stand alone: validators accept them, and their reflection is enough to run them on both targets."""
+"""Translated files stand alone: validators accept them, and their reflection is enough to run them on each target."""
 
 import functools
 import json
@@ -12,9 +12,10 @@ from unittest import mock
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from pendulum import slopes
 from PIL import Image
 
-from fuzz.hosts import OpenCLHost, OpenGLHost
+from fuzz.hosts import OpenCLHost, OpenGLHost, VulkanHost, WebGPUHost
 from slangdiff.cli import main
 from slangdiff.cli.files import read_shader
 
@@ -22,7 +23,8 @@ ROOT = Path(__file__).parents[2]
 SHADERS = sorted((ROOT / "shaders").glob("*.slang"))
 SIGNATURES = Path(__file__).with_name("signatures.slang")
 PLAIN = ["stretch", "squares", "apply", "lum(float)", "lum(float3)", "filter", "filter_bwd"]
-EVERYTHING = (*(f"-f{name}" for name in [*PLAIN, "choose", "shade", "widths"]), "-eupdate")
+NARROW = tuple(f"-f{name}" for name in [*PLAIN, "choose", "shade"])  # these have no 64-bit types
+EVERYTHING = (*NARROW, "-fwidths", "-eupdate")
 COUNT = 70  # more than one group
 
 
@@ -138,21 +140,32 @@ def test_options_that_contradict_each_other_are_a_wrong_command_line(flags):
     assert main(["translate", str(SIGNATURES), *flags.split()]) == 2
 
 
-@pytest.fixture(scope="module", params=["opencl", "opengl"])
+@pytest.fixture(scope="module", params=["opencl", "opengl", "webgpu", "vulkan"])
 def host(request):
-    device = request.getfixturevalue(request.param)
-    return OpenCLHost(device) if request.param == "opencl" else OpenGLHost()
+    if request.param == "vulkan":
+        accepts("glslangValidator", "--version")
+    device = request.getfixturevalue(request.param.replace("vulkan", "webgpu"))
+    hosts = {"opengl": OpenGLHost, "webgpu": WebGPUHost, "vulkan": VulkanHost}
+    return OpenCLHost(device) if request.param == "opencl" else hosts[request.param]()
+
+
+each_wide_host = pytest.mark.parametrize("host", ["opencl", "opengl"], indirect=True)  # wgpu cannot split a `double`
 
 
 @pytest.fixture(scope="module")
-def reflection(host, translate):
-    return translate(SIGNATURES, *host.flags, *EVERYTHING)[1]
+def translated(host, translate):
+    return translate(SIGNATURES, *host.flags, *(NARROW if isinstance(host, WebGPUHost) else EVERYTHING))
 
 
 @pytest.fixture(scope="module")
-def run(host, translate):
+def reflection(translated):
+    return translated[1]
+
+
+@pytest.fixture(scope="module")
+def run(host, translated):
     """Runs a function, found by its name in the source, its mode and its place among overloads, or an entry point."""
-    source, reflection = translate(SIGNATURES, *host.flags, *EVERYTHING)
+    source, reflection = translated
 
     def run(name, mode, given, overload=0):
         found = [x["kernel"] for x in reflection["functions"] if (x["source_name"], x["mode"]) == (name, mode)]
@@ -246,9 +259,11 @@ def test_reserved_names_change_and_the_reflection_has_both(run, reflection):
     (ray,) = (x for x in reflection["structs"] if x["source_name"] == "Ray")
     changed |= {x["source_name"] for x in ray["members"] if x["name"] != x["source_name"]}
     reserved = {"opencl": {"kernel", "local"}, "glsl": {"output", "gl_Position", "vec3", "input", "length"}}
+    reserved["wgsl"] = {"vec3"}
     assert changed == reserved[reflection["target"]]
 
 
+@each_wide_host
 def test_scalars_of_every_width(run):
     a = np.arange(COUNT) + 30
     result = run("widths", "primal", {"a": a, "b": 10000, "c": 1e-12, "d": -(3 << 40)})
@@ -257,6 +272,7 @@ def test_scalars_of_every_width(run):
     assert_array_equal(result["f"], (2 * a).astype(np.int8))
 
 
+@each_wide_host
 def test_an_entry_point_updates_a_buffer_in_the_layout_that_is_described(run, reflection):
     (buffer,) = (x for x in reflection["kernels"][-1]["arguments"] if x["role"] == "buffer")
     layout = {"names": [x["path"] for x in buffer["fields"]], "offsets": [x["offset"] for x in buffer["fields"]]}
@@ -264,6 +280,24 @@ def test_an_entry_point_updates_a_buffer_in_the_layout_that_is_described(run, re
     cells[...] = (100, 5, 1.5, 1.0, -3)
     run("update", None, {"cells": cells, "amount": 4})
     assert cells.tolist() == [(44, -295, 6.0, 1 + 1e-10, -3 << 33)] * COUNT
+
+
+@pytest.mark.slow
+def test_a_gradient_through_checkpoints(host, translate):
+    source, reflection = translate(ROOT / "shaders" / "pendulum.slang", *host.flags, "--mode", "bwd")
+    given = {"start.p": [1, 0], "stiffness.p": [2, 4, 6, 8], "damping.p": 0.1, "steps": 600, "d_result": [1, 0]}
+    assert_allclose(host.launch(source, *reflection["kernels"], 4, given)["stiffness.d"], slopes(600), atol=1e-4)
+
+
+def test_nan_infinity_and_atomic_additions(host, translate, tmp_path):
+    (tmp_path / "f.slang").write_text("""
+        RWStructuredBuffer<int> total;
+        float2 f(float x) { InterlockedAdd(total[0], int(x)); return float2(pow(x, 0.5), x > 0 ? x : -1.0 / 0.0); }
+    """)
+    source, reflection = translate(tmp_path / "f.slang", *host.flags, "-ff")
+    given = {"x": [-1, 4], "total": np.zeros(1, np.int32)}
+    assert_allclose(host.launch(source, *reflection["kernels"], 2, given)["result"], [[np.nan, -np.inf], [2, 4]], 1e-6)
+    assert given["total"] == 3
 
 
 def run_example(name, *arguments, setup=""):
@@ -274,21 +308,14 @@ def run_example(name, *arguments, setup=""):
 
 
 def test_the_pyopencl_example_prints_the_slopes_of_the_pendulum(opencl, tmp_path):
-    def final_angle(stiffness):
-        angle, speed = 1.0, 0.0
-        for i in range(100):
-            speed += 0.01 * (0.5 * np.cos(i * 0.01) - stiffness * np.sin(angle) - 0.1 * speed)
-            angle += 0.01 * speed
-        return angle
-
     files = [str(tmp_path / "pendulum.cl"), str(tmp_path / "pendulum.json")]
     main(
         ["translate", str(ROOT / "shaders" / "pendulum.slang"), "--mode", "bwd", "-o", files[0], "--reflect", files[1]]
     )
     setup = "import slangdiff.runtime.selection as s; s.select(0); "  # the wheel alone may not know this processor
     printed = run_example("plain_opencl.py", *files, setup=setup)
-    slopes = [float(line.split("=")[1]) for line in printed.splitlines()]
-    assert_allclose(slopes, [(final_angle(k + 1e-6) - final_angle(k - 1e-6)) / 2e-6 for k in (2, 4, 6, 8)], atol=2e-5)
+    found = [float(line.split("=")[1]) for line in printed.splitlines()]
+    assert_allclose(found, slopes(100), atol=2e-5)
 
 
 def test_the_fragment_shader_example_lights_the_shape_by_its_normals(opengl, tmp_path):

@@ -52,6 +52,7 @@ SPELLED = {
     "lanes": {name for name, op in INTRINSICS.items() if not op.in_waves} - {"hidden"},
     "glsl": {"group", "lane", "sum", "hidden"},
     "cuda": {"group", "lane", "sum"},
+    "wgsl": {"group", "lane", "sum", "hidden"},
 }
 
 
@@ -81,8 +82,8 @@ class Trial:
 
 @pytest.mark.parametrize("where", SPELLED)
 def test_each_intrinsic_has_its_meaning_or_is_refused(request, where):
-    if where == "glsl":
-        device = request.getfixturevalue("opengl")
+    if where in ("glsl", "wgsl"):
+        device = request.getfixturevalue({"glsl": "opengl", "wgsl": "webgpu"}[where])
     elif where == "cuda":
         device = selection.select(request.getfixturevalue("cuda"), "cuda")
     else:

@@ -10,6 +10,7 @@ from pytest import approx
 
 from slangdiff.abi.kernels import Request
 from slangdiff.abi.signature import RESULT, VOID, Export, Parameter
+from slangdiff.backends.wgsl.target import WGSL
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Const, Derivative, Function, Var, const, declare
 from slangdiff.ir.ops import OPS
@@ -48,21 +49,21 @@ def edges(type):
     return [type.convert(x) for x in numbers]
 
 
-def uses(type):
+def uses(type, others):
     """Each op that takes `type`, with the type of its result where that is free."""
     for op in OPS.values():
         if type in op.accepts and not op.converts:
             yield op, None
-    for other in Scalar:
+    for other in others:
         yield OPS["cast"], other
         if other.bits == type.bits and BOOL not in (type, other):
             yield OPS["bitcast"], other
 
 
-def apply_all(builder, type, flag, *operands):
+def apply_all(builder, type, others, flag, *operands):
     return [
         builder.apply(op.name, *[flag, *operands][not op.conditional :][: op.arity], type=result)
-        for op, result in uses(type)
+        for op, result in uses(type, others)
     ]
 
 
@@ -92,27 +93,29 @@ GLSL_BOUNDS = {
 # Every type runs on 8 lanes. The driver has separate maths functions for each width.
 PLACES = [(type, where, 8) for type in Scalar for where in ("items", "lanes", "glsl", "cuda")]
 PLACES += [(type, "lanes", width) for type in (F32, F64) for width in (4, 16)]
+PLACES += [(type, "wgsl", 8) for type in WGSL.scalars]
 
 
 @pytest.mark.parametrize(("type", "where", "width"), PLACES, ids=str)
 def test_folding_gives_what_the_device_computes(request, type, where, width):
-    if where == "glsl":
-        device, schedule, bounds = request.getfixturevalue("opengl"), "items", GLSL_BOUNDS
+    if where in ("glsl", "wgsl"):
+        device = request.getfixturevalue({"glsl": "opengl", "wgsl": "webgpu"}[where])
+        schedule, bounds = "items", GLSL_BOUNDS
     elif where == "cuda":
         device, schedule, bounds = selection.select(request.getfixturevalue("cuda"), "cuda"), "items", {}
     else:
         device, schedule, bounds = selection.select(request.getfixturevalue("opencl")), where, {}
-    values = edges(type)
+    values, others = edges(type), WGSL.scalars if where == "wgsl" else Scalar
     pairs = itertools.product(values, values)
     rows = [(k % 3 == 0, x, y, values[k * 5 % 7 % len(values)]) for k, (x, y) in enumerate(pairs)]
     builder = Builder([Var(BOOL), Var(type), Var(type), Var(type)])
-    function = Function("every_op", builder.finish(apply_all(builder, type, *builder.block.params)))
+    function = Function("every_op", builder.finish(apply_all(builder, type, others, *builder.block.params)))
 
     computed = run_on(device, schedule, width, function, list(zip(*rows, strict=True)))
 
     folder = FoldingBuilder(exact=False)
-    folded = [apply_all(folder, type, const(BOOL, flag), *(const(type, x) for x in row)) for flag, *row in rows]
-    for k, ((op, result), got) in enumerate(zip(uses(type), computed, strict=True)):
+    folded = [apply_all(folder, type, others, const(BOOL, flag), *(const(type, x) for x in row)) for flag, *row in rows]
+    for k, ((op, result), got) in enumerate(zip(uses(type, others), computed, strict=True)):
         is_folded = [isinstance(row[k], Const) for row in folded]
         assert all(is_folded) or op.name == "bitcast"  # bits that spell a NaN are left to the device
         ulps, largest = bounds.get((op.name, type), (0 if op.exact else ULPS, math.inf))

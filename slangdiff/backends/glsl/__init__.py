@@ -1,1 +1,1 @@
-"""What only GLSL needs: its spellings, storage blocks and uniforms, and ways round the limits of its drivers."""
+"""GLSL, and the OpenGL devices that run it."""

@@ -1,18 +1,15 @@
-"""GLSL as a target: its spellings, the words that it reserves, and the profiles in which it is written.
-
-An 8- or 16-bit integer lives in 32 bits, extended by its sign or by zeros, and is wrapped after each op.
-"""
+"""GLSL as a target: its spellings, the words that it reserves, and the profiles in which it is written."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import replace
 
-from slangdiff.backends.glsl.blocks import Blocks
+from slangdiff.backends.glsl.bindings import GLSLBlocks
 from slangdiff.backends.glsl.precision import needing_variables
+from slangdiff.backends.shaders.narrow import HELD_AS, narrow_spellings
 from slangdiff.emit.targets import (
     C_LIKE,
-    PRIMARY,
     SHIFT,
     SUM,
     UNARY,
@@ -53,9 +50,7 @@ _PATTERN = r"""
   | (dFd[xy]|fwidth)(Fine|Coarse)? | (un)?pack(Unorm|Snorm|Half|Double|Int|Uint)\dx\d+
 """
 
-_NARROW = [type for type in Scalar if type.is_integer and type.bits < 32]
 _WIDE = (Scalar.I64, Scalar.U64)
-_HELD_AS = {type: type for type in Scalar} | {type: I32 if type.is_signed else U32 for type in _NARROW}
 _VECTORS = {BOOL: "bvec", I32: "ivec", U32: "uvec", F32: "vec", F64: "dvec", _WIDE[0]: "i64vec", _WIDE[1]: "u64vec"}
 _LITERALS = {I32: "", U32: "u", F32: "", F64: "lf", _WIDE[0]: "l", _WIDE[1]: "ul"}
 _BITS = {I32: "Int", U32: "Uint", _WIDE[0]: "Int64", _WIDE[1]: "Uint64"}
@@ -65,20 +60,12 @@ _IN_HARDWARE = ("exp", "exp2", "log", "log2", "sin", "cos", "tan")
 _OURS = ("pow", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
 
 
-def _wrapped(spelling: Spelling) -> Spelling:
-    return Spelling(f"sd_wrap_{{s}}({spelling.format})", PRIMARY, spelling.operands)
-
-
 def _conversions() -> dict[str, Spelling]:
     spellings = {"cast": call("{type}"), "bitcast": call("{type}")}
     for integer, bits in _BITS.items():
         real = F32 if integer.bits == 32 else F64
         spellings[f"bitcast:{real}:{integer}"] = call(f"{real}BitsTo{bits}")
         spellings[f"bitcast:{integer}:{real}"] = call(f"{bits.lower()}BitsTo{real.spelling.title()}")
-    for narrow in _NARROW:
-        for source in (type for type in Scalar if type.is_integer):
-            for name in ("cast", "bitcast"):
-                spellings[f"{name}:{source}:{narrow}"] = Spelling("sd_wrap_{r}({type}({0}))")
     return spellings
 
 
@@ -88,19 +75,18 @@ GLSL = Target(
     extension="glsl",
     title="GLSL",
     profile="opengl",
-    bindings=Blocks,
-    scalars={type: held.spelling for type, held in _HELD_AS.items()},
-    vectors={type: _VECTORS[held] + "{}" for type, held in _HELD_AS.items()},
+    bindings=GLSLBlocks,
+    scalars={type: held.spelling for type, held in HELD_AS.items()},
+    vectors={type: _VECTORS[held] + "{}" for type, held in HELD_AS.items()},
     matrices={F32: "mat{}x{}", F64: "dmat{}x{}"},
-    literals={type: _LITERALS[held] for type, held in _HELD_AS.items() if type is not BOOL},
+    literals={type: _LITERALS[held] for type, held in HELD_AS.items() if type is not BOOL},
     spellings={
         **C_LIKE,
         "construct": call("{type}"),
         **_conversions(),
-        **{f"{name}:narrow": _wrapped(C_LIKE[name]) for name in ("add", "sub", "mul", "neg", "not")},
+        **narrow_spellings(),
         **{name: support(name) for name in (*_OURS, "shl", "shr", "popcount", "clz")},
         **{f"{name}:double": support(name) for name in _IN_HARDWARE},
-        **{f"{name}:narrow": support(name) for name in ("div", "shl")},
         "shl:plain": infix("<<", SHIFT, UNARY),
         "shr:plain": infix(">>", SHIFT, UNARY),
         "abs": call("abs"),
@@ -133,7 +119,7 @@ def without(target: Target, *types: Scalar) -> Target:
 
 PROFILES = {
     "opengl": GLSL,
-    "vulkan": replace(GLSL, profile="vulkan"),
+    "vulkan": replace(GLSL, profile="vulkan", infinity="sd_infinity_f()", nan="sd_nan_f()", has_constant_nan=False),
     "es300": replace(
         without(GLSL, F64, *_WIDE),
         title="GLSL ES 3.00",

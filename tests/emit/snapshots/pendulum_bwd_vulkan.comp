@@ -19,7 +19,7 @@ layout(push_constant) uniform sd_numbers {
 
 int sd_popcount_i(int a)
 {
-    return int(bitCount(uint(a)));
+    return int(bitCount(int(a)));
 }
 
 // The backward derivative of `pendulum`.

@@ -1,4 +1,4 @@
-"""GLSL's uniforms: their declarations, which have vector and matrix types, and their layout in a std140 block."""
+"""Uniforms: their declarations, which have vector and matrix types, and their layout in a std140 block."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""GLSL has no pointers: a kernel's arrays lie in storage blocks, and its ints are uniforms, all at file scope.
+"""A shader takes no arguments: its arrays lie in storage blocks, and its ints are uniforms, all at file scope.
 
 An array has a block to itself, and its own type, where it can. A driver need only allow eight blocks, so arrays are
 packed together when they are too many. Memory that holds several types, narrow integers, or floats that change
@@ -9,6 +9,7 @@ read go in a uniform block, which is faster.
 from __future__ import annotations
 
 import math
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,10 +17,10 @@ from typing import TYPE_CHECKING, Any
 
 from slangdiff.abi.kernels import Argument, Kernel, Placement
 from slangdiff.abi.signature import fields
-from slangdiff.backends.glsl.launch import COUNT, FIRST_GROUP, WORD, BindingTable, InBlock, InUniforms
-from slangdiff.backends.glsl.rolled import keep_rolled
-from slangdiff.backends.glsl.spill import spill_arrays
-from slangdiff.backends.glsl.uniforms import MOST_BYTES, Uniform
+from slangdiff.backends.shaders.launch import COUNT, FIRST_GROUP, WORD, BindingTable, InBlock, InUniforms
+from slangdiff.backends.shaders.rolled import keep_rolled
+from slangdiff.backends.shaders.spill import spill_arrays
+from slangdiff.backends.shaders.uniforms import MOST_BYTES, Uniform
 from slangdiff.emit.bindings import Bindings, hint_of, stored
 from slangdiff.emit.expressions import Expr, Name, index, invoke, linear, spell
 from slangdiff.emit.names import Namer
@@ -39,6 +40,7 @@ class Variable:
     type: str
     name: str
     length: int | str | None = ""  # empty if the host decides it; None if this is no array
+    is_atomic: bool = False  # by its type, so that every access goes through an accessor
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Accessor:
     array: str
     holds: Scalar
     start: str = ""
+    is_atomic: bool = False  # the array, by its type
 
 
 @dataclass(eq=False)
@@ -127,13 +130,17 @@ def _widened(scalar: Scalar) -> Scalar:
 
 
 class Blocks(Bindings):
+    group_in_dispatch: Spelling  # unlike "group", it counts from 0 in each
+    types_atomics = False  # memory that changes atomically is declared so
+    shares_names = False  # all kernels of a file are built together, so their arrays need different names
+
     def __init__(self, module: ModuleEmitter) -> None:
         super().__init__(module)
         self.target = module.target
         self.file = Scope(module.namer)
         self.scopes: dict[str, Scope] = {}  # by the name of the kernel
         self.homes: dict[Hashable, Home] = {}
-        self.numbers: list[str] = []  # the uniform ints, in the order of Vulkan's push constants
+        self.numbers: list[str] = []  # the uniform ints, in the order that they have in a block
         self.number_names: dict[Hashable, str] = {}
         self.uniforms: list[Variable] = []
         self.uniform_block: Block | None = None  # if they are in one
@@ -145,6 +152,25 @@ class Blocks(Bindings):
         self.spill: Home | None = None
         self.spill_bytes = 0  # for each group
 
+    @abstractmethod
+    def describe_number(self, name: str) -> dict[str, Any]: ...
+
+    def number_named(self, name: str) -> str:
+        """How code reads one of `numbers`."""
+        return name
+
+    def uniform(self, argument: Argument, axes: tuple[int, ...]) -> Uniform:
+        return Uniform.of(argument, axes, self.target)
+
+    @property
+    def has_plain_uniforms(self) -> bool:
+        """If not, they are in a block."""
+        return False
+
+    @property
+    def needs_zero(self) -> bool:
+        return bool(self.target.driver.caps_loops or self.target.driver.most_unrolled)
+
     def plan(self, kernels: Sequence[Kernel]) -> None:
         has_kernels, driver = self.module.has_kernels, self.target.driver
         common = {_identity(x): x for kernel in kernels for x in kernel.arguments if x.shared or not x.is_array}
@@ -153,14 +179,14 @@ class Blocks(Bindings):
             for slot, operation in _atomic_uses(kernel.function):
                 if slot not in kernel.placements or kernel.placements[slot].argument.atomic:
                     self.atomics.setdefault(arrays.get(slot, slot), set()).add(operation)
-        self.numbers += [FIRST_GROUP] * has_kernels + [ZERO] * bool(driver.caps_loops or driver.most_unrolled)
+        self.numbers += [FIRST_GROUP] * has_kernels + [ZERO] * self.needs_zero
         for identity, argument in common.items():
             if argument.role == "length" or (has_kernels and not argument.is_array):
                 self.number_names[identity] = self.add_number(hint_of(argument), is_ours=not argument.path)
 
         self.add_uniforms([x for x in common.values() if _is_fixed(x)], kernels)
         if driver.caps_loops:
-            self.cap_block = self.file.add_block(Variable("int", "sd_capped", None), written=True)
+            self.cap_block = self.file.add_block(Variable(self.target.scalars[I32], "sd_capped", None), written=True)
         batches = {x: [y for y in x.arguments if y.is_array and not y.shared] for x in kernels if has_kernels}
         kept = min(max(map(len, batches.values()), default=0), 2) + bool(driver.most_local_scalars)
         unsized = [x for x in common.values() if x.is_array and _identity(x) not in self.homes]
@@ -169,6 +195,8 @@ class Blocks(Bindings):
             self.spill = self.add_array(self.file, "spilled", U32, written=True)
         for kernel, arguments in batches.items():
             scope = self.scopes[kernel.name] = Scope(Namer(self.target, self.module.namer), len(self.file.blocks))
+            if self.shares_names:
+                scope.namer.shunned.update(self.module.namer.shunned)
             self.add_batch(scope, arguments, driver.most_blocks - len(self.file.blocks))
             self.module.namer.shunned.update(scope.namer.taken)
 
@@ -188,21 +216,27 @@ class Blocks(Bindings):
         offered = {"add", "exchange"} if scalar is F32 and self.target.driver.adds_floats else set()
         return scalar in (I32, U32) or self.atomics.get(array, set()) <= offered
 
-    def add_array(self, scope: Scope, hint: str, holds: Scalar, written: bool) -> Home:
-        variable = Variable(self.target.scalars[holds], scope.namer.claim(hint))
+    def is_atomic(self, arguments: Sequence[Argument]) -> bool:
+        """Whether their block needs an atomic type. Threads write their parts of one word atomically too."""
+        scalars = [y.scalar for x in arguments if x.written for y in (fields(x.element) if x.element else [x])]
+        changes = any(_identity(x) in self.atomics for x in arguments) or any(x.size < WORD for x in scalars)
+        return self.types_atomics and changes
+
+    def add_array(self, scope: Scope, hint: str, holds: Scalar, written: bool, is_atomic: bool = False) -> Home:
+        variable = Variable(self.target.scalars[holds], scope.namer.claim(hint), is_atomic=is_atomic)
         return Home(scope, variable, holds, scope.add_block(variable, written))
 
     def add_alone(self, scope: Scope, arguments: Sequence[Argument]) -> None:
         for x in arguments:
-            self.homes[_identity(x)] = self.add_array(scope, hint_of(x), self.holds(x), x.written)
+            self.homes[_identity(x)] = self.add_array(scope, hint_of(x), self.holds(x), x.written, self.is_atomic([x]))
 
     def add_uniforms(self, arguments: Sequence[Argument], kernels: Sequence[Kernel]) -> None:
-        """As many as fit in a uniform block. Functions for someone else's OpenGL shader take plain uniforms."""
+        """As many as fit in a uniform block."""
         axes = {_identity(place.argument): slot.shape for x in kernels for slot, place in x.placements.items()}
-        is_plain = not self.module.has_kernels and self.target.profile != "vulkan"
+        is_plain = self.has_plain_uniforms
         block = None if is_plain else Block("sd_uniforms", self.target.driver.most_blocks, written=False)
         for argument in arguments:
-            uniform = Uniform.of(argument, axes[_identity(argument)], self.target)
+            uniform = self.uniform(argument, axes[_identity(argument)])
             offset = round_up(self.uniform_bytes, uniform.alignment)
             if is_plain or offset + uniform.size <= MOST_BYTES:
                 variable = Variable(uniform.type, self.module.namer.claim(hint_of(argument)), uniform.length)
@@ -215,7 +249,7 @@ class Blocks(Bindings):
         alone = len(arguments) if len(arguments) <= room else room - 1
         self.add_alone(self.file, arguments[:alone])
         if packed := arguments[alone:]:
-            pool = self.add_array(self.file, "buffers", U32, any(x.written for x in packed))
+            pool = self.add_array(self.file, "buffers", U32, any(x.written for x in packed), self.is_atomic(packed))
             for x in packed:
                 start = self.add_number(f"{hint_of(x)}_start")
                 self.homes[_identity(x)] = Home(self.file, pool.variable, U32, pool.block, start=start)
@@ -232,7 +266,8 @@ class Blocks(Bindings):
                 self.add_alone(scope, group)
                 continue
             scalar, *others = dict.fromkeys(map(self.holds, group))
-            pool = self.add_array(scope, hint, U32 if others or scalar.size > WORD else scalar, group is written)
+            holds = U32 if others or scalar.size > WORD else scalar
+            pool = self.add_array(scope, hint, holds, group is written, self.is_atomic(group))
             words = 0
             for argument in group:
                 self.homes[argument] = Home(scope, pool.variable, pool.holds, pool.block, words_per_element=words)
@@ -242,7 +277,8 @@ class Blocks(Bindings):
         return self.homes[_identity(argument)]
 
     def root(self, argument: Argument) -> Root:
-        return Root(self.home(argument).variable.name if argument.is_array else self.number(argument), None)
+        name = self.home(argument).variable.name if argument.is_array else self.number_named(self.number(argument))
+        return Root(name, None)
 
     def number(self, argument: Argument) -> str:
         return self.number_names[_identity(argument)]
@@ -257,7 +293,8 @@ class Blocks(Bindings):
         scalar = _widened(slot.type)
         holds = scalar if self.has_atomics(scalar, slot) else U32
         length = max(slot.size, 1) * scalar.size // holds.size
-        self.groupshared.append(Variable(self.target.scalars[holds], self.module.namer.claim(slot.name), length))
+        name, is_atomic = self.module.namer.claim(slot.name), self.types_atomics and slot in self.atomics
+        self.groupshared.append(Variable(self.target.scalars[holds], name, length, is_atomic))
         self.group_bytes += length * holds.size
         home = Home(self.file, self.groupshared[-1], holds)
         return self.storage(home, scalar, lambda indices, _=(): dense_index(slot, indices), atomic=True)
@@ -271,20 +308,21 @@ class Blocks(Bindings):
         atomic: bool = False,
     ) -> SlotAddress:
         """`position` takes a slot's indices, and perhaps terms to add, and counts scalars of the slot's type."""
-        start = [(Name(home.start or COUNT), home.words_per_element or 1)] * bool(home.start or home.words_per_element)
+        start = [(Name(self.number_named(home.start or COUNT)), home.words_per_element or 1)]
+        start *= bool(home.start or home.words_per_element)
 
         def element(name: Expr, indices: Sequence[Expr]) -> Expr:
             return index(name, position(indices, start))
 
         def access(operation: str, indices: Sequence[Expr], values: Sequence[Expr]) -> Expr | None:
-            if home.holds is scalar and not operation.startswith("atomic"):
+            if home.holds is scalar and not home.variable.is_atomic and not operation.startswith("atomic"):
                 return None
             key = (home, operation, scalar)
             if key not in home.scope.accessors:
-                array = home.variable.name
+                array, is_atomic = home.variable.name, home.variable.is_atomic
                 name = self.module.namer.claim(f"{array}_{operation}_{scalar}")
                 first = linear(start) if start else ""
-                home.scope.accessors[key] = Accessor(name, operation, scalar, array, home.holds, first)
+                home.scope.accessors[key] = Accessor(name, operation, scalar, array, home.holds, first, is_atomic)
             return invoke(home.scope.accessors[key].name, [position(indices), *values])
 
         return SlotAddress(Root(home.variable.name, None), element, length, atomic, True, access)
@@ -309,7 +347,7 @@ class Blocks(Bindings):
         self, slot: Slot, offset: int, unit: int, threads: int, indices: Sequence[Expr], _: object = ()
     ) -> Expr:
         """The threads of a group lie side by side. The groups of one dispatch each have their own part."""
-        group, lane = spell(Spelling("int(gl_WorkGroupID.x)"), []), self.module.speller.op("lane", [], I32, I32)
+        group, lane = spell(self.group_in_dispatch, []), self.module.speller.op("lane", [], I32, I32)
         terms = [(group, self.spill_bytes // unit), (dense_index(slot, indices), threads), (lane, 1)]
         return linear(terms, offset // unit)
 
@@ -329,22 +367,14 @@ class Blocks(Bindings):
             return facts | {"start": self.describe_number(home.start)}
         return facts | ({} if argument.shared else {"offset_per_element": home.words_per_element * WORD})
 
-    def describe_number(self, name: str) -> dict[str, Any]:
-        if self.target.profile == "vulkan":
-            return {"push_constant_offset": self.numbers.index(name) * WORD}
-        return {"uniform": name}
-
     def describe_kernel(self, kernel: Kernel) -> dict[str, Any]:
         blocks = [*self.file.blocks, *self.scopes[kernel.name].blocks]
         uniforms = self.uniform_block and {"binding": self.uniform_block.binding, "bytes": self.uniform_bytes}
-        facts = {
-            "define": f"USE_{kernel.name}",
+        return {
             "first_group": self.describe_number(FIRST_GROUP),
             "storage_blocks": [{"binding": x.binding, "writable": x.written} for x in blocks],
             "uniform_block": uniforms,
         }
-        vulkan = {"set": 0, "push_constant_bytes": len(self.numbers) * WORD}
-        return facts | (vulkan if self.target.profile == "vulkan" else {})
 
     def table(self, kernel: Kernel) -> BindingTable:
         homes, span = {x: self.home(x) for x in kernel.arguments if x.is_array}, kernel.function.span
@@ -353,6 +383,8 @@ class Blocks(Bindings):
         }
         return BindingTable(
             numbers={x: self.number(x) for x in kernel.arguments if not x.is_array},
+            number_order=tuple(self.numbers),
+            blocks={x.binding: x.written for x in (*self.file.blocks, *self.scopes[kernel.name].blocks)},
             arrays={x: InBlock(*place) for x, place in blocks.items()},
             uniforms={
                 x: InUniforms(y.offset, y.uniform.unit, y.uniform.strides) for x, y in homes.items() if y.uniform

@@ -31,6 +31,8 @@ class InUniforms:
 @dataclass(frozen=True)
 class BindingTable:
     numbers: dict[Argument, str]  # the name of each int's uniform
+    number_order: tuple[str, ...]  # of all the ints, where they lie in a block
+    blocks: dict[int, bool]  # the binding of each storage block, and whether it is writable
     arrays: dict[Argument, InBlock]
     uniforms: dict[Argument, InUniforms]
     uniform_binding: int | None
