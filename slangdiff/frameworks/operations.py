@@ -23,7 +23,7 @@ from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.memory import Array, Description, DType, Shape
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.structs import nest
-from slangdiff.runtime.textures import Sampler, sampler_words
+from slangdiff.runtime.textures import Form, Join, Packed, Sampler, has_levels, numbered
 from slangdiff.runtime.values import STORED, as_array, rounded, shown, title
 
 # No kernel gives a `curvature`, the second derivative along two tangents. It is there to be transposed.
@@ -42,17 +42,31 @@ def leaves(binder: Binder, values: Mapping[str, Any]) -> dict[FieldPath, Any]:
     def note(path: FieldPath, leaf: Any, is_derivative: bool) -> None:
         if is_derivative:
             raise ArgumentError(f"{title(path)} wants one array, since the framework keeps its derivatives")
+        if texture := binder.textures.get(path):
+            leaf, sampler = texture.parted(leaf)
+            found.update({texture.tensor.layout.path: sampler} if sampler else {})
         if path[0] in binder.form:
-            found[path] = leaf
+            found[path] = numbered(leaf) if isinstance(leaf, Sampler) else leaf
 
     binder.walk(values, note)
     return found
 
 
+def with_packed_textures(
+    binder: Binder, found: Mapping[FieldPath, Any], convert: Callable[[FieldPath, Any], Any], join: Join
+) -> Mapping[FieldPath, Any]:
+    """The framework joins the levels of a chain, and so parts their gradient too. Its form is one more operand."""
+    for path, texture in binder.textures.items():
+        leaf, sampler = found.get(path), found.get(texture.tensor.layout.path, ())
+        if leaf is not None and (sampler or has_levels(leaf)):
+            given = [convert(path, level) for level in leaf] if has_levels(leaf) else convert(path, leaf)
+            packed = texture.packed(given, tuple(sampler), join)
+            found = {**found, path: packed.texels, texture.tensor.layout.path: packed.form.words}
+    return found
+
+
 def as_operand(binder: Binder, path: FieldPath, value: Any) -> Any:
     """What is not the framework's own, as an array of numbers if it is one. A field gets the shader's dtype."""
-    if isinstance(value, Sampler):
-        return sampler_words(value, path)
     part = binder.fields.get(path)
     if part and path not in binder.tensor_fields:
         return rounded(as_array(value, part.scalar, path, part.scalar), part).astype(STORED[part.scalar], copy=False)
@@ -186,7 +200,11 @@ class Operation:
     def _bind(self, arrays: Sequence[Array]) -> Arguments:
         site, given = self.site, dict[Any, Array](zip(self.operands, arrays, strict=True))
         inputs = {path: array for (role, path), array in given.items() if role == "input"}
-        bound = self.runner.binder.bind(nest({**site.constants, **inputs}.items()))
+        values = {**site.constants, **inputs}
+        for path, texture in self.runner.binder.textures.items():
+            if (form := values.pop(texture.tensor.layout.path, None)) is not None:
+                values[path] = Packed(values[path], Form.of(form))
+        bound = self.runner.binder.bind(nest(values.items()))
         if self.task != "primal":
             bound.arrays |= {key: array for key, array in given.items() if key[0] != "input"} | site.before.arrays
             bound.snapshots, bound.overwritten = site.before.snapshots, site.before.overwritten

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -15,10 +16,11 @@ from jax.sharding import NamedSharding, get_abstract_mesh
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import holds, rules
-from slangdiff.frameworks.operations import Operation, Site, as_operand, leaves
+from slangdiff.frameworks.operations import Operation, Site, as_operand, leaves, with_packed_textures
 from slangdiff.runtime import destinations
 from slangdiff.runtime.binding import Binder
-from slangdiff.runtime.memory import Description, DType
+from slangdiff.runtime.memory import Description, DType, Shape
+from slangdiff.runtime.textures import Region, Sampler
 from slangdiff.runtime.values import title
 
 
@@ -27,7 +29,8 @@ def call(site: Site, args: tuple[Any, ...], named: Mapping[str, Any]) -> Any:
     values, targets = destinations.taken(binder, args, named)
     for name in targets:
         raise ArgumentError(f"{title((name,), 'output')} cannot be written in place, since JAX's arrays never change")
-    given = {path: _operand(binder, path, leaf) for path, leaf in leaves(binder, values).items()}
+    found = with_packed_textures(binder, leaves(binder, values), partial(_operand, binder), _joined)
+    given = {path: _operand(binder, path, leaf) for path, leaf in found.items()}
     operands = {path: x for path, x in given.items() if isinstance(x, jax.Array)}
     if len(operands) < len(given):
         site = Site(site.runner, {path: x for path, x in given.items() if path not in operands})
@@ -59,6 +62,13 @@ def _stacked(binder: Binder, path: FieldPath, items: Any) -> Any:
         return jnp.asarray(items)
     except (TypeError, ValueError, OverflowError) as error:
         raise ArgumentError(f"{title(path)} is not an array: {error}") from None
+
+
+def _joined(shape: Shape, parts: Sequence[tuple[Region, Any]]) -> Any:
+    whole = jnp.zeros(shape, jnp.result_type(*(part for _, part in parts)))
+    for region, part in parts:
+        whole = whole.at[region].set(part)
+    return whole
 
 
 def _is_kept(dtype: DType) -> bool:
@@ -177,3 +187,4 @@ mlir.register_lowering(_PRIMITIVE, _lower, cacheable=False)
 ad.primitive_jvps[_PRIMITIVE] = _jvp
 ad.primitive_transposes[_PRIMITIVE] = _transpose
 batching.primitive_batchers[_PRIMITIVE] = _map
+jax.tree_util.register_static(Sampler)  # so that `jit` and `grad` take it, alone or beside its texels

@@ -118,7 +118,8 @@ class Binder:
         }
         stored = [part.path for path, type in self.buffers.items() for part in fields(type.element, path)]
         self.form = form_of([*((name,) for name in self.parameters), *self.fields, *stored])
-        self._tensor_paths = tuple(tensor.path for tensor in self.tensors)
+        sampled = [path for path, texture in self.textures.items() if texture.kind.has_levels]
+        self._tensor_paths = tuple(tensor.path for tensor in self.tensors if tensor.path not in sampled)
         self._writable = [path for path, type in self.buffers.items() if type.writable]
         self._writable += [tensor.path for tensor in self.tensors if tensor.is_written]
         self.names = dict.fromkeys([*self.parameters, *(x.path[0] for x in export.globals), *other_globals])

@@ -8,8 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slangdiff.abi.signature import LAYOUT, Export, FieldPath, Tensor
-from slangdiff.abi.textures import ADDRESSES, FACES, FILTERS, SAMPLER_WORDS, TextureType, level_start
+from slangdiff.abi.signature import Export, FieldPath, Tensor
+from slangdiff.abi.textures import (
+    ADDRESSES,
+    FACES,
+    FILTERS,
+    LEVELS,
+    SAMPLER_WORDS,
+    TEXTURE_LAYOUT,
+    TextureType,
+    level_start,
+)
 from slangdiff.errors import ArgumentError
 from slangdiff.runtime.memory import HOST, Array, Description, Memory, Shape, adopter, on_host
 from slangdiff.runtime.structs import elements, unpair
@@ -47,13 +56,18 @@ class Sampler:
             )
 
 
+def numbered(sampler: Sampler) -> tuple[int, ...]:
+    """Its words. The last address mode serves the axes that have none."""
+    modes = (sampler.address,) if isinstance(sampler.address, str) else sampler.address
+    return FILTERS.index(sampler.filter), *[ADDRESSES.index(mode) for mode in (*modes, modes[-1], modes[-1])[:3]]
+
+
 def sampler_words(given: Any, path: FieldPath) -> Array:
-    """A dict holds the arguments of a `Sampler`. The last address mode serves the axes that have none."""
+    """A dict holds the arguments of a `Sampler`."""
     if isinstance(given, Mapping) and given.keys() <= {"filter", "address"}:
         given = Sampler(**given)
     if isinstance(given, Sampler):
-        modes = (given.address,) if isinstance(given.address, str) else given.address
-        return np.array([FILTERS.index(given.filter), *map(ADDRESSES.index, (*modes, modes[-1], modes[-1])[:3])], "I")
+        return np.array(numbered(given), np.uint32)
     if getattr(given, "dtype", None) == np.uint32 and given.shape == (SAMPLER_WORDS.length,):
         return given
     raise ArgumentError(f"{title(path)} wants a `slangdiff.Sampler`, but got {describe(given)}")
@@ -69,8 +83,14 @@ class Form:
 
     @classmethod
     def of(cls, layout: Array) -> Form:
-        levels, rows, *sampler = layout[LAYOUT.length :].tolist()
+        """From a layout, or its end alone. Any form will do for a call that is only described."""
+        known = np.zeros(layout.shape, int) if isinstance(layout, Description) else np.asarray(layout)
+        levels, rows, *sampler = known[LEVELS - TEXTURE_LAYOUT.length :].tolist()
         return cls(levels, rows, tuple(sampler))
+
+    @property
+    def words(self) -> Array:
+        return np.array([self.levels, self.rows, *self.sampler], np.uint32)
 
 
 @dataclass(frozen=True)
@@ -102,38 +122,38 @@ class TextureBinder(TensorBinder):
 
     def bind(self, bound: Arguments, given: Any) -> None:
         values, derivatives = (given, None) if self.kind.has_levels else unpair(given)
-        packed = self.packed(values)
+        packed = values if isinstance(values, Packed) else self.packed(*self.parted(values))
         bound.arrays["input", self.path] = rounded(self.numbers(packed.texels), self.texel)
         is_as_given = self.is_written and not isinstance(values, Packed)
         self.complete(bound, values if is_as_given else packed.texels, derivatives)
-        path, form = self.tensor.layout.path, packed.form
-        rest = np.array([form.levels, form.rows, *form.sampler], np.uint32)
-        bound.arrays["input", path] = np.append(bound.arrays["input", path], rest)
+        path = self.tensor.layout.path
+        bound.arrays["input", path] = np.append(bound.arrays["input", path], packed.form.words)
 
     def black(self) -> Array:
         sizes = [int(axis) if axis.isdecimal() else 1 for axis in self.kind.axes]
         return np.zeros((*sizes, *self.texel.shape), np.float32)
 
-    def packed(self, given: Any, join: Join = joined) -> Packed:
-        """It looks only at the shapes and the types of arrays, which may so be a framework's."""
-        if isinstance(given, Packed):
-            return given
-        sampler = Sampler()
+    def parted(self, given: Any) -> tuple[Any, tuple[int, ...]]:
+        """The texels, and the words of the sampler that came with them, if one did."""
         if isinstance(given, tuple) and len(given) == 2 and isinstance(given[1], Sampler):
             if not self.kind.has_sampler:
                 raise self._error("its texels alone, but got a sampler too: pass that for a `SamplerState`")
-            given, sampler = given
-        elif isinstance(given, tuple) and given and hasattr(given[0], "shape"):
+            return given[0], numbered(given[1])
+        if isinstance(given, tuple) and given and hasattr(given[0], "shape"):
             own = ", or a pair of either and a `slangdiff.Sampler`" * self.kind.has_sampler
             raise self._error(f"an array, or a list of them for a mip chain{own}, but got a tuple")
+        return given, ()
+
+    def packed(self, given: Any, sampler: tuple[int, ...], join: Join = joined) -> Packed:
+        """It looks only at the shapes and the types of arrays, which may so be a framework's."""
         if isinstance(given, Mapping) and given and elements(given):  # as the command line gives a list
             given = [given.get(str(k)) for k in range(len(given))]
-        is_chain = _is_chain(given)
+        is_chain = has_levels(given)
         if is_chain and not self.kind.has_levels:
             raise self._error(f"one array of shape {self._wanted}, but got a list of them")
         levels = [self._level(level) for level in (given if is_chain else [given])]
         first = self._first_shape(levels[0], " at level 0" * is_chain)
-        form = Form(len(levels) * is_chain, first[self._stacked], tuple(sampler_words(sampler, self.path).tolist()))
+        form = Form(len(levels) * is_chain, first[self._stacked], sampler or numbered(Sampler()))
         if len(levels) == 1:
             return Packed(levels[0], form)
         if len(levels) > (most := max(first[self._stacked : len(self.kind.axes)]).bit_length()):
@@ -146,7 +166,7 @@ class TextureBinder(TensorBinder):
     def tangent(self, bound: Arguments, given: Any) -> Any:
         """As one array, if the texture is a chain."""
         form = self._form(bound)
-        if isinstance(given, tuple) and len(given) == 2 and self.kind.has_sampler:
+        if isinstance(given, tuple) and len(given) == 2 and self.kind.has_sampler:  # a sampler has no tangent
             given = given[0]
         if not (form and form.levels) or given is None or np.isscalar(given):
             return given
@@ -235,8 +255,8 @@ class TextureBinder(TensorBinder):
         return join((*shape[:axis], regions[-1][axis].stop, *shape[axis + 1 :]), [*zip(regions, levels, strict=True)])
 
 
-def _is_chain(given: Any) -> bool:
-    """Lists of numbers are one array."""
+def has_levels(given: Any) -> bool:
+    """Whether it is a mip chain. Lists of numbers are one array."""
     return isinstance(given, list) and any(len(getattr(level, "shape", ())) for level in given)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,12 +13,13 @@ from torch import Tensor
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import holds
-from slangdiff.frameworks.operations import Site, as_operand
+from slangdiff.frameworks.operations import Site, as_operand, with_packed_textures
 from slangdiff.frameworks.pytorch import keys, operator
 from slangdiff.frameworks.pytorch.arrays import each_tensor, numpy_dtype, shared_array, to_array, to_tensor
 from slangdiff.runtime import destinations
 from slangdiff.runtime.binding import Binder
-from slangdiff.runtime.memory import Array, adopter
+from slangdiff.runtime.memory import Array, Shape, adopter
+from slangdiff.runtime.textures import Region
 from slangdiff.runtime.values import describe, title
 
 Leaves = Mapping[FieldPath, Any]
@@ -34,6 +35,8 @@ def call(site: Site, leaves: Leaves, targets: Leaves) -> list[Tensor]:
     tensors: dict[FieldPath, Tensor] = {}
     constants: dict[FieldPath, Any] = {}
     changed: list[Tensor] = []
+    if binder.textures:
+        leaves = with_packed_textures(binder, leaves, partial(_operand, binder, records=records), _joined)
     for path, leaf in leaves.items():
         if binder.is_writable(path):
             constants[path] = each_tensor(_not_resident(leaf, path), partial(_written, path, changed))
@@ -100,6 +103,18 @@ def _stack(binder: Binder, path: FieldPath, value: Any, device: torch.device | N
         raise
     except (RuntimeError, TypeError, ValueError) as error:
         raise ArgumentError(f"{title(path)} is a list that does not stack into one tensor: {error}") from None
+
+
+def _joined(shape: Shape, parts: Sequence[tuple[Region, Tensor]]) -> Tensor:
+    """By padding, since `vmap` cannot write a level that it maps into zeros that it does not."""
+    axis = next(k for k, span in enumerate(parts[1][0]) if span.start)
+    ends = [*(region[axis].start for region, _ in parts[1:]), shape[axis]]
+
+    def padded(region: Region, part: Tensor, end: int) -> Tensor:
+        margins = [(end if k == axis else shape[k]) - span.stop for k, span in enumerate(region)]
+        return torch.nn.functional.pad(part, [n for margin in reversed(margins) for n in (0, margin)])
+
+    return torch.cat([padded(*part, end) for part, end in zip(parts, ends, strict=True)], axis)
 
 
 def _not_resident(value: Any, path: FieldPath) -> Any:
