@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import slangdiff as sd
-from slangdiff.backends.glsl.context import Context
+from slangdiff.backends.glsl.context import OpenGLContext
 
 # By Slang's name: OpenGL's number for the kind, the shape of level 0, and how many of its last axes shrink.
 KINDS = {
@@ -29,7 +29,7 @@ COUNT = 96
 
 @pytest.fixture(scope="module")
 def context(opengl):
-    return Context(0)
+    return OpenGLContext(0)
 
 
 def gl(name, *args):
@@ -74,7 +74,7 @@ def by_driver(context, kind, expression, levels, sampler, p, q):
     def run():
         upload(kind, levels, sampler)
         context.bind(0, data.nbytes, [(0, data)])
-        context.dispatch(context.build(source, "lookup"), len(p), {})
+        context.dispatch(context.gl.compute_shader(source), len(p), {})
         context.read(0, 0, data)
         assert context.finish() is None
 

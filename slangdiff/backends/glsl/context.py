@@ -29,21 +29,21 @@ class OpenGLContext(Context):
         super().__init__("slangdiff-opengl")
         settings: dict[str, Any] = {"backend": "egl", "device_index": index} if sys.platform == "linux" else {}
         try:
-            self._gl: Any = self.call(lambda: moderngl.create_context(430, standalone=True, **settings))
+            self.gl: Any = self.call(lambda: moderngl.create_context(430, standalone=True, **settings))
         except Exception as error:  # glcontext raises nothing more specific
             self._thread.stop()
             raise LookupError(str(error)) from None
         self._error = moderngl.Error
         self._buffers: dict[int, Any] = {}
-        self.info: dict[str, Any] = self.call(lambda: self._gl.info)
-        self.extensions: set[str] = self.call(lambda: self._gl.extensions)
+        self.info: dict[str, Any] = self.call(lambda: self.gl.info)
+        self.extensions: set[str] = self.call(lambda: self.gl.extensions)
 
     def release_later(self, shader: Any) -> None:
         self._thread.submit(shader.release)
 
     def build(self, kernel: CompiledKernel) -> Any:
         try:
-            return self._gl.compute_shader(kernel.source)
+            return self.gl.compute_shader(kernel.source)
         except self._error as error:
             renderer = self.info["GL_RENDERER"]
             if kernel.bindings.group_bytes > _SHARED_BYTES:
@@ -53,7 +53,7 @@ class OpenGLContext(Context):
     def bind(self, binding: int, size: int, parts: Sequence[Part], is_uniform: bool = False) -> None:
         size = max(round_up(size, 8), 8)  # OpenGL has no empty buffers, and kernels read whole words
         if binding not in self._buffers:
-            self._buffers[binding] = self._gl.buffer(reserve=size, dynamic=True)
+            self._buffers[binding] = self.gl.buffer(reserve=size, dynamic=True)
         buffer = self._buffers[binding]
         if buffer.size < size:
             buffer.orphan(size)
@@ -67,7 +67,7 @@ class OpenGLContext(Context):
             if (uniform := shader.get(name, None)) is not None:  # the driver drops those that are not used
                 uniform.value = value
         shader.run(groups)
-        self._gl.memory_barrier()
+        self.gl.memory_barrier()
 
     def read(self, binding: int, offset: int, target: Array) -> None:
         if target.size:
@@ -76,5 +76,5 @@ class OpenGLContext(Context):
     def finish(self) -> str | None:
         for binding in [k for k, buffer in self._buffers.items() if buffer.size > MOST_KEPT_BYTES]:
             self._buffers.pop(binding).release()
-        error: str = self._gl.error
+        error: str = self.gl.error
         return None if error == "GL_NO_ERROR" else error
