@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 from collections import namedtuple
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Collection, Iterable, Mapping
+from functools import cache, cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from slangdiff.abi.kernels import Task
 from slangdiff.abi.signature import ArrayType, DataType, FieldPath, StructType, TensorType
 from slangdiff.diagnostics import near_miss
 from slangdiff.errors import ArgumentError, Error
-from slangdiff.frameworks import has_torch_tensors, uncompiled
+from slangdiff.frameworks import has_torch_tensors, host_code, uncompiled
 from slangdiff.levels import Level
 from slangdiff.runtime.module import Library, UnknownName, load
 from slangdiff.runtime.runner import Runner
@@ -26,6 +26,7 @@ from slangdiff.runtime.values import innermost, listing, title
 __all__ = ["loadModule"]
 
 _KERNEL_ATTRIBUTES = ("AutoPyBindCUDA", "CudaKernel", "CUDAKernel")
+_HOST_ATTRIBUTE = "TorchEntryPoint"
 _LEVELS: dict[Task, Level] = {"dispatch": Level.NONE, "fwd": Level.FORWARD, "bwd": Level.BACKWARD}
 _CUDA_OPTIONS = ("skipNinjaCheck", "slangGenLineInfo", "cudaFastMath", "cudaGenLineInfo", "extraCudaFlags")
 
@@ -68,14 +69,18 @@ class Module:
         self.__library__ = library
 
     def __dir__(self) -> list[str]:
-        return self.__library__.compilation.marked(*_KERNEL_ATTRIBUTES)
+        return self.__library__.compilation.marked(*_KERNEL_ATTRIBUTES, _HOST_ATTRIBUTE)
 
     @uncompiled
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
         library = self.__library__
-        self.__dict__[name] = Kernel(library, name) if name in library.names else self.__struct(name)
+        if name not in library.names:
+            self.__dict__[name] = self.__struct(name)
+        else:
+            kind = EntryPoint if library.compilation.has_attribute(name, _HOST_ATTRIBUTE) else Kernel
+            self.__dict__[name] = kind(library, name)
         return self.__dict__[name]
 
     def __struct(self, name: str) -> type:
@@ -91,11 +96,6 @@ class Kernel:
 
     def __init__(self, library: Library, name: str) -> None:
         compilation = library.compilation
-        if compilation.has_attribute(name, "TorchEntryPoint"):
-            raise Error(
-                f"`{name}` ({compilation.place(name)}) is a [TorchEntryPoint], which is host code that slangdiff "
-                "does not run: allocate the tensors in Python, and launch its kernel from there"
-            )
         if not compilation.has_attribute(name, *_KERNEL_ATTRIBUTES):
             raise UnknownName(
                 f"`{name}` ({compilation.place(name)}) is not a kernel: mark it [AutoPyBindCUDA] [CUDAKernel]"
@@ -119,7 +119,38 @@ class Kernel:
 
     @uncompiled
     def _bind(self, task: Task, positional: tuple[Any, ...], named: dict[str, Any]) -> Launch:
-        runner = self._runner.requiring(_LEVELS[task], task)
+        return Launch(self._runner, task, positional, named)
+
+
+class EntryPoint:
+    """Calling it runs its code on the host, and the kernels that it launches on the device."""
+
+    def __init__(self, library: Library, name: str) -> None:
+        self._dispatcher = cache(library.dispatcher)
+        self._runner = runner = library.dispatcher(name)
+        if runner.export.globals:
+            raise Error(
+                f"`{name}` ({library.compilation.place(name)}) is host code, so it cannot take or read "
+                f"{title(runner.export.globals[0].path)}: pass a `TorchTensor` or a number"
+            )
+        with library.compilation.working():
+            self._function = library.compilation.pipeline.finish(runner.export.function)
+
+    @uncompiled
+    def __call__(self, /, *positional: Any, **named: Any) -> Any:
+        export, values = self._runner.export, self._runner.binder.by_name(positional, named)
+        if missing := [x.name for x in export.parameters if x.name not in values]:
+            raise ArgumentError(f"`{export.name}` is missing its argument `{missing[0]}`")
+        return host_code.run(export, self._function, values, self._launch)
+
+    def _launch(self, kernel: Any, task: Task, arguments: list[Any], block: list[int], grid: list[int]) -> None:
+        Launch(self._dispatcher(kernel), task, arguments, {}).launchRaw(block, grid)
+
+
+class Launch:
+    def __init__(self, runner: Runner, task: Task, positional: Collection[Any], named: Mapping[str, Any]) -> None:
+        self._runner = runner.requiring(_LEVELS[task], task)
+        self._task = task
         known = {variable.path[0]: variable.type for variable in runner.export.globals if len(variable.path) == 1}
         known |= {name: parameter.type for name, parameter in runner.binder.parameters.items()}
         values = runner.binder.by_name(positional, named)
@@ -128,13 +159,6 @@ class Kernel:
             from slangdiff.frameworks.pytorch.arrays import shared_arrays
 
             values = shared_arrays(runner.binder, values)
-        return Launch(runner, task, values)
-
-
-class Launch:
-    def __init__(self, runner: Runner, task: Task, values: dict[str, Any]) -> None:
-        self._runner = runner
-        self._task = task
         self._bound = runner.binder.bind(values)
 
     @uncompiled

@@ -7,6 +7,7 @@ from collections.abc import Mapping, MutableSequence, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from slangdiff.errors import Error
 from slangdiff.ir.intrinsics import split
 from slangdiff.ir.nodes import (
     Access,
@@ -177,6 +178,9 @@ class Interpreter:
     def exchange(self, value: Any) -> list[Any]:
         """What each thread of the group gives here."""
         return [value]
+
+    def ask_host(self, request: Any, numbers: Sequence[Any]) -> int:
+        raise Error("this function has host code: mark it [TorchEntryPoint], and load it with `slangdiff.slangtorch`")
 
     def intrinsic(self, node: Intrinsic, args: list[Any]) -> Sequence[Any]:
         slots, _, values = split(node.args)

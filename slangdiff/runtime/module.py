@@ -55,10 +55,11 @@ class Library:
     def function(self, ref: FunctionRef) -> Function:
         return self._by_ref.setdefault(ref, Function(self.compilation, ref, self.settings))
 
-    def dispatcher(self, name: str) -> Runner:
+    def dispatcher(self, function: str | FunctionRef) -> Runner:
         """Runs a function on the threads of a grid, whether or not it is marked as an entry point."""
         compilation = self.compilation
-        return Runner(compilation, compilation.export(compilation.find(name)), self.settings, dispatched=True)
+        ref = compilation.find(function) if isinstance(function, str) else function
+        return Runner(compilation, compilation.export(ref), self.settings, dispatched=True)
 
     def differentiable(self) -> list[Function]:
         refs = self.compilation.differentiable()

@@ -214,7 +214,8 @@ def test_values_that_cross_a_barrier_in_a_tensor_differentiate_forwards_only(loa
     [
         (lambda m: m.sqare, "did you mean `square`"),
         (lambda m: m.helper, "not a kernel"),
-        (lambda m: m.host, r"\[TorchEntryPoint\]"),
+        (lambda m: m.host(1.0), "`x` wants a tensor"),
+        (lambda m: m.host(), "missing its argument `x`"),
         (lambda m: m.plain.bwd(), "not differentiable"),
         (lambda m: m.square(x=floats(1)), "missing its argument `y`"),
         (lambda m: m.plain().launchRaw(blockSize=(4, 1), gridSize=(1, 1, 1)), "`blockSize` wants three"),

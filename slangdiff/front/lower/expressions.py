@@ -8,7 +8,7 @@ from typing import Any
 
 from slangdiff.abi.layout import DECLARED
 from slangdiff.abi.signature import layout
-from slangdiff.front.lower import aggregates, bytewise, derivatives, halves, handles, places, tensors, threads
+from slangdiff.front.lower import aggregates, bytewise, derivatives, halves, handles, host, places, tensors, threads
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Action, Arm, Cell
 from slangdiff.front.lower.layout import components, grid, is_half, is_large, is_tensor
@@ -195,9 +195,14 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
     if node.name == "barrier":
         cx.builder.emit(Barrier((), (), node.span))
         return {}
+    if node.name == "launch":
+        return _launch(cx, *node.operands)
     operands, type_ = _operands(cx, node.operands), cx.type(node.type)
+    types_ = [*(cx.type(x.type) for x in node.operands), type_]
+    if node.name.startswith("host_"):
+        return host.intrinsic(cx, node.name.removeprefix("host_"), operands, types_)
     if node.name in tensors.INTRINSICS:
-        return tensors.INTRINSICS[node.name](cx, operands, [*(cx.type(x.type) for x in node.operands), type_])
+        return tensors.INTRINSICS[node.name](cx, operands, types_)
     if node.name.startswith("wave_"):
         return threads.exchange(cx, node.name, operands[0], scalar(operands[1]))
     if node.name in INTRINSICS:  # on each component of the result, or else once on all those of the operands
@@ -220,6 +225,14 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
             return bytewise.dynamic_object(cx, scalar(operands[0]), operands[1], source, type_)
         case _:
             raise cx.unsupported(f"`{node.name}`")
+
+
+def _launch(cx: Context, groups: tree.Expr, block: tree.Expr, call: tree.Expr) -> Leaves:
+    if not isinstance(call, tree.Call):
+        raise cx.unsupported("launching a kernel that is chosen at run time")
+    nodes = [groups, block, *call.arguments]
+    host.launch(cx, call, _operands(cx, nodes), [cx.type(x.type) for x in nodes])
+    return {}
 
 
 def _length(cx: Context, buffer: Buffer) -> Leaves:

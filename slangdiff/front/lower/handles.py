@@ -22,17 +22,22 @@ from slangdiff.front.lower.leaves import (
     numbers,
     part,
 )
-from slangdiff.ir.nodes import Const, Slot, Space, const
+from slangdiff.ir.nodes import Const, Slot, Space, Value, const
 from slangdiff.ir.types import I32
 
 ABSENT = Buffer(0)  # what lies beyond an array of buffers
 TOO_MANY = Buffer(-1)  # in an array from the host that is past the limit
+HOSTED = Buffer(-2)  # in host code, whose ids are the host's own
 
 _ASSEMBLED: Step = (-5, "")
 
 
 def naming(buffer: Buffer) -> Leaves:
     return {(AMONG, (buffer.id, "")): buffer, (WHICH,): const(I32, buffer.id)}
+
+
+def hosted(number: Value) -> Leaves:
+    return naming(ABSENT) | naming(HOSTED) | {(WHICH,): number}
 
 
 def candidates(handle: Mapping[LeafPath, object]) -> list[Buffer]:

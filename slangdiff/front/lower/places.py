@@ -125,6 +125,8 @@ def bound(cx: Context, handle: Leaves) -> Leaves:
 def candidates(cx: Context, handle: Leaves) -> list[Buffer]:
     """The real buffers that a handle may name."""
     found = handles.candidates(handle)
+    if handles.HOSTED in found:
+        raise cx.unsupported("reaching the elements of a tensor from the host, outside a kernel,")
     if handles.TOO_MANY in found:
         raise cx.unsupported(f"an array of more than {limits.BUFFERS} buffers or tensors")
     return [buffer for buffer in found if buffer is not handles.ABSENT]

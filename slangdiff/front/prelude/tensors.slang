@@ -31,6 +31,9 @@ struct TensorView<T>
     RWStructuredBuffer<T> __data;
     StructuredBuffer<uint> __layout;
 
+    __init() {}
+    __implicit_conversion(200) __init(TorchTensor<T> tensor) { return tensor.getView(); }
+
     uint dims() { return __rank(__layout); }
     uint size(uint axis) { return __size(__layout, axis); }
     uint stride(uint axis) { return __stride(__layout, axis) * __stride_of(__data); }

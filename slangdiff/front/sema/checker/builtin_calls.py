@@ -24,6 +24,7 @@ from slangdiff.front.sema.model.scopes import Scope
 from slangdiff.front.sema.model.types import (
     BOOL,
     INT,
+    UINT,
     VOID,
     ArrayType,
     BufferType,
@@ -32,6 +33,7 @@ from slangdiff.front.sema.model.types import (
     Symbolic,
     Type,
     Value,
+    VectorType,
     is_concrete,
 )
 from slangdiff.front.sema.model.world import Fault, Lacking
@@ -63,6 +65,14 @@ def _derivative(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) 
         fix = f"write `{name}(f)(arguments)`" if isinstance(arguments[0], ast.Call) else ""
         raise Fault(f"`{name}` takes a function", arguments[0].span, fix=fix)
     return replace(function, modes=(*function.modes, MODES[name]))
+
+
+def _launch(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    kernel = names.resolve(scope, arguments[0])
+    if not isinstance(kernel, Overloads) or kernel.candidates[0].symbol.is_prelude:
+        raise Fault(f"`{name}` takes a kernel", arguments[0].span)
+    sizes = [conversions.coerce(scope, expressions.check(scope, x), VectorType(UINT, 3)) for x in arguments[1:]]
+    return replace(kernel, launch=tuple(sizes))
 
 
 def _type_of(scope: Scope, node: ast.Expr) -> Type:
@@ -187,6 +197,7 @@ _FUNCTIONS: dict[str, tuple[Callable[[Scope, str, list[ast.Expr], Span], Meaning
     "makeArray": (_make_array, ()),
     "concat": (_concat, (2,)),
     "static_assert": (_static_assert, (2, 1)),
+    "__dispatch_kernel": (_launch, (3,)),
     "printf": (_print, ()),
 }
 NAMES = tuple(_FUNCTIONS)

@@ -84,7 +84,8 @@ def call(scope: Scope, node: ast.Call) -> Meaning:
 
 def _apply(scope: Scope, callee: Meaning, arguments: list[tree.Expr], callee_span: Span, span: Span) -> tree.Expr:
     if isinstance(callee, Overloads):
-        return calls.call(scope, callee, arguments, span)
+        made = calls.call(scope, callee, arguments, span)
+        return tree.BuiltinCall(span, VOID, "launch", [*callee.launch, made]) if callee.launch else made
     if isinstance(callee, tree.Expr):
         if not any(isinstance(each.symbol, Function) for each in lookup.members(scope, callee.type, "operator()")):
             raise Fault(f"`{callee_span.text}` is a value of type `{callee.type}`, and cannot be called", callee_span)

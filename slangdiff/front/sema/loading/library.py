@@ -103,7 +103,6 @@ _LACKING = {
     "an outer product that is not summed in `Float16` or `Float32`": ["__other_accumulator"],
     "a string": ["(Native)?String", "string", "getStringHash"],
     "this narrow float": ["BFloat16", "FloatE[45]M[23]"],
-    "host code for PyTorch": ["TorchTensor", "__dispatch_kernel", "syncTorchCudaStream"],
     "a custom store for a tensor's derivatives": ["IDiffTensorWrapper"],
     "a graphics stage": [
         "(Point|Line|Triangle)Stream",

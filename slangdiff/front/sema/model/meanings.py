@@ -58,6 +58,7 @@ class Overloads:
     receiver: tree.Expr | None = None
     generic_arguments: list[tuple[Meaning, Span]] | None = None
     modes: tuple[Mode, ...] = ()
+    launch: tuple[tree.Expr, ...] = ()  # if it is launched from the host: the numbers of groups, and of threads in each
 
 
 @dataclass(eq=False, repr=False)
