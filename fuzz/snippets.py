@@ -44,6 +44,9 @@ v = max(tanh(v), v * 0.5) - CoopVec<float, 9>(x, y, 1, 2, 3, 4, 5, 6, x * y) * 0
 return v[0] * v[3] + v[8];
 }"""
 
+PRINTING = """[Differentiable]
+float @(float x, float y) { if (x < y) printf("", x, y *= 0.5); return x * y; }"""
+
 _OPTIONAL = """[Differentiable]
 float @(float x, float y) {
 Optional<float2> found = none;

@@ -15,6 +15,7 @@ from slangdiff.ir.builder import Builder
 from slangdiff.ir.nodes import Call, Function, Slot, reachable
 from slangdiff.ir.printer import show
 from slangdiff.opt import optimise
+from slangdiff.opt.dead import without_prints
 from slangdiff.opt.folding import FoldingBuilder
 from slangdiff.opt.fuse import fuse_loops
 from slangdiff.opt.simplify import Stage
@@ -59,6 +60,10 @@ class Pipeline:
     ) -> Function:
         """`function`, made so that derivatives can start at these uniforms and buffers."""
         return lift(function, uniforms, buffers, tensors, self.prepare)
+
+    def silent(self, function: Function) -> Function:
+        """`function` prepared, and without its `printf`, for code that has no host to print for it."""
+        return without_prints(self.prepare(function))
 
     def stages(self, function: Function) -> dict[str, str]:
         """The IR of `function` on its way through the compiler."""

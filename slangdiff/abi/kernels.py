@@ -17,10 +17,11 @@ from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import Any, Literal
 
+from slangdiff.abi.printing import Log
 from slangdiff.abi.signature import DataType, FieldPath
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Function, Slot, Trap
-from slangdiff.ir.types import Scalar
+from slangdiff.ir.types import Number, Scalar
 
 Schedule = Literal["items", "lanes"]
 
@@ -56,7 +57,10 @@ Role = Literal[
     "tile",
     "span",
     # An array of one int that starts as 0. If it ends as n, the kernel met `traps[n - 1]`.
+    # With a path, it is the log of `printf`.
     "status",
+    # A constant table that is too large for the code. The kernel has its contents.
+    "table",
 ]
 
 Key = tuple[Role, FieldPath]
@@ -95,6 +99,7 @@ class Request:
     tensor_shapes: frozenset[tuple[FieldPath, tuple[int, ...]]] = frozenset()  # those that the kernel may rely on
     tiling: Tiling | None = None
     has_few_groups: bool = False  # so few that each can have its own copy of a large sum
+    has_shuffles: bool = False  # the lanes of a wave can read each other's values with no shared memory
     group_shape: tuple[int, int, int] | None = None  # makes any task a dispatch, in groups of this size
 
     @property
@@ -139,6 +144,7 @@ class Placement:
     offset: int
     strides: tuple[int, ...]
     length: Argument | None = None  # of a dynamic first axis
+    is_large: bool = False  # its last axes are those of a vector or a matrix, and not of an array
 
 
 @dataclass(eq=False, kw_only=True)
@@ -153,6 +159,8 @@ class Outline:
     group_bytes: int = 0  # of `groupshared` memory, for each group
     # Set if the threads of a group work together. The dispatch is then rounded up to whole groups of this shape.
     group_shape: tuple[int, int, int] | None = None
+    tables: dict[Argument, tuple[Number, ...]] = field(default_factory=dict)
+    log: Log | None = None
     tiling: Tiling | None = None
     longest_tile: int = 1
     work: int = 1  # a guess at the ops for each element

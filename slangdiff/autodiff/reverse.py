@@ -42,6 +42,7 @@ from slangdiff.ir.nodes import (
     const,
     derived_name,
 )
+from slangdiff.opt.dead import without_prints
 
 if TYPE_CHECKING:
     from slangdiff.autodiff.derivatives import Differentiator
@@ -49,6 +50,8 @@ if TYPE_CHECKING:
 
 def transcribe_backward(differentiator: Differentiator, derivative: Derivative) -> Function:
     _refuse_messages_between_threads(derivative)
+    if not derivative.with_results:  # the function is only replayed
+        derivative = replace(derivative, of=without_prints(derivative.of))
     plan = TapePlan(differentiator, derivative.of)
     reversible = Reversible(
         differentiator.new_builder(),

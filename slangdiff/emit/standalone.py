@@ -88,7 +88,9 @@ class _Translator:
         self.module = module
         self.types = Types(module)
         self.reflection = Reflection(module)
-        self.request = Request("primal", schedule=schedule, group_size=_GROUP_SIZES[schedule])
+        self.request = Request(
+            "primal", schedule=schedule, group_size=_GROUP_SIZES[schedule], has_shuffles=module.target.spells("shuffle")
+        )
         self.calls_exports = schedule == "items"  # lanes need a copy of the function that works on vectors
 
     def names(self, units: Sequence[Unit]) -> list[dict[str, str]]:
@@ -107,7 +109,7 @@ class _Translator:
 
     def piece(self, unit: Unit, mode: str, name: str) -> _Piece:
         export, pipeline = unit.modes.get(mode, unit.export), self.pipeline
-        function = pipeline.finish(localise_statics(pipeline.prepare(export.function)))
+        function = pipeline.finish(localise_statics(pipeline.silent(export.function)))
         request = self.request if mode else replace(self.request, task="dispatch")
         callee = replace(function, external=bool(mode) and self.calls_exports and not has_waves(function))
         builder = KernelBuilder(
@@ -125,7 +127,7 @@ class _Translator:
         """In place of a function whose threads must all reach its barriers, which its caller could not promise."""
         name, kernel = piece.unit.export.name, piece.kernel
         if not self.module.has_kernels:
-            cause = "its wave operations are emulated with barriers, which only a whole kernel can place"
+            cause = "all threads must go through its wave operations together, which only a whole kernel can promise"
             message = f"`{name}` cannot be translated as a function alone"
             raise refusal(message, piece.function.span, cause, "translate it with its kernel")
         names = self.module.add_kernel(kernel, kernel.name)

@@ -37,9 +37,10 @@ class IntrinsicOp:
     typed: bool = False  # `meaning` is given the type of the results, before the values
     writes: bool = False  # its slots, which it otherwise reads
     prints: bool = False  # it has an output outside memory, so it is neither dropped nor replayed
+    text: str = ""  # what it prints: a format for its values
     syncs: bool = False  # it is a barrier too
     reduces: bool = False  # through the group's scratch memory, so all threads must reach it together
-    in_waves: bool = False  # it needs real groups, whose threads form waves; `kernel.waves` emulates it
+    in_waves: bool = False  # it needs real groups, whose threads form waves; `kernel.waves` expands it
     varies: bool | None = None  # whether its results differ between lanes; None if they do when an argument does
     scattered: bool = False  # each lane has indices of its own
     bounds: Callable[..., Range] | None = None  # of an integer result, given those of the arguments
@@ -147,6 +148,8 @@ _ROWS = (
     IntrinsicOp(
         "most", _takes([I32], [I32]), lambda thread, n: [max(thread.exchange(n))], varies=False, bounds=lambda n: n
     ),
+    # What a lane of the wave gives, natively. All its threads must reach it together, and that lane must exist.
+    IntrinsicOp("shuffle", _across_lanes, _wave_read, syncs=True, varies=True),
     # Its operand, in a form that the driver cannot see through.
     IntrinsicOp("hidden", _same_number, lambda _, n: [n], bounds=lambda n: n),
     IntrinsicOp("sincos", _takes([F32], [F32, F32]), _sincos),
@@ -166,3 +169,8 @@ _ROWS = (
     *map(_wave_fold, ("add", "mul", "min", "max", "and", "or", "xor")),
 )
 INTRINSICS = {row.name: row for row in _ROWS}
+
+
+def printing(text: str) -> IntrinsicOp:
+    """Only a kernel prints: see `kernel.printing`."""
+    return IntrinsicOp("printf", lambda slots, values: [], lambda *_: [], prints=True, text=text)

@@ -7,8 +7,12 @@ from collections.abc import Iterable, Set
 
 from slangdiff.abi.kernels import Argument, Placement
 from slangdiff.abi.signature import BufferType, Field, Global, fields, size_of
+from slangdiff.ir import effects
 from slangdiff.ir.nodes import DYNAMIC, Slot, Space, Value, Var
-from slangdiff.ir.types import I32, Scalar
+from slangdiff.ir.types import I32, Number, Scalar, dense_strides
+
+_LONGEST_TABLE = 256  # in the code itself: a driver builds a longer one slowly
+_MOST_TABLE_BYTES = 16 << 10  # of all those together, well within OpenCL's constant memory
 
 
 class Arguments:
@@ -39,7 +43,7 @@ class Arguments:
         strides = tuple(math.prod(field.shape[k:]) for k in range(first, len(field.axes) + 1))
         length = None if argument.shared else self.count_argument
         for component, slot in enumerate(slots):
-            self.placements[slot] = Placement(argument, component, strides, length)
+            self.placements[slot] = Placement(argument, component, strides, length, len(field.axes) > field.arrays)
 
     def alias(self, argument: Argument, offset: int = 0, rank: int = 1, type: Scalar | None = None) -> Slot:
         """A slot for an array's scalars from `offset` on, whose indices add up to a position. It is never checked."""
@@ -79,8 +83,25 @@ class Arguments:
             for leaf, start in zip(field.leaves, field.leaf_offsets, strict=True):
                 self.placements[variable.slots[leaf]] = Placement(buffer, start // field.scalar.size, strides, length)
 
-    def add_status(self) -> Slot:
-        argument, slot = Argument("status", (), I32, (1,), True, True, written=True), Slot(I32, "", (), Space.BUFFER)
-        self.all.append(argument)
-        self.placements[slot] = Placement(argument, 0, ())
+    def add_status(self, slot: Slot) -> Slot:
+        """Ints that start as zeros, and that the host reads afterwards."""
+        path = (slot.name,) if slot.name else ()
+        self._add_whole(Argument("status", path, I32, slot.shape or (1,), True, True, written=True), slot)
         return slot
+
+    def add_tables(self, used: Set[Slot]) -> dict[Argument, tuple[Number, ...]]:
+        """The constant tables that had better be arguments, with their contents."""
+        tables: dict[Argument, tuple[Number, ...]] = {}
+        room = _MOST_TABLE_BYTES
+        for slot in (x for x in effects.ordered(used) if x.space is Space.CONSTANT):
+            if slot.size <= _LONGEST_TABLE and slot.bytes <= room:
+                room -= slot.bytes
+                continue
+            argument = Argument("table", (slot.name, f"table{len(tables)}"), slot.type, slot.shape, shared=True)
+            self._add_whole(argument, slot)
+            tables[argument] = slot.data
+        return tables
+
+    def _add_whole(self, argument: Argument, slot: Slot) -> None:
+        self.all.append(argument)
+        self.placements[slot] = Placement(argument, 0, dense_strides(slot.shape))

@@ -37,7 +37,7 @@ from slangdiff.ir.nodes import (
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.types import BOOL, I32, U32
 from slangdiff.kernel.uniformity import controls, varying_values
-from slangdiff.kernel.waves import emulate_waves
+from slangdiff.kernel.waves import expand_waves
 from slangdiff.opt.dead import remove_dead_code
 from slangdiff.opt.folding import FoldingBuilder
 
@@ -54,10 +54,10 @@ def has_waves(function: Function) -> bool:
     return effects.WAVE in effects.of_function(function).slots
 
 
-def converge(kernel: Function, threads: int) -> Function:
+def converge(kernel: Function, threads: int, has_shuffles: bool) -> Function:
     inlined = _Inliner(Builder()).function(kernel)
     converged = _Converger(inlined).function(inlined)
-    return remove_dead_code(emulate_waves(converged, threads) if has_waves(converged) else converged)
+    return remove_dead_code(expand_waves(converged, threads, has_shuffles) if has_waves(converged) else converged)
 
 
 def _waits(node: Node) -> bool:

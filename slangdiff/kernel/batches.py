@@ -44,6 +44,10 @@ class Batch:
     def walk(self, rounds: Value | None, prepare: Visit, element: Visit, flush: Visit | None) -> None:
         self.schedule.for_each_element(rounds, element, flush, TERMS)
 
+    def element(self) -> Value:
+        """The number of this one, with the axes of the batch flattened."""
+        return self.schedule.element
+
     def reader(self, role: Role, part: Field) -> Reader:
         return partial(
             self.schedule.read, self.arguments.array(Argument(role, part.path, part.scalar, part.shape), part)
@@ -106,6 +110,9 @@ class Tiles(Batch):
             start = start * self.sizes[axis] + self.indices.get(axis, 0)
         later = [self.sizes[axis] for axis in axes if axis > across and across in axes]
         return Offset(start.value, reduce(lambda x, y: x * y, later).value if later else None)
+
+    def element(self) -> Value:
+        return self.schedule.position(self.schedule.source, self.offset(self.whole))
 
     def reader(self, role: Role, part: Field) -> Reader:
         slots, axes = self.array(role, part), self.axes(role, part)

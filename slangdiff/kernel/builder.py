@@ -9,6 +9,7 @@ from typing import cast
 
 from slangdiff.abi.identifiers import identifier
 from slangdiff.abi.kernels import Argument, Kernel, Key, Request, Role
+from slangdiff.abi.printing import Log
 from slangdiff.abi.signature import Export, Port
 from slangdiff.diagnostics import error, refusal
 from slangdiff.errors import UnsupportedError
@@ -33,6 +34,7 @@ from slangdiff.kernel.arguments import Arguments
 from slangdiff.kernel.barriers import converge, cooperation, has_waves
 from slangdiff.kernel.batches import Batch, Tiles
 from slangdiff.kernel.globals import BindGlobals, localise_statics
+from slangdiff.kernel.printing import log_prints
 from slangdiff.kernel.schedules import Groups, Items, Lanes
 from slangdiff.kernel.sums import FLUSH, Sum, route_sums
 from slangdiff.kernel.tasks import ElementWork, Feed, plan_task
@@ -59,11 +61,15 @@ class KernelBuilder:
             request = replace(request, schedule="items", group_size=math.prod(self.group_shape), has_few_groups=False)
         elif has_waves(task.function):  # each is a run of elements
             request = replace(request, schedule="items", group_size=WAVE_SIZE)
-            if request.tiling:
+            if request.tiling and has_waves(export.function):  # a custom derivative may meet any lanes
                 message = f"`{export.name}` uses waves, so its arguments cannot lack only some axes of the batch"
                 cause = "such a batch does not run in the order of its elements"
                 raise refusal(message, export.function.span, cause, "expand them with `numpy.broadcast_to`")
         self.request = request
+        self.log: tuple[Slot, Log] | None = None
+        if effects.of_function(task.function).prints:
+            function, words, log = log_prints(task.function)
+            task, self.log = replace(task, function=function), (words, log)
         self.task = task
         self.omitted = omitted  # inputs that are taken as zero, and outputs that are not written
         self.has_rules = False
@@ -90,11 +96,15 @@ class KernelBuilder:
         )
 
         function = pipeline.finish(Function(name, self.b.finish(()), self.export.function.span))
-        function = converge(function, request.group_size) if self.group_shape or has_waves(function) else function
+        if self.group_shape or has_waves(function):
+            function = converge(function, request.group_size, request.has_shuffles)
         work, passes = costs.per_element(pipeline.prepare(self.task.function))
         function = self.with_sums(function)
         traps = [node for node in all_nodes(function) if isinstance(node, Trap)]
-        status = arguments.add_status() if traps and in_rounds else None
+        status = arguments.add_status(Slot(I32, "", (), Space.BUFFER)) if traps and in_rounds else None
+        tables = arguments.add_tables(effects.of_function(function).slots) if in_rounds else {}
+        if self.log:
+            arguments.add_status(self.log[0])
         return Kernel(
             name=name,
             function=Function(name, Block(tuple(arguments.numbers.values()), function.body.nodes), function.span),
@@ -108,6 +118,8 @@ class KernelBuilder:
             spills_registers=costs.spills_registers(function),
             group_bytes=sum(x.bytes for x in effects.of_function(function).slots if x.space is Space.GROUP),
             group_shape=self.group_shape,
+            tables=tables,
+            log=self.log[1] if self.log else None,
             tiling=request.tiling,
             longest_tile=self.batch.longest_tile,
             work=work,
@@ -165,6 +177,7 @@ class KernelBuilder:
             values = self.steady.get(k) or self.feed(feed, params, is_written)
             args += values
             kept += [(feed.port, feed.kept, values)] if feed.kept else []
+        args += [self.batch.element()] if self.log else []
         writes = effects.of_function(function).writes - self.summed_tensors.keys()
         if self.has_rules or any(slot.space is Space.BUFFER for slot in writes):
             results = self.schedule.where_exists(lambda: b.call(function, args), [x.type for x in function.results])

@@ -103,6 +103,7 @@ class Groups(Items):
     """Whole work-groups whose threads wait for each other. No thread is past the end."""
 
     def for_each_element(self, rounds: Value | None, visit: Visit, flush: Visit | None = None, every: int = 1) -> None:
+        self.element = self.b.apply("add", self.b.apply("mul", self.group, self.size), self.lane)
         visit()
         if flush:
             flush()

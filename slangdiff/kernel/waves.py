@@ -1,9 +1,12 @@
-"""Wave operations on any target: the threads of a group post their values in shared memory, and wait at barriers.
+"""Wave operations on any target: from its shuffles if it has them, and otherwise through shared memory.
 
-Every thread of the group must reach each one, as `barriers` sees to. Those that take no part post a neutral value.
+Every thread of the group must reach each one, as `barriers` sees to. Those that take no part give a neutral value.
 """
 
 from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 
 from slangdiff.ir.builder import Formula, Values
 from slangdiff.ir.intrinsics import ALL_LANES, WAVE_SIZE, neutral
@@ -12,74 +15,111 @@ from slangdiff.ir.rewriter import DeepRewriter
 from slangdiff.ir.types import I32, U32, Scalar, ceiling
 from slangdiff.opt.folding import FoldingBuilder
 
-
-def emulate_waves(kernel: Function, threads: int) -> Function:
-    return _Emulator(threads).run(kernel)
+Reader = Callable[[Value], Values]  # the values of a lane that exists
 
 
-class _Emulator(DeepRewriter):
+def expand_waves(kernel: Function, threads: int, has_shuffles: bool) -> Function:
+    return (_Shuffler if has_shuffles else _Emulator)(threads).run(kernel)
+
+
+class _Expander(DeepRewriter, ABC):
     def __init__(self, threads: int) -> None:
         super().__init__()
         self.b = FoldingBuilder(exact=True)
         self.threads = threads
-        self.boards: dict[tuple[str, Scalar, int], Slot] = {}
+
+    @abstractmethod
+    def offer(self, values: Values) -> Reader:
+        """Let the other lanes read `values`, until `withdraw`."""
+
+    @abstractmethod
+    def withdraw(self) -> None: ...
+
+    @abstractmethod
+    def fold_all(self, name: str, values: Values) -> Values:
+        """Combine the values of every lane."""
 
     def node(self, node: Node) -> Values:
         if not (isinstance(node, Intrinsic) and node.op.in_waves):
             return super().node(node)
-        b = self.b
-        if node.op.name == "group_threads":
-            return (const(U32, self.threads),)
-        (thread,) = b.intrinsic("lane")
-        if node.op.name == "group_lane":
-            return (b.cast(thread, U32),)
-        *values, lanes = self.values(node.args)
-        posts = self.board("wave_posts", values, self.threads)
-        for board, value in zip(posts, values, strict=True):
-            b.store(board, [thread], value)
-        self.wait()
-        first = b.apply("and", thread, -WAVE_SIZE) if self.threads > WAVE_SIZE else const(I32, 0)
-        if node.op.name == "wave_read":
-            source = b.apply(
-                "select", b.apply("lt", lanes, WAVE_SIZE), b.apply("add", first, b.cast(lanes, I32)), const(I32, -1)
-            )
-            results = tuple(b.load(board, [source]) for board in posts)
-        elif lanes is const(U32, ALL_LANES):
-            return self.fold_once(node.op.name, posts, thread, first)
+        b, name, args = self.b, node.op.name, self.values(node.args)
+        (self.thread,) = b.intrinsic("lane")
+        self.first = b.apply("and", self.thread, -WAVE_SIZE) if self.threads > WAVE_SIZE else const(I32, 0)
+        self.width: Value = const(I32, WAVE_SIZE)
+        if self.threads % WAVE_SIZE:
+            self.width = b.apply("min", b.apply("sub", self.threads, self.first), self.width)
+        if not args:
+            return (b.cast(self.thread, U32) if name == "group_lane" else const(U32, self.threads),)
+        values, lanes = args[:-1], args[-1]
+        if name != "wave_read" and lanes is const(U32, ALL_LANES):
+            return self.fold_all(name, values)
+        read = self.offer(values)
+        if name == "wave_read":
+            exists = b.apply("lt", lanes, b.cast(self.width, U32))
+            found = read(b.apply("select", exists, b.cast(lanes, I32), 0))
+            results = tuple(b.apply("select", exists, x, 0) for x in found)
         else:
-            results = self.fold(node.op.name, posts, first, lanes)
-        self.wait()
+            results = self.fold(name, values, read, lanes)
+        self.withdraw()
         return results
 
-    def board(self, name: str, values: list[Value] | list[Slot], length: int) -> list[Slot]:
+    def fold(self, name: str, values: Values, read: Reader, lanes: Value | None = None) -> Values:
+        b, lane, totals = self.b, Var(I32, "k"), [Var(x.type) for x in values]
+        with b.inside(Block((lane, *totals))) as body:
+            counts = ((Formula(b, lanes).shr(Formula(b, b.cast(lane, U32))) & 1) > 0).value if lanes else TRUE
+            combined = self.combine(name, totals, read(lane))
+            body.yields = (TRUE, *(b.apply("select", counts, *pair) for pair in zip(combined, totals, strict=True)))
+        return b.loop(self.width, [neutral(name, x.type) for x in values], body)
+
+    def combine(self, name: str, first: Sequence[Value], second: Sequence[Value]) -> Values:
+        return tuple(self.b.apply(name.removeprefix("wave_"), *pair) for pair in zip(first, second, strict=True))
+
+
+class _Shuffler(_Expander):
+    def offer(self, values: Values) -> Reader:
+        return lambda lane: tuple(self.b.intrinsic("shuffle", x, self.b.cast(lane, U32))[0] for x in values)
+
+    def withdraw(self) -> None:
+        pass
+
+    def fold_all(self, name: str, values: Values) -> Values:
+        if self.threads % WAVE_SIZE:
+            return self.fold(name, values, self.offer(values))
+        lane = self.b.apply("and", self.thread, WAVE_SIZE - 1)
+        for bit in range(WAVE_SIZE.bit_length() - 1):
+            values = self.combine(name, values, self.offer(values)(self.b.apply("xor", lane, 1 << bit)))
+        return values
+
+
+class _Emulator(_Expander):
+    def __init__(self, threads: int) -> None:
+        super().__init__(threads)
+        self.boards: dict[tuple[str, Scalar, int], Slot] = {}
+
+    def board(self, name: str, values: Values, length: int) -> list[Slot]:
         """A shared array for each of `values`. The next operation uses the same ones."""
         return [
             self.boards.setdefault((name, x.type, k), Slot(x.type, f"{name}_{x.type}{k}", (length,), Space.GROUP))
             for k, x in enumerate(values)
         ]
 
-    def wait(self) -> None:
+    def offer(self, values: Values) -> Reader:
+        b, posts = self.b, self.board("wave_posts", values, self.threads)
+        for board, value in zip(posts, values, strict=True):
+            b.store(board, [self.thread], value)
+        b.emit(Barrier((), (), b.span))
+        return lambda lane: tuple(b.load(board, [b.apply("add", self.first, lane)]) for board in posts)
+
+    def withdraw(self) -> None:
         self.b.emit(Barrier((), (), self.b.span))
 
-    def fold(self, name: str, posts: list[Slot], first: Value, lanes: Value | None) -> Values:
-        """Combine the posts of `lanes`, or of all, in the wave that starts at the thread `first`."""
-        b, lane, totals = self.b, Var(I32, "k"), [Var(x.type) for x in posts]
-        with b.inside(Block((lane, *totals))) as body:
-            counts = ((Formula(b, lanes).shr(Formula(b, b.cast(lane, U32))) & 1) > 0).value if lanes else TRUE
-            terms = [b.load(board, [b.apply("add", first, lane)]) for board in posts]
-            combined = [b.apply(name.removeprefix("wave_"), *pair) for pair in zip(totals, terms, strict=True)]
-            body.yields = (TRUE, *(b.apply("select", counts, *pair) for pair in zip(combined, totals, strict=True)))
-        count: Value = const(I32, WAVE_SIZE)
-        if self.threads % WAVE_SIZE:
-            count = b.apply("min", b.apply("sub", self.threads, first), count)
-        return b.loop(count, [neutral(name, x.type) for x in posts], body)
-
-    def fold_once(self, name: str, posts: list[Slot], thread: Value, first: Value) -> Values:
+    def fold_all(self, name: str, values: Values) -> Values:
         """One thread does it for its wave. All have read the totals before the next operation passes a barrier."""
-        b, totals = self.b, self.board("wave_totals", posts, ceiling(self.threads, WAVE_SIZE))
-        wave = b.apply("div", first, WAVE_SIZE)
-        with b.only_if(b.apply("eq", thread, first)):
-            for board, total in zip(totals, self.fold(name, posts, first, None), strict=True):
+        b, read = self.b, self.offer(values)
+        totals = self.board("wave_totals", values, ceiling(self.threads, WAVE_SIZE))
+        wave = b.apply("div", self.first, WAVE_SIZE)
+        with b.only_if(b.apply("eq", self.thread, self.first)):
+            for board, total in zip(totals, self.fold(name, values, read), strict=True):
                 b.store(board, [wave], total)
-        self.wait()
+        self.withdraw()
         return tuple(b.load(board, [wave]) for board in totals)

@@ -7,8 +7,25 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from slangdiff.ir import effects
+from slangdiff.ir.builder import Values
 from slangdiff.ir.dataflow import merges
-from slangdiff.ir.nodes import Alloc, Apply, Atomic, Block, Call, Function, If, Loop, Node, Slot, Space, Store, Value
+from slangdiff.ir.nodes import (
+    Alloc,
+    Apply,
+    Atomic,
+    Block,
+    Call,
+    Function,
+    If,
+    Intrinsic,
+    Loop,
+    Node,
+    Slot,
+    Space,
+    Store,
+    Value,
+)
+from slangdiff.ir.rewriter import DeepRewriter
 
 
 def remove_dead_code(function: Function, keep_rules: bool = False, optional: Collection[Node] = ()) -> Function:
@@ -21,6 +38,15 @@ def remove_dead_code(function: Function, keep_rules: bool = False, optional: Col
     liveness.index(function.body, None, ())
     liveness.mark([*liveness.roots, *function.results])
     return replace(function, body=Block(function.params, liveness.sweep(function.body), function.results))
+
+
+def without_prints(function: Function) -> Function:
+    return _Silencer().run(function) if effects.of_function(function).prints else function
+
+
+class _Silencer(DeepRewriter):
+    def node(self, node: Node) -> Values:
+        return () if isinstance(node, Intrinsic) and node.op.prints else super().node(node)
 
 
 class _Liveness:

@@ -29,6 +29,7 @@ class Device(ABC):
     register_lanes = 1  # floats in a vector register
     is_cached = True  # what `compile` gives is worth keeping on disk
     cores = 1  # how many groups it runs at a time, if they are few
+    has_shuffles = False  # the lanes of a wave can read each other's values
     has_few_groups = False  # so few that each can have its own copy of a large sum
     most_passes: int | None = None  # that a thread may make through all of its loops
     most_buffer_bytes = 1 << 62

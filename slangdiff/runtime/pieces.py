@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from slangdiff.abi.kernels import Key
+from slangdiff.ir.intrinsics import WAVE_SIZE
 from slangdiff.ir.types import ceiling
 from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.memory import Array, Shape
@@ -30,6 +31,7 @@ def run_in_pieces(
     whole = {key: np.empty(x.shape, x.dtype) for key, x in plan.results.items() if key in positions}
     sums: dict[Key, Array] = {}
     step_size = ceiling(length, plan.pieces)
+    step_size -= step_size % WAVE_SIZE if step_size > WAVE_SIZE else 0  # so that no wave is split
     for start in range(0, length, step_size):
         span = slice(start, start + step_size)
         parts = {

@@ -16,7 +16,7 @@ from slangdiff.ir.types import I32, ceiling, round_up
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.device import Device, GroupShape
 from slangdiff.runtime.division import divide
-from slangdiff.runtime.memory import Description, DType, Shape
+from slangdiff.runtime.memory import Array, Description, DType, Shape
 from slangdiff.runtime.values import STORED, title
 
 _RESULTS = ("output", "output_tangent", "gradient")
@@ -28,12 +28,13 @@ _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the las
 class Step:
     """How a call comes by one of the kernel's arguments."""
 
-    source: Literal["read", "written", "summed", "number", "buffer", "length", "status"]
+    source: Literal["read", "written", "summed", "number", "buffer", "length", "status", "table"]
     key: Key
     dtype: DType
     shape: Shape = ()  # as the kernel has it
     final: Shape | None = None  # of a result
     number: int = 0
+    contents: Array | None = None  # of a table
 
 
 @dataclass(frozen=True)
@@ -179,6 +180,8 @@ def make_plan(
             return Step("written", key, dtype, finals[argument], finals[argument])
         if role in ("buffer", "length", "status"):
             return Step(role, key, dtype, argument.shape)
+        if role == "table":
+            return Step(role, key, dtype, contents=np.array(kernel.tables[argument], dtype).reshape(argument.shape))
         if argument.is_array:
             return Step("read", key, dtype, shapes[key])
         return Step("number", key, dtype, number=sizes[int(argument.path[0])] if role == "size" else numbers[role])

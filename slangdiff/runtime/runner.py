@@ -160,6 +160,7 @@ class Runner:
             tiling=tiling,
             with_gradient=frozenset(tensor.path for tensor in with_gradient),
             has_few_groups=device.has_few_groups,
+            has_shuffles=device.has_shuffles,
         )
         for tensor in with_gradient:
             shapes |= tensor.gradient_shapes(shapes)
@@ -247,6 +248,9 @@ def _values(plan: LaunchPlan, bound: Arguments, buffers: dict[FieldPath, Buffer]
                 value = buffers[step.key[1]].data
             case "length":
                 value = buffers[step.key[1]].length
+            case "table":
+                assert step.contents is not None
+                value = memory.dense(step.contents, step.contents.shape, step.dtype)
             case "status":
                 value = np.zeros(step.shape, step.dtype)
         values.append(value)
@@ -273,6 +277,8 @@ def _collect(plan: LaunchPlan, values: list[Any], targets: dict[Key, Array], mem
             out = arrays[step.key] = targets.get(step.key, array)
             if out is not array:
                 memory.assign(out, array)
+        elif step.source == "status" and array[0] and step.key[1] and plan.kernel.log:
+            print(plan.kernel.log.text(array.tolist()), end="")
         elif step.source == "status" and array[0]:
             raise DeviceError(plan.kernel.failures[array[0] - 1])
     return arrays

@@ -28,6 +28,7 @@ SAMPLES = {
     "sum": (lambda t: t.row[:1], X[:, 0].sum()),
     "any": (lambda t: [t.b.apply("eq", t.lane, 5)], 1),
     "most": (lambda t: [t.lane], 7),
+    "shuffle": (lambda t: [t.row[0], t.b.cast(t.mirrored, U32)], X[::-1, :1]),
     "hidden": (lambda t: [const(I32, 3)], 3),
     "sincos": (lambda t: t.row[:1], np.c_[np.sin(X[:, 0]), np.cos(X[:, 0])]),
     "gather": (lambda t: [*t.x, t.mirrored], X[::-1]),
@@ -49,9 +50,9 @@ SAMPLES = {
 SPELLED = {
     "interpreter": set(INTRINSICS),
     "items": {"group", "lane", "sum"},
-    "lanes": {name for name, op in INTRINSICS.items() if not op.in_waves} - {"hidden"},
+    "lanes": {name for name, op in INTRINSICS.items() if not op.in_waves} - {"hidden", "shuffle"},
     "glsl": {"group", "lane", "sum", "hidden"},
-    "cuda": {"group", "lane", "sum"},
+    "cuda": {"group", "lane", "sum", "shuffle"},
     "wgsl": {"group", "lane", "sum", "hidden"},
 }
 
@@ -111,8 +112,8 @@ def test_the_verifier_refuses_an_argument_too_many(name):
         verify(function)
 
 
-def backward(function):
-    return Pipeline().finish(declare(Derivative(function, "bwd", (0,), (0,))))
+def backward(function, with_results=False):
+    return Pipeline().finish(declare(Derivative(function, "bwd", (0,), (0,), with_results=with_results)))
 
 
 def test_an_output_is_neither_dropped_nor_replayed(monkeypatch):
@@ -126,6 +127,8 @@ def test_an_output_is_neither_dropped_nor_replayed(monkeypatch):
     fourth = Function("fourth", b.finish(b.call(square, b.call(square, b.block.params))))
 
     assert evaluate(backward(fourth), [3.0, 1.0]) == [4 * 3.0**3]
+    assert printed == []
+    assert evaluate(backward(fourth, with_results=True), [3.0, 1.0]) == [3.0**4, 4 * 3.0**3]
     assert printed == [3.0, 9.0]
 
 

@@ -123,3 +123,33 @@ def test_a_function_with_waves_is_translated_only_with_its_kernel(tmp_path, caps
     assert "kernel void count_kernel" in capsys.readouterr().out
     assert main(["translate", str(path), "-f", "count", "--functions-only"]) != 0
     assert "cannot be translated as a function alone" in capsys.readouterr().err
+
+
+def test_a_sum_of_halves_is_a_half(interpret):
+    assert interpret("float f(half x) { return WaveActiveSum(x); }").f([2048.0, 1.0]).tolist() == [2048, 2048]
+
+
+def test_a_custom_derivative_may_use_waves_in_a_broadcast(anywhere):
+    f = anywhere(
+        SUMMED_BY_WAVE + "[Differentiable] float g(DiffTensorView t, int n, float x) { return f(t, n) * x; }"
+    ).g
+
+    gradients = f.vjp((np.ones(8, np.float32), X[:, None], [1.0, 2.0]), 1.0)
+
+    assert_array_equal(gradients["t"], [3 * X[i < X].sum() for i in range(8)])
+    assert_array_equal(gradients["x"], [(X * X).sum()] * 2)
+
+
+def test_whole_waves_of_a_larger_group_are_summed_apart(anywhere):
+    kernel = anywhere("""
+        [numthreads(64, 1, 1)]
+        void run(uint i : SV_DispatchThreadID, uniform RWStructuredBuffer<float> y) {
+            if (i % 3 != 0) y[i] = WaveActiveSum(y[i]);
+        }
+    """).run
+    y, reached = np.arange(64, dtype=np.float32), np.arange(64) % 3 != 0
+    expected = np.where(reached, (y * reached).reshape(2, 32).sum(1).repeat(32), y)
+
+    kernel.dispatch(64, y=y)
+
+    assert_array_equal(y, expected)

@@ -55,6 +55,7 @@ def stand_in() -> CudaDevice:
 
 
 class CudaDevice(Device):
+    has_shuffles = True
     most_threads = 1024
     most_group_bytes = 48 << 10
 

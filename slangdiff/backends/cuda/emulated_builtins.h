@@ -52,6 +52,7 @@ static unsigned __activemask();
 // Each lane of `mask` gives a word, and gets those of its whole warp.
 static const unsigned long long* sd_exchange(unsigned mask, unsigned long long word);
 
+inline void __syncwarp(unsigned mask) { sd_exchange(mask, 0); }
 template <class T> T __shfl_sync(unsigned mask, T x, int lane) {
     return sd_bits<T>(sd_exchange(mask, sd_bits<unsigned long long>(x))[lane & 31]);
 }

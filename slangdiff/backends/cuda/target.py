@@ -115,6 +115,7 @@ CUDA = Target(
         "bitcast:double": Spelling("({type})__double_as_longlong({0})", UNARY),
         **{f"bitcast:{type}:double": call("__longlong_as_double") for type in (Scalar.I64, Scalar.U64)},
         "group": Spelling("(int)blockIdx.x", UNARY),
+        "shuffle": support("shuffle"),
         "lane": Spelling("(int)threadIdx.x", UNARY),
         "atomic_add": Spelling("sd_atomic_add_{s}(&{0}, {1})"),
         **{

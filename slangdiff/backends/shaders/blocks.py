@@ -232,7 +232,8 @@ class Blocks(Bindings):
 
     def add_uniforms(self, arguments: Sequence[Argument], kernels: Sequence[Kernel]) -> None:
         """As many as fit in a uniform block."""
-        axes = {_identity(place.argument): slot.shape for x in kernels for slot, place in x.placements.items()}
+        places = [(slot, place) for x in kernels for slot, place in x.placements.items()]
+        axes = {_identity(x.argument): x.argument.shape if x.is_large else slot.shape for slot, x in places}
         is_plain = self.has_plain_uniforms
         block = None if is_plain else Block("sd_uniforms", self.target.driver.most_blocks, written=False)
         for argument in arguments:

@@ -160,7 +160,7 @@ def _is_invariant(cx: Context, loop: tree.Loop, bound: tree.Expr) -> bool:
         expressions.evaluate(cx, bound)
     found = effects.of_nodes(trial.block.nodes)
     is_steady = all(slot.space is Space.LOCAL or cx.is_fixed(View(slot)) for slot in found.reads)
-    return is_steady and not (found.writes or found.has_rules)
+    return is_steady and not (found.writes or found.has_rules or found.prints or found.syncs)
 
 
 def _could_wrap(first: Value, last: Value, stride: int, inclusive: bool) -> bool:

@@ -30,8 +30,8 @@ from slangdiff.front.lower.places import Place
 from slangdiff.front.sema.model import tree, types
 from slangdiff.front.sema.model.symbols import Variable, Variant
 from slangdiff.front.sema.model.types import BufferType
-from slangdiff.ir.intrinsics import INTRINSICS
-from slangdiff.ir.nodes import FALSE, TRUE, Barrier, Const, Space, Value, const
+from slangdiff.ir.intrinsics import INTRINSICS, printing
+from slangdiff.ir.nodes import FALSE, TRUE, Barrier, Const, Intrinsic, Space, Value, const
 from slangdiff.ir.ops import OPS
 from slangdiff.ir.types import U32, Scalar, to_half
 
@@ -178,7 +178,7 @@ def _atomic(cx: Context, node: tree.BuiltinCall, operation: str) -> Leaves:
     place, end = locate(cx, node.operands[0]), 1 + threads.operand_count(operation)
     if operation == "store_into":
         vector, offset = _operands(cx, node.operands[1:])
-        threads.store_into(cx, place, vector, scalar(offset))
+        threads.store_into(cx, place, vector, cx.type(node.operands[1].type), scalar(offset))
         return {}
     operands = _operands(cx, node.operands[1:end])
     old = places.resolved(cx, place, lambda each: threads.atomic(cx, operation, each, operands), place.type)
@@ -199,12 +199,23 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
         return _launch(cx, *node.operands)
     operands, type_ = _operands(cx, node.operands), cx.type(node.type)
     types_ = [*(cx.type(x.type) for x in node.operands), type_]
+    if node.name == "printf":
+        numeric = [x for x in zip(operands, types_, strict=False) if isinstance(x[1], _NUMERIC)]
+        values = [x for value, each in numeric for x in aggregates.unpack(cx, cx.detached(value), each)]
+        cx.builder.emit(Intrinsic(tuple(values), (), node.span, printing(node.text)))
+        return {}
     if node.name.startswith("host_"):
         return host.intrinsic(cx, node.name.removeprefix("host_"), operands, types_)
     if node.name in tensors.INTRINSICS:
         return tensors.INTRINSICS[node.name](cx, operands, types_)
     if node.name.startswith("wave_"):
-        return threads.exchange(cx, node.name, operands[0], scalar(operands[1]))
+        found = threads.exchange(cx, node.name, operands[0], scalar(operands[1]))
+        is_rounded = node.name in ("wave_add", "wave_mul") and is_half(type_)
+        return (
+            aggregates.componentwise(cx, type_, partial(halves.rounded, cx, type_=type_), [found])
+            if is_rounded
+            else found
+        )
     if node.name in INTRINSICS:  # on each component of the result, or else once on all those of the operands
         if type_ is types.VOID:
             cx.builder.intrinsic(node.name, *(x for operand in operands for x in scalars(operand)))

@@ -75,6 +75,6 @@ class _Request:
             "__dispatch_kernel" if kernel else "TorchTensor",
             lambda slots, values: [I32],
             lambda thread, *numbers: [thread.ask_host(request, numbers)],
-            prints=True,
+            syncs=True,  # so that it is neither dropped nor moved
         )
         return self.cx.builder.emit(Intrinsic(tuple(self.values), (Var(I32),), self.cx.span, op))[0]

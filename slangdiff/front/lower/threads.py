@@ -11,6 +11,7 @@ from slangdiff.front.lower.frame import Cell
 from slangdiff.front.lower.layout import components
 from slangdiff.front.lower.leaves import LeafPath, Leaves, View, data, scalar, scalars
 from slangdiff.front.lower.places import Place
+from slangdiff.front.sema.model.types import StructType, Type, VectorType, as_type, without_arrays
 from slangdiff.ir.builder import Formula
 from slangdiff.ir.nodes import Atomic, AtomicOperation, Block, Space, Value, Var, const
 from slangdiff.ir.types import BOOL, I32, Scalar
@@ -73,14 +74,19 @@ def exchange(cx: Context, name: str, value: Leaves, lanes: Value) -> Leaves:
     return found
 
 
-def store_into(cx: Context, array: Place, value: Leaves, offset: Value) -> None:
+def store_into(cx: Context, array: Place, value: Leaves, type_: Type, offset: Value) -> None:
     """Write the components of a `CoopVec` to an array of scalars or vectors, from `offset` bytes on."""
     b, sources = cx.builder, [leaf for _, leaf in sorted(data(value).items())]
     targets = [leaf for _, leaf in sorted(data(places.peek(cx, array)).items())]
     views = [x for x in targets if isinstance(x, View) and x.slot.space is Space.GROUP and len(x.axes) == 1]
-    if len(views) < len(targets) or any(x.type.size != sources[0].type.size for x in views):
+    assert isinstance(type_, StructType)
+    size, stored = (
+        cx.layout.as_bytes(x.element if isinstance(x, VectorType) else x, cx.span).size
+        for x in (as_type(type_.arguments[0]), without_arrays(array.type))
+    )
+    if len(views) < len(targets) or size != stored or any(x.type.size != sources[0].type.size for x in views):
         raise cx.unsupported("storing a `CoopVec` to any array but a `groupshared` one with scalars of its size")
-    first = b.apply("div", offset, sources[0].type.size)
+    first = b.apply("div", offset, size)
 
     def store(index: Value, component: Value) -> None:
         position, component = Formula(b, first) + Formula(b, index), cx.element(cx.detach(component), ())

@@ -130,3 +130,19 @@ def test_a_derivative_that_passes_through_memory_is_refused(interpret, body):
             CoopVec<float, 4> read() {{ return coopVecLoad<4>(kept); }}
             [Differentiable] float f(CoopVec<float, 4> v) {{ {body} }}
         """)
+
+
+@pytest.mark.parametrize("buffer", ["RWStructuredBuffer<half>", "RWByteAddressBuffer"])
+def test_halves_are_multiplied_and_added_up_where_they_lie(interpret, buffer):
+    f = interpret(f"""
+        void f(CoopVec<half, 3> x, {buffer} memory) {{
+            let type = CoopVecComponentType.Float16;
+            let y = coopVecMatMul<half, 2>(x, type, memory, 0, type, CoopVecMatrixLayout.RowMajor, false, 6);
+            coopVecReduceSumAccumulate(y, memory, 12);
+        }}
+    """).f
+    memory = np.arange(8, dtype=np.float16)
+
+    f([[1, 2, 3], [0, 0, 1]], memory.view(np.uint32) if "Byte" in buffer else memory)
+
+    assert memory[6:].tolist() == [6 + 8 + 2, 7 + 26 + 5]

@@ -2,10 +2,14 @@
 
 import numpy as np
 import pytest
-from inspection import finished, nodes
+from inspection import export_of, finished, nodes
 from numpy.testing import assert_allclose
 
 import slangdiff as sd
+from slangdiff.abi.kernels import Request
+from slangdiff.cli import main
+from slangdiff.kernel.builder import build_kernel
+from slangdiff.pipeline import Pipeline
 
 LAYER = """
     [Differentiable] vector<float, {0}> f(matrix<float, {0}, {1}> m, vector<float, {1}> v) {{ return mul(m, v); }}
@@ -105,3 +109,27 @@ def test_gradcheck_passes_on_a_struct_of_large_matrices(interpret):
     """).f
 
     assert sd.gradcheck(f)
+
+
+def test_a_tall_uniform_matrix_is_an_array_of_scalars_in_glsl(tmp_path, capsys):
+    (tmp_path / "tall.slang").write_text("uniform matrix<float, 20, 3> m; float f(int i) { return m[i].y; }")
+
+    assert main(["translate", str(tmp_path / "tall.slang"), "-f", "f", "-t", "glsl"]) == 0
+    assert "float m[60];" in capsys.readouterr().out
+
+
+def test_a_large_constant_table_is_passed_in_a_buffer(anywhere):
+    table = np.arange(1000) * 7 % 1000
+    f = anywhere(f"""
+        static const int TABLE[10][100] = {{ {", ".join(map(str, table))} }};
+        static const bool FLAGS[300] = {{ false, true }};
+        int f(int i) {{ return TABLE[i / 100][i % 100] + FLAGS[i]; }}
+    """).f
+
+    assert f([1, 2, 999, 1000]).tolist() == [table[1] + 1, table[2], table[-1], 0]
+
+
+def test_a_large_constant_table_is_not_in_the_code_of_a_call():
+    export = export_of(f"static const int T[300] = {{ {'1, ' * 300} }}; int f(int i) {{ return T[i]; }}")
+
+    assert list(build_kernel(Pipeline(), export, Request("primal")).tables.values()) == [(1,) * 300]

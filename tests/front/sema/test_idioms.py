@@ -168,9 +168,8 @@ def test_differentiable_arithmetic_is_met_by_floats_and_by_what_implies_it(inter
     assert module.f.vjp({"x": 2.0, "offsets": [1.0]}, 1.0)["x"] == -3 * 2**2 - 3 * 3**2
 
 
-def test_printf_warns_and_still_evaluates_its_arguments(interpret):
-    with pytest.warns(UserWarning, match="`printf` is not supported"):
-        module = interpret('[Differentiable] float f(float x) { printf("%f\\n", x *= x); return x; }')
+def test_printf_evaluates_its_arguments(interpret):
+    module = interpret('[Differentiable] float f(float x) { printf("%f\\n", x *= x); return x; }')
     assert module.f.vjp((3.0,), 1.0)["x"] == 6
 
 

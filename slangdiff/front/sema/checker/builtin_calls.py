@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -47,6 +48,7 @@ MODES: dict[str, Mode] = {
     "__bwd_diff": "bwd",
 }
 _BOOL_BYTES = 4
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
 
 
 def call(scope: Scope, callee: Builtin, node: ast.Call) -> Meaning:
@@ -180,10 +182,16 @@ def _static_assert(scope: Scope, name: str, arguments: list[ast.Expr], span: Spa
 
 
 def _print(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
-    """Shaders are left with their debugging output in, and no result depends on it."""
-    scope.world.warn(f"`{name}` is not supported, so this prints nothing", span, "its arguments are still evaluated")
+    """The first string is the format, and each later one takes the place of a `%s` in it."""
+    text, *pieces = [_unescaped(each.text) for each in arguments if isinstance(each, ast.String)] or [""]
+    quoted = (piece.replace("%", "%%") for piece in pieces)
+    text = re.sub("%[%s]", lambda found: next(quoted, "%s") if found[0] == "%s" else "%%", text)
     values = [expressions.check(scope, each) for each in arguments if not isinstance(each, ast.String)]
-    return access.after([tree.Evaluate(span, conversions.settled(each)) for each in values], tree.Zero(span, VOID))
+    return tree.BuiltinCall(span, VOID, name, list(map(conversions.settled, values)), text)
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), text)
 
 
 # Each with the numbers of arguments that it takes, if there is a rule.

@@ -137,6 +137,7 @@ class BuiltinCall(Expr):
 
     name: str
     operands: list[Expr]
+    text: str = ""  # the format of a `printf`
 
     @property
     def atomic(self) -> str | None:
