@@ -16,6 +16,7 @@ from slangdiff.recursion import deep_recursion
 if TYPE_CHECKING:
     from slangdiff.abi.kernels import Kernel, Request
     from slangdiff.abi.signature import Export
+    from slangdiff.abi.textures import TextureType
     from slangdiff.front.lower import Lowering
     from slangdiff.front.sema.model.symbols import FunctionRef
     from slangdiff.front.sema.program import Program
@@ -66,6 +67,12 @@ class Compilation:
         from slangdiff.front.lower import Lowering
 
         return Lowering(self.program, globals_vary=True)
+
+    def pasted_lowering(self, is_native: Callable[[TextureType], bool]) -> Lowering:
+        """One in which those textures have the target's own type."""
+        from slangdiff.front.lower import Lowering
+
+        return Lowering(self.program, is_native=is_native)
 
     @cached_property
     def pipeline(self) -> Pipeline:

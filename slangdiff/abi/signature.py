@@ -12,13 +12,16 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from slangdiff.abi.layout import C, Layout, Rule
 from slangdiff.diagnostics import Diagnostic
 from slangdiff.ir.nodes import BufferPairs, Function, Slot
 from slangdiff.ir.types import U32, Scalar
 from slangdiff.levels import Level
+
+if TYPE_CHECKING:
+    from slangdiff.abi.textures import NativeTexture
 
 
 @dataclass(frozen=True)
@@ -320,6 +323,7 @@ class Export:
     group_size: tuple[int, int, int] | None = None  # set for a compute entry point
     tensors: tuple[Tensor, ...] = ()  # their parts are among `globals`
     tracked: BufferPairs = ()  # those that a derivative can be about
+    native_textures: tuple[NativeTexture, ...] = ()
     losses: tuple[Diagnostic, ...] = ()  # why `level` is no higher, if it was inferred
     uniforms: tuple[
         Parameter, ...

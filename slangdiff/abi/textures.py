@@ -9,7 +9,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from slangdiff.abi.signature import LAYOUT, ArrayType, BufferType, TensorType
+from slangdiff.abi.signature import LAYOUT, ArrayType, BufferType, FieldPath, TensorType
+from slangdiff.ir.nodes import Slot
 from slangdiff.ir.types import U32
 
 # A sampler is a filter and an address mode for each of x, y and z, as positions in these. Zeros are the default.
@@ -34,8 +35,9 @@ class SamplerType(BufferType):
 
 SAMPLER_WORDS = SamplerWords(U32, 4)
 SAMPLER = SamplerType(U32, False)
-LEVELS, ROWS, OWN_SAMPLER = range(LAYOUT.length, LAYOUT.length + 3)  # positions in a layout
-TEXTURE_LAYOUT = ArrayType(U32, OWN_SAMPLER + SAMPLER_WORDS.length)
+LEVELS, ROWS = LAYOUT.length, LAYOUT.length + 1  # positions in a layout
+TEXTURE_LAYOUT = ArrayType(U32, LAYOUT.length + 2 + SAMPLER_WORDS.length)
+TEXEL_AXES = (1 << 20,) * 5  # of a native texture: x, y, z, w and the level, each longer than any driver allows
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,25 @@ class TextureType(TensorType):
     has_sampler: bool
 
     @property
+    def kind(self) -> str:
+        """As in its name: "2D", "CubeArray"."""
+        return ("Cube" if self.is_cube else f"{self.filtered}D") + "Array" * self.is_layered
+
+    @property
     def axes(self) -> tuple[str, ...]:
         """Of the host's array, without that of the channels."""
         sides = ("N", "N") if self.is_cube else ("D", "H", "W")[-self.filtered :]
         return ("layers",) * self.is_layered + (str(FACES),) * self.is_cube + sides
+
+
+@dataclass(frozen=True)
+class NativeTexture:
+    """One that has the target's own type, in code for pasting. It is none of an export's `globals`."""
+
+    path: FieldPath
+    type: TextureType
+    texels: tuple[Slot, ...]  # one for each channel, with `TEXEL_AXES`
+    layout: Slot
 
 
 def level_start(rows: int, level: int) -> int:

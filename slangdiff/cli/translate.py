@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar, get_args
 
 from slangdiff.abi.signature import Export
+from slangdiff.abi.textures import TextureType
 from slangdiff.backends import BACKENDS, DEFAULT
 from slangdiff.cli.files import read_shader, write_all
 from slangdiff.cli.options import MODES, STAGES
@@ -139,15 +140,17 @@ def _restrict(compilation: Compilation, wishes: list[_Wish], options: Namespace)
 
 
 def _translate(compilation: Compilation, wishes: list[_Wish], options: Namespace) -> tuple[list[Unit], Translation]:
-    units = []
+    units, target = [], BACKENDS[options.target].target(options.profile)
+    has_textures = any(isinstance(x.type, TextureType) for wish in wishes for x in compilation.export(wish.ref).tensors)
+    is_pasted = options.functions_only and has_textures
+    lowering = compilation.pasted_lowering(target.has_texture) if is_pasted else compilation.lowering
     for wish in wishes:
-        primal = compilation.export(wish.ref)
+        primal = lowering.export(wish.ref)
         exports = {"primal": primal} if "primal" in wish.modes else {}
         for mode in get_args(Mode):
             if mode in wish.modes:
-                exports[mode] = compilation.lowering.export(wish.ref, mode, wrt=wish.wrt)
+                exports[mode] = lowering.export(wish.ref, mode, wrt=wish.wrt)
         units.append(Unit(primal, exports, wish.wrt))
-    target = BACKENDS[options.target].target(options.profile)
     settings = {"schedule": options.schedule, "templates": options.templates}
     return units, translate(compilation.pipeline, units, target, **settings, with_kernels=not options.functions_only)
 

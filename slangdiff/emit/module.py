@@ -17,6 +17,7 @@ from slangdiff.emit.speller import Speller
 from slangdiff.emit.statements import Declaration, DeclareArray, Definition
 from slangdiff.emit.storage import Root, SlotAddress, dense
 from slangdiff.emit.targets import Target
+from slangdiff.emit.textures import Declared
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Function, Intrinsic, Slot, Space
 from slangdiff.ir.ops import OPS
@@ -47,6 +48,7 @@ class ModuleEmitter:
         self.scalars: set[Scalar] = set()  # the types that it uses
         self.tables: list[Table] = []
         self.structs: list[Struct] = []
+        self.textures: list[Declared] = []
         self.definitions: list[Definition] = []
         self.storage: dict[Slot, SlotAddress] = {}  # of the slots that are not local
         self.names: dict[tuple[Function, tuple[bool, ...], int], str] = {}

@@ -9,6 +9,7 @@ from slangdiff.abi.kernels import Argument, Kernel, Key, Schedule
 from slangdiff.abi.signature import DataType, StructType, fields, size_of, spoken
 from slangdiff.emit.module import ModuleEmitter
 from slangdiff.emit.signatures import Signature, Types
+from slangdiff.emit.textures import Declared
 
 Facts = dict[str, Any]
 
@@ -28,6 +29,7 @@ class Reflection:
             "schedule": schedule,
             "structs": [_struct(types, type, name) for type, name in types.names.items()],
             "globals": list(self.globals.values()),
+            **({"textures": list(map(_texture, self.module.textures))} if self.module.textures else {}),
             "functions": self.functions,
             "kernels": self.kernels,
         }
@@ -74,6 +76,12 @@ class Reflection:
         elif argument.is_array:
             facts |= {"shape": argument.shape, "per_element": not argument.shared}
         return facts | self.module.bindings.describe(argument)
+
+
+def _texture(declared: Declared) -> Facts:
+    texture = declared.texture
+    facts: Facts = {"name": declared.root.hint, "path": ".".join(texture.path), "type": str(texture.type)}
+    return facts | {"target_type": declared.type, "binding": declared.binding}
 
 
 def _layout(element: DataType) -> list[Facts]:

@@ -114,6 +114,7 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
             macro_like=sorted(module.namer.macro_like),
             structs=module.structs,
             tables=module.tables,
+            textures=module.textures,
             support=list(support.values()),
             functions=functions,
         )

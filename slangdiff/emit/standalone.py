@@ -12,7 +12,9 @@ from typing import Any
 
 from slangdiff.abi.kernels import Kernel, Key, Request, Schedule
 from slangdiff.abi.signature import Export
+from slangdiff.abi.textures import NativeTexture
 from slangdiff.diagnostics import refusal
+from slangdiff.emit import textures
 from slangdiff.emit.comments import printable
 from slangdiff.emit.explain import explain
 from slangdiff.emit.module import ModuleEmitter
@@ -20,6 +22,7 @@ from slangdiff.emit.reflection import Reflection
 from slangdiff.emit.render import render
 from slangdiff.emit.signatures import CallerEmitter, Signature, Types, emit_export
 from slangdiff.emit.targets import Target
+from slangdiff.ir import effects
 from slangdiff.ir.nodes import Function
 from slangdiff.kernel.barriers import has_waves
 from slangdiff.kernel.builder import KernelBuilder
@@ -56,6 +59,12 @@ class _Piece:
     function: Function
     kernel: Kernel
 
+    @property
+    def textures(self) -> list[NativeTexture]:
+        """Those that it reads."""
+        export, used = self.unit.modes.get(self.mode, self.unit.export), effects.of_function(self.function).slots
+        return [x for x in export.native_textures if not used.isdisjoint((*x.texels, x.layout))]
+
 
 def translate(
     pipeline: Pipeline,
@@ -71,6 +80,8 @@ def translate(
         named = zip(units, translator.names(units), strict=True)
         pieces = [translator.piece(unit, mode, names[mode]) for unit, names in named for mode in unit.modes or [""]]
         module.plan([piece.kernel for piece in pieces])
+        for texture in dict.fromkeys(x for piece in pieces for x in piece.textures):
+            textures.declare(module, texture)
         for piece in pieces:
             (translator.add_function if piece.mode else translator.add_entry_point)(piece)
         files = dict.fromkeys(

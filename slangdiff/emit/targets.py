@@ -14,6 +14,8 @@ from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from slangdiff.abi.signature import fields
+from slangdiff.abi.textures import TextureType
 from slangdiff.ir.types import BOOL, F32, F64, I32, U32, Scalar
 
 if TYPE_CHECKING:
@@ -96,6 +98,25 @@ class LaneSpellings:
 
 
 @dataclass(frozen=True)
+class TextureSpellings:
+    """Of one kind of texture, which is `{0}`. `{element}` is the word for the type of its channels."""
+
+    type: str
+    fetch: str  # the four channels at `{1}` to `{4}` and the level `{5}`: x, then any y, z, face and layer, in order
+    sizes: tuple[str, ...]  # of level 0 along those, each an int
+
+
+@dataclass(frozen=True)
+class Textures:
+    """The language's own, which code for pasting reads."""
+
+    kinds: Mapping[str, TextureSpellings]
+    elements: Mapping[Scalar, str]
+    levels: str  # how many `{0}` has, whose longest side is `{1}`
+    are_passed: bool = False  # as parameters, and not declared at module scope
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     title: str
@@ -129,6 +150,7 @@ class Target:
     lacks: Mapping[Feature, str] = field(default_factory=dict)  # with what a user can do about each
     driver: Driver = Driver()
     in_lanes: LaneSpellings | None = None  # if it has that schedule
+    textures: Textures | None = None
     lanes: int = 1  # how many a varying value has
     libraries: tuple[str, ...] = ("support",)  # the templates that define support functions, the first choice first
 
@@ -146,6 +168,11 @@ class Target:
         """The vector or matrix type of that shape, if the language has one."""
         stem = {1: self.vectors, 2: self.matrices}.get(len(shape), {}).get(scalar)
         return stem.format(*shape) if stem and all(2 <= n <= 4 for n in shape) else None
+
+    def has_texture(self, type: TextureType) -> bool:
+        """Whether it has a type of its own for one. Those that are written stay buffers."""
+        table, scalar = self.textures, fields(type.element)[0].scalar
+        return table is not None and type.has_levels and type.kind in table.kinds and scalar in table.elements
 
     def spells(self, name: str) -> bool:
         return any(key.partition(":")[0] == name for key in self.spellings)

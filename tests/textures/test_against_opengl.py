@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import slangdiff as sd
 from slangdiff.backends.glsl.context import OpenGLContext
+from slangdiff.cli import main
 
 # By Slang's name: OpenGL's number for the kind, the shape of level 0, and how many of its last axes shrink.
 KINDS = {
@@ -25,6 +26,9 @@ FILTERS = {"linear": (0x2703, 0x2601), "nearest": (0x2700, 0x2600)}  # between l
 MIN_FILTER, MAG_FILTER, WRAPS = 0x2801, 0x2800, (0x2802, 0x2803, 0x8072)
 RGBA32F, RGBA, FLOAT, SEAMLESS_CUBES = 0x8814, 0x1908, 0x1406, 0x884F
 COUNT = 96
+every_kind = pytest.mark.parametrize(
+    "kind", [x if x in ("2D", "Cube") else pytest.param(x, marks=pytest.mark.slow) for x in KINDS]
+)
 
 
 @pytest.fixture(scope="module")
@@ -59,10 +63,11 @@ def upload(kind, levels, sampler):
     gl("glBindTextureUnit", 0, texture)
 
 
-def by_driver(context, kind, expression, levels, sampler, p, q):
+def by_driver(context, kind, expression, levels, sampler, p, q, pasted=None):
+    declarations = pasted or f"layout(binding = 0) uniform sampler{kind} t;"
     source = f"""#version 450
         layout(local_size_x = 1) in;
-        layout(binding = 0) uniform sampler{kind} t;
+        {declarations}
         layout(std430, binding = 0) buffer Data {{ vec4 data[]; }};
         void main() {{
             uint i = 2u * gl_GlobalInvocationID.x;
@@ -97,7 +102,7 @@ def lookup(load, kind, expression):
     return load(f"float4 f(Sampler{kind} t, float4 p, float4 q) {{ return {expression}; }}").f
 
 
-@pytest.mark.parametrize("kind", [x if x in ("2D", "Cube") else pytest.param(x, marks=pytest.mark.slow) for x in KINDS])
+@every_kind
 def test_every_kind_filter_and_address_mode(context, on_opencl, kind):
     levels, p, q = scene(kind)
     place = "p." + "xyzw"[: levels[0].ndim - 1]
@@ -133,3 +138,17 @@ def test_every_target_filters_alike(context, anywhere):
     wanted = by_driver(context, "2D", "textureLod(t, p.xy, q.x)", levels, sampler, p, q)
 
     assert_allclose(lookup(anywhere, "2D", "t.SampleLevel(p.xy, q.x)")((levels, sampler), p, q), wanted, atol=2e-5)
+
+
+@every_kind
+def test_pasted_code_reads_the_drivers_own_texture(context, tmp_path, capsys, kind):
+    (levels, p, q), file = scene(kind), tmp_path / "look.slang"
+    place = "p." + "xyzw"[: levels[0].ndim - 1]
+    file.write_text(f"Sampler{kind} t; float4 look(float4 p, float lod) {{ return t.SampleLevel({place}, lod); }}")
+    assert main(["translate", str(file), "-f", "look", "-t", "glsl", "--functions-only"]) == 0
+
+    got = by_driver(context, kind, "look(p, q.x)", levels, sd.Sampler("nearest"), p, q, capsys.readouterr().out)
+
+    assert_allclose(
+        got, by_driver(context, kind, f"textureLod(t, {place}, q.x)", levels, sd.Sampler(), p, q), atol=2e-5
+    )

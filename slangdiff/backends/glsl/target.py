@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from slangdiff.backends.glsl.bindings import GLSLBlocks
 from slangdiff.backends.glsl.precision import needing_variables
+from slangdiff.backends.glsl.textures import ES_TEXTURES, TEXTURES
 from slangdiff.backends.shaders.narrow import HELD_AS, narrow_spellings
 from slangdiff.emit.targets import (
     C_LIKE,
@@ -109,6 +110,7 @@ GLSL = Target(
     array_parameter="{direction}{type} {name}{axes}",
     precise=needing_variables,
     lacks={Feature.WIDE_ATOMICS: "use 32-bit integers, or the target `opencl`"},
+    textures=TEXTURES,
     libraries=("support", "elementary"),
 )
 
@@ -126,6 +128,7 @@ PROFILES = {
         profile="es300",
         spellings={**GLSL.spellings, "fma": support("fma")},
         precise=None,
+        textures=ES_TEXTURES,
         lacks={
             **GLSL.lacks,
             Feature.BUFFERS: "pass the data in a uniform array or a parameter, or choose another profile",

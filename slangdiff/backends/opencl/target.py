@@ -17,6 +17,8 @@ from slangdiff.emit.targets import (
     LaneSpellings,
     Spelling,
     Target,
+    Textures,
+    TextureSpellings,
     call,
     infix,
     support,
@@ -90,6 +92,30 @@ _VARYING = {
 }
 
 
+# Images have one level, and a cube is an array of its faces.
+_X, _Y, _Z, _LAYERS = (
+    *(f"get_image_{side}({{0}})" for side in ("width", "height", "depth")),
+    "(int)get_image_array_size({0})",
+)
+_IMAGES = {
+    "1D": ("1d", "{1}", (_X,)),
+    "1DArray": ("1d_array", "(int2)({1}, {2})", (_X, _LAYERS)),
+    "2D": ("2d", "(int2)({1}, {2})", (_X, _Y)),
+    "2DArray": ("2d_array", "(int4)({1}, {2}, {3}, 0)", (_X, _Y, _LAYERS)),
+    "3D": ("3d", "(int4)({1}, {2}, {3}, 0)", (_X, _Y, _Z)),
+    "Cube": ("2d_array", "(int4)({1}, {2}, {3}, 0)", (_X, _Y, "6")),
+}
+_TEXTURES = Textures(
+    {
+        kind: TextureSpellings(f"read_only image{name}_t", f"read_image{{element}}({{0}}, {at})", sizes)
+        for kind, (name, at, sizes) in _IMAGES.items()
+    },
+    elements={F32: "f", I32: "i", U32: "ui"},
+    levels="1",
+    are_passed=True,
+)
+
+
 class _Pointers(Pointers):
     global_space = "global "
     group_space = "volatile local "
@@ -139,6 +165,7 @@ OPENCL = Target(
     infinity="INFINITY",
     nan="NAN",
     directions={"in": "const "},
+    textures=_TEXTURES,
     in_lanes=LaneSpellings(_LANES, _VARYING, component="s{lane:x}", library="maths"),
 )
 

@@ -17,6 +17,8 @@ from slangdiff.emit.targets import (
     UNARY,
     Spelling,
     Target,
+    Textures,
+    TextureSpellings,
     call,
     infix,
     support,
@@ -60,6 +62,21 @@ _VECTORS = {BOOL: "vec{}<bool>", I32: "vec{}i", U32: "vec{}u", F32: "vec{}f"}
 # WGSL leaves these undefined somewhere, or allows them to be far from exact.
 _OURS = ("pow", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh")
 
+# A cube cannot be loaded from, so it is viewed as an array of its faces.
+_X, _Y, _Z = (f"i32(textureDimensions({{0}}).{axis})" for axis in "xyz")
+_ARRAY, _LAYERS = "texture_2d_array<{element}>", "i32(textureNumLayers({0}))"
+_TEXTURES = Textures(
+    {
+        "1D": TextureSpellings("texture_1d<{element}>", "textureLoad({0}, {1}, {5})", ("i32(textureDimensions({0}))",)),
+        "2D": TextureSpellings("texture_2d<{element}>", "textureLoad({0}, vec2({1}, {2}), {5})", (_X, _Y)),
+        "2DArray": TextureSpellings(_ARRAY, "textureLoad({0}, vec2({1}, {2}), {3}, {5})", (_X, _Y, _LAYERS)),
+        "3D": TextureSpellings("texture_3d<{element}>", "textureLoad({0}, vec3({1}, {2}, {3}), {5})", (_X, _Y, _Z)),
+        "Cube": TextureSpellings(_ARRAY, "textureLoad({0}, vec2({1}, {2}), {3}, {5})", (_X, _Y, "6")),
+    },
+    elements={F32: "f32", I32: "i32", U32: "u32"},
+    levels="i32(textureNumLevels({0}))",
+)
+
 WGSL = Target(
     name="wgsl",
     templates="wgsl",
@@ -100,6 +117,7 @@ WGSL = Target(
     reserved_pattern=re.compile(_PATTERN, re.VERBOSE),
     infinity="sd_infinity_f()",
     nan="sd_nan_f()",
+    textures=_TEXTURES,
     libraries=("support", "elementary"),
     has_constant_nan=False,
     arrays_decay=False,

@@ -72,6 +72,7 @@ def export(
         program.group_size(ref.function) if is_entry else None,
         tuple(_as_exported(cx, routine, tensor) for storage in (*given, *reached) for tensor in storage.tensors),
         tensors.tracked(cx, routine),
+        tuple(texture for storage in (*given, *reached) for texture in storage.native_textures),
         losses=tuple(program.shortfall(ref.function)),
     )
 

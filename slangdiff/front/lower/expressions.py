@@ -8,7 +8,18 @@ from typing import Any
 
 from slangdiff.abi.layout import DECLARED
 from slangdiff.abi.signature import layout
-from slangdiff.front.lower import aggregates, bytewise, derivatives, halves, handles, host, places, tensors, threads
+from slangdiff.front.lower import (
+    aggregates,
+    bytewise,
+    derivatives,
+    halves,
+    handles,
+    host,
+    places,
+    tensors,
+    textures,
+    threads,
+)
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Action, Arm, Cell
 from slangdiff.front.lower.layout import components, grid, is_half, is_large, is_tensor
@@ -206,8 +217,8 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
         return {}
     if node.name.startswith("host_"):
         return host.intrinsic(cx, node.name.removeprefix("host_"), operands, types_)
-    if node.name in tensors.INTRINSICS:
-        return tensors.INTRINSICS[node.name](cx, operands, types_)
+    if lower := tensors.INTRINSICS.get(node.name) or textures.INTRINSICS.get(node.name):
+        return lower(cx, operands, types_)
     if node.name.startswith("wave_"):
         found = threads.exchange(cx, node.name, operands[0], scalar(operands[1]))
         is_rounded = node.name in ("wave_add", "wave_mul") and is_half(type_)

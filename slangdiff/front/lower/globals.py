@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from slangdiff.abi import signature as outside
-from slangdiff.abi.textures import SAMPLER_WORDS
+from slangdiff.abi.textures import NativeTexture, TextureType
 from slangdiff.diagnostics import Span, refusal
 from slangdiff.errors import UnsupportedError
-from slangdiff.front.lower import constants, expressions, handles, places, ports, tensors
+from slangdiff.front.lower import constants, expressions, handles, places, ports, tensors, textures
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.derivatives import formals_of
 from slangdiff.front.lower.functions import Draft, identifier
@@ -45,7 +45,6 @@ from slangdiff.front.sema.model.types import (
 from slangdiff.front.syntax import limits
 from slangdiff.ir import nodes as ir
 from slangdiff.ir.nodes import DYNAMIC, Space
-from slangdiff.ir.types import U32
 
 if TYPE_CHECKING:
     from slangdiff.front.lower.lowering import Lowering
@@ -62,6 +61,7 @@ class LoweredGlobal:
     initializer: Routine | None = None  # of a static
     ref: GlobalRef | None = None
     tensors: list[outside.Tensor] = field(default_factory=list)
+    native_textures: list[NativeTexture] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -153,7 +153,7 @@ class Globals:
         if slots := tuple(view.slot for view in views(leaves)):
             default = self.default(ref, type_, self._program.initializer(ref.variable))
             storage.exported.insert(0, outside.Global((name,), self._layout.data_type(type_, span), slots, default))
-        return LoweredGlobal(leaves | storage.leaves, storage.exported, ref=ref, tensors=storage.tensors)
+        return replace(storage, leaves=leaves | storage.leaves, ref=ref)
 
     def default(
         self, ref: GlobalRef | FunctionRef, type_: Type, node: tree.Expr | None
@@ -195,6 +195,12 @@ class Globals:
 
     def _tensor(self, storage: LoweredGlobal, type_: Type, name: _HostName, span: Span) -> Leaves:
         assert isinstance(type_, StructType)
+        kind = self._layout.data_type(type_, span)
+        if isinstance(kind, TextureType) and self._lowering.is_native(kind):
+            leaves, texture, samplers = textures.native(self._layout, type_, kind, name.path, name.hint, self._ids)
+            storage.exported += samplers
+            storage.native_textures.append(texture)
+            return leaves
         leaves, tensor = tensors.given(self._layout, type_, name.path, name.hint, self._ids, span)
         storage.exported += filter(None, (tensor.values, tensor.diff, tensor.layout))
         storage.tensors.append(tensor)
@@ -204,10 +210,10 @@ class Globals:
         return leaves
 
     def _sampler(self, storage: LoweredGlobal, type_: Type, name: _HostName, span: Span) -> Leaves:
-        words = ir.Slot(U32, name.hint, (SAMPLER_WORDS.length,), Space.UNIFORM)
-        storage.exported.append(outside.Global(name.path, SAMPLER_WORDS, (words,), ((0,) * words.size,)))
+        handle, words = textures.sampler(name.path, name.hint, self._ids)
+        storage.exported.append(words)
         ((path, _),) = tensors.inner_buffers(self._layout, type_)
-        return under(handles.naming(Buffer(next(self._ids), {(): View(words)})), *path)
+        return under(handle, *path)
 
     def _buffer(self, storage: LoweredGlobal, type_: Type, name: _HostName, span: Span) -> Leaves:
         assert isinstance(type_, BufferType)

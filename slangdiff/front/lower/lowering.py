@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING
 
 from slangdiff.abi.signature import Export
+from slangdiff.abi.textures import TextureType
 from slangdiff.diagnostics import Span, refusal
 from slangdiff.errors import CompileError
 from slangdiff.front.lower import exports, pointer_pairs
@@ -38,8 +39,14 @@ _CALL_DEPTH = 500
 class Lowering:
     """Functions are lowered on demand, once for each set of generic arguments and shapes of arguments."""
 
-    def __init__(self, program: Program, globals_vary: bool = False) -> None:
-        """If `globals_vary`, derivatives may start at them, and so pass through all that does not say it stops them."""
+    def __init__(
+        self, program: Program, globals_vary: bool = False, is_native: Callable[[TextureType], bool] = lambda _: False
+    ) -> None:
+        """If `globals_vary`, derivatives may start at them, and so pass through all that does not say it stops them.
+
+        `is_native` chooses the textures that have the target's own type.
+        """
+        self.is_native = is_native
         self.program = program
         self.globals_vary = globals_vary
         self.layout = TypeLeaves(program)

@@ -43,6 +43,7 @@ from slangdiff.ir.types import I32, U32
 Operands = list[Leaves]
 
 _LAYOUT = "__layout"  # the name of the fields that hold sizes and strides
+_SAMPLER = "__state"  # and of that which holds a texture's own sampler, at the end of its layout
 
 
 def inner_buffers(layout: TypeLeaves, type_: Type) -> Iterator[tuple[LeafPath, BufferType]]:
@@ -220,7 +221,8 @@ def given(
     sizes = Slot(U32, f"{name}_layout", (layout_type.length,), Space.UNIFORM)
     layout_buffer = Buffer(next(ids), {(): View(sizes)})
     parts = {
-        at: layout_buffer if at[-1][1] == _LAYOUT else derivatives if k else values for k, (at, _) in enumerate(buffers)
+        at: layout_buffer if at[-1][1] in (_LAYOUT, _SAMPLER) else derivatives if k else values
+        for k, (at, _) in enumerate(buffers)
     }
     leaves = {(*at, *step): leaf for at, buffer in parts.items() for step, leaf in handles.naming(buffer).items()}
     values.diff = derivatives if derivatives in parts.values() else None

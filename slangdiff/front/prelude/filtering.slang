@@ -47,10 +47,12 @@ struct __Sampling
     uint3 address;
 }
 
-__Sampling __sampling_at(StructuredBuffer<uint> words, int start)
-{
-    return { words[start] != 0, uint3(words[start + 1], words[start + 2], words[start + 3]) };
-}
+// The last four.
+[__intrinsic("sampler_words")] uint4 __sampler_words(StructuredBuffer<uint> words);
+
+// Code for pasting has the target's own textures, which keep their levels apart and have no derivatives.
+[__intrinsic("texture_is_native")] bool __is_native<T>(RWStructuredBuffer<T> data);
+[__intrinsic("texture_texel")] T __native_texel<T>(RWStructuredBuffer<T> data, int4 at, int level);
 
 // Along one axis: the texels on either side of a position, whether each exists, and how far it is from the first.
 struct __Taps : IDifferentiable
@@ -135,7 +137,6 @@ struct __Texels<T : ITexelElement, let N : int, let C : int, let L : int>
 
     int __levels() { return max(int(__layout[17]), 1); }
     int __rows() { return __layout[18]; }
-    __Sampling __own_sampling() { return __sampling_at(__layout, 19); }
 
     int __extent(int axis, int level)
     {
@@ -158,12 +159,19 @@ struct __Texels<T : ITexelElement, let N : int, let C : int, let L : int>
         return N + C == 3 ? __offset(__layout, at.zyx) : __offset(__layout, at.wzyx);
     }
 
-    // The level has a texel `at`, which is read as zero unless it `counts`.
-    T __texel(int4 at, int level, bool counts)
+    // One that the level has.
+    T __texel(int4 at, int level)
     {
+        if (__is_native(__data))
+            return __native_texel(__data, at, level);
         let start = level == 0 ? 0 : 2 * (__rows() - (__rows() >> level)) + level;
         at[FILTERED - 1] = clamp(at[FILTERED - 1] + start, 0, int(__size(__layout, C + L)) - 1);
-        let texel = __load_tracked(__data, __derivatives, __place(at));
+        return __load_tracked(__data, __derivatives, __place(at));
+    }
+
+    T __texel(int4 at, int level, bool counts)
+    {
+        let texel = __texel(at, level);
         T zero;
         return counts ? texel : zero;
     }

@@ -5,7 +5,11 @@ struct SamplerState
 {
     StructuredBuffer<uint> __state;
 
-    __Sampling __sampling() { return __sampling_at(__state, 0); }
+    __Sampling __sampling()
+    {
+        let words = __sampler_words(__state);
+        return { words.x != 0, words.yzw };
+    }
 }
 
 extension<T : ITexelElement> __Texels<T, 1, 0, 0>
@@ -106,45 +110,47 @@ struct __Texture<T : ITexelElement, let N : int, let C : int, let L : int> : __M
 // A texture that brings its own sampler.
 struct __Combined<T : ITexelElement, let N : int, let C : int, let L : int> : __Mipped<T, N, C, L>
 {
+    SamplerState __own;
+
     [__tracks] T Sample(vector<float, N + C> location, vector<int, N - L> offset = 0, float least = 0)
     {
-        return __sample(__own_sampling(), __padded(location), least, __padded(offset));
+        return __sample(__own.__sampling(), __padded(location), least, __padded(offset));
     }
     [__tracks] T SampleLevel(vector<float, N + C> location, float level, vector<int, N - L> offset = 0)
     {
-        return __sample(__own_sampling(), __padded(location), level, __padded(offset));
+        return __sample(__own.__sampling(), __padded(location), level, __padded(offset));
     }
     [__tracks] T SampleBias(vector<float, N + C> location, float bias, vector<int, N - L> offset = 0)
     {
-        return __sample(__own_sampling(), __padded(location), bias, __padded(offset));
+        return __sample(__own.__sampling(), __padded(location), bias, __padded(offset));
     }
     [__tracks] T SampleGrad(
         vector<float, N + C> location, vector<float, N + C - L> dx, vector<float, N + C - L> dy,
         vector<int, N - L> offset = 0)
     {
         let level = __lod(__padded(location), __padded(dx), __padded(dy));
-        return __sample(__own_sampling(), __padded(location), level, __padded(offset));
+        return __sample(__own.__sampling(), __padded(location), level, __padded(offset));
     }
 
     [__tracks] vector<T.Element, 4> Gather(vector<float, N + C> location, int2 offset = 0)
     {
-        return __gather(__own_sampling(), __padded(location), __padded(offset), 0);
+        return __gather(__own.__sampling(), __padded(location), __padded(offset), 0);
     }
     [__tracks] vector<T.Element, 4> GatherRed(vector<float, N + C> location, int2 offset = 0)
     {
-        return __gather(__own_sampling(), __padded(location), __padded(offset), 0);
+        return __gather(__own.__sampling(), __padded(location), __padded(offset), 0);
     }
     [__tracks] vector<T.Element, 4> GatherGreen(vector<float, N + C> location, int2 offset = 0)
     {
-        return __gather(__own_sampling(), __padded(location), __padded(offset), 1);
+        return __gather(__own.__sampling(), __padded(location), __padded(offset), 1);
     }
     [__tracks] vector<T.Element, 4> GatherBlue(vector<float, N + C> location, int2 offset = 0)
     {
-        return __gather(__own_sampling(), __padded(location), __padded(offset), 2);
+        return __gather(__own.__sampling(), __padded(location), __padded(offset), 2);
     }
     [__tracks] vector<T.Element, 4> GatherAlpha(vector<float, N + C> location, int2 offset = 0)
     {
-        return __gather(__own_sampling(), __padded(location), __padded(offset), 3);
+        return __gather(__own.__sampling(), __padded(location), __padded(offset), 3);
     }
 }
 
