@@ -6,20 +6,35 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from slangdiff.errors import ArgumentError, CompileError, DeviceError, Error
-from slangdiff.markers import inplace
+from slangdiff.markers import call_id, grid, inplace
 
 if TYPE_CHECKING:
     from slangdiff.gradient_check.check import gradcheck
     from slangdiff.runtime.module import load, loads
     from slangdiff.runtime.textures import Sampler
+    from slangdiff.runtime.translate import translate
 
-__all__ = ["ArgumentError", "CompileError", "DeviceError", "Error", "Sampler", "gradcheck", "inplace", "load", "loads"]
+__all__ = [
+    "ArgumentError",
+    "CompileError",
+    "DeviceError",
+    "Error",
+    "Sampler",
+    "call_id",
+    "gradcheck",
+    "grid",
+    "inplace",
+    "load",
+    "loads",
+    "translate",
+]
 
 # These need NumPy, which the commands that only compile should not wait for.
 _HOMES = {
     "gradcheck": "gradient_check.check",
     "load": "runtime.module",
     "loads": "runtime.module",
+    "translate": "runtime.translate",
     "Sampler": "runtime.textures",
 }
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from slangdiff.diagnostics import Diagnostic, Span
 from slangdiff.errors import ArgumentError, Error
@@ -22,19 +22,31 @@ if TYPE_CHECKING:
     from slangdiff.front.sema.program import Program
     from slangdiff.pipeline import Pipeline
 
+
+class Arithmetic(NamedTuple):
+    """The options of `load` that change how numbers are computed."""
+
+    precision: str = "single"
+    check: bool = False
+
+
+_USUAL = Arithmetic()
 _NO_NAMES = frozenset[str]()
 
 
 class Compilation:
     """Each stage is imported when first needed, so that checking a file does not pay for the back end."""
 
-    def __init__(self, program: Program, optimize: bool, warn: Callable[[Diagnostic], None]) -> None:
+    def __init__(
+        self, program: Program, optimize: bool, warn: Callable[[Diagnostic], None], options: Arithmetic = _USUAL
+    ) -> None:
         self.program = program
+        self.options = options
         self.global_names = [x.qualified_name for x in program.globals if x.storage == "uniform"]
         self.optimize = optimize
         self.directory = os.getcwd()  # where the program's relative paths start
         self.selectors: dict[FunctionRef, str] = {}  # a name that finds each function that was asked for
-        self._warn = warn
+        self.warn = warn
         self._warned: set[Diagnostic] = set()
         self._lock = threading.RLock()
         self._holder = os.getpid()  # the process that last took the lock
@@ -60,19 +72,19 @@ class Compilation:
     def lowering(self) -> Lowering:
         from slangdiff.front.lower import Lowering
 
-        return Lowering(self.program)
+        return Lowering(self.program, *self.options)
 
     @cached_property
     def _open_lowering(self) -> Lowering:
         from slangdiff.front.lower import Lowering
 
-        return Lowering(self.program, globals_vary=True)
+        return Lowering(self.program, *self.options, globals_vary=True)
 
     def pasted_lowering(self, is_native: Callable[[TextureType], bool]) -> Lowering:
         """One in which those textures have the target's own type."""
         from slangdiff.front.lower import Lowering
 
-        return Lowering(self.program, is_native=is_native)
+        return Lowering(self.program, *self.options, is_native=is_native)
 
     @cached_property
     def pipeline(self) -> Pipeline:
@@ -197,7 +209,15 @@ class Compilation:
         # Instances of generics add to the types that an interface value can hold.
         instances = [name for found, name in self.selectors.items() if found.arguments]
         files = [self.digest, [source.name for source in program.sources]]
-        options = [program.defines, program.conformances, program.reading, self.optimize, instances, sorted(opened)]
+        options = [
+            program.defines,
+            program.conformances,
+            program.reading,
+            self.optimize,
+            self.options,
+            instances,
+            sorted(opened),
+        ]
         return ascii([files, options, self.selectors.get(ref), export.name, str(ref.function.span), export.parameters])
 
     def kernel(self, export: Export, request: Request) -> Kernel:
@@ -213,4 +233,4 @@ class Compilation:
         fresh = [diagnostic for diagnostic in self.program.warnings if diagnostic not in self._warned]
         self._warned.update(fresh)
         for diagnostic in fresh:
-            self._warn(diagnostic)
+            self.warn(diagnostic)

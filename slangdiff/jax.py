@@ -29,6 +29,8 @@ def wrap(function: Function) -> Callable[..., Any]:
 class _Wrapped:
     def __init__(self, function: Function) -> None:
         self.__name__ = function.__name__
+        self.__doc__ = function.__doc__
+        self.__signature__ = function.__signature__
         self._function = function
         self._site = function._site
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 Mode = Literal["fwd", "bwd"]
 MODES: dict[Mode, str] = {"fwd": "forward", "bwd": "backward"}  # each with its word in messages
+VARIANTS = ("primal", *MODES)  # of a function; one of level n has the first n + 1
 
 
 class Level(IntEnum):

@@ -33,8 +33,9 @@ MAY_IMPORT = {
     "kernel": ("ir", "abi", "opt", "pipeline"),
     "emit": ("ir", "abi", "pipeline", "kernel"),
     "compilation": ("front", "ir.dataflow", "abi", "pipeline", "kernel"),
+    "translation": ("abi", "emit", "compilation", FUNCTION_REFS, TABLE),
     "runtime": (
-        *("ir", "abi", "kernel.tensors", "compilation", "frameworks", "numpy"),
+        *("ir", "abi", "kernel.tensors", "compilation", "translation", "frameworks", "numpy"),
         *("front.sema.program", FUNCTION_REFS, TABLE, "backends.interpreter"),
     ),
     "backends": ("ir", "abi", "kernel", "emit", "runtime.device", "runtime.memory", "numpy", *DRIVERS),
@@ -52,6 +53,7 @@ MAY_IMPORT = {
         "abi",
         "emit",
         "compilation",
+        "translation",
         "runtime",
         "gradient_check",
         TABLE,

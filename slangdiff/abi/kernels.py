@@ -40,6 +40,9 @@ Role = Literal[
     "input",
     "tangent",
     "cotangent",
+    "second_tangent",
+    # It has the batch axes of a grid, or those by which a tensor is sliced, but holds only `INDEX_ROWS`.
+    "index",
     # Arrays that are written.
     "output",
     "output_tangent",
@@ -64,6 +67,8 @@ Role = Literal[
 ]
 
 Key = tuple[Role, FieldPath]
+INDEX_ROWS = ("sizes", "origins", "strides")  # each has an int for each axis; a stride counts a tensor's elements
+REPORT = ("failure report",)  # a buffer of ints: a flag, and then the bits of the values in a trap's message
 Axes = tuple[int, ...]
 Copies = Literal["one", "groups", "row_groups", "column_groups"]  # of an array of partial sums
 
@@ -97,6 +102,9 @@ class Request:
     group_size: int = 64  # a power of two; 4, 8 or 16 for lanes
     with_gradient: frozenset[FieldPath] = frozenset()  # tensors whose derivatives are kept
     tensor_shapes: frozenset[tuple[FieldPath, tuple[int, ...]]] = frozenset()  # those that the kernel may rely on
+    indices: frozenset[tuple[FieldPath, int]] = frozenset()  # the grids and the sliced tensors, each with its rank
+    # If there are any, the output tangents of "fwd" give way to their own derivatives along these.
+    second_tangents: frozenset[FieldPath] = frozenset()
     tiling: Tiling | None = None
     has_few_groups: bool = False  # so few that each can have its own copy of a large sum
     has_shuffles: bool = False  # the lanes of a wave can read each other's values with no shared memory

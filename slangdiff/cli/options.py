@@ -9,8 +9,8 @@ import re
 from collections.abc import Sequence
 
 from slangdiff.backends import BACKENDS, DEFAULT, offering
+from slangdiff.levels import VARIANTS
 
-MODES = ("primal", "fwd", "bwd")
 LANGUAGES = ("slang", "hlsl", "glsl")
 STAGES = ("lowered", "optimised", "differentiated", "final")
 _SIZE = re.compile(r"([1-9]\d{0,9})[xX,]([1-9]\d{0,9})")
@@ -29,8 +29,8 @@ def _names(text: str) -> list[str]:
 def _modes(text: str) -> list[str]:
     modes = _names(text)
     for mode in modes:
-        if mode not in MODES:
-            raise argparse.ArgumentTypeError(f"unknown mode {mode!r} (choose from {', '.join(MODES)})")
+        if mode not in VARIANTS:
+            raise argparse.ArgumentTypeError(f"unknown mode {mode!r} (choose from {', '.join(VARIANTS)})")
     return modes
 
 
@@ -158,7 +158,11 @@ def _run(parser: Parser) -> None:
     chosen.add_argument("-f", "--function", metavar="FUNC", help="the function to call (default: the only one)")
     chosen.add_argument("-e", "--entry", help="the compute entry point to dispatch")
     add("--threads", type=_threads, metavar="X,Y,Z", help="how many threads to dispatch in all (default: one group)")
-    add("--mode", choices=MODES, help="(default: fwd with --tangent, bwd with --cotangent or --wrt, otherwise primal)")
+    add(
+        "--mode",
+        choices=VARIANTS,
+        help="(default: fwd with --tangent, bwd with --cotangent or --wrt, otherwise primal)",
+    )
     add("--tangent", action="append", default=[], metavar="NAME=VALUE", help="the tangent of an argument")
     add("--cotangent", action="append", default=[], metavar="VALUE", help="that of each result in turn (default: 1)")
     add("-o", "--output", metavar="OUT", help="save the results in a .npz file, or a single one in a .npy file")

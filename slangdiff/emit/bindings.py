@@ -28,6 +28,8 @@ _POINTER_CAST = Spelling("({type}){0}", UNARY, (UNARY,))
 _NAMES = {
     "tangent": "d_{}",
     "cotangent": "d_{}_out",
+    "second_tangent": "dd_{}",
+    "index": "{}_index",
     "output": "{}_out",
     "output_tangent": "d_{}_out",
     "gradient": "d_{}",

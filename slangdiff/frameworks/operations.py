@@ -7,7 +7,7 @@ can, it adds them to the kernel's batch, and otherwise it launches once for each
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -15,23 +15,29 @@ from typing import Any, Literal
 import numpy as np
 
 from slangdiff.abi import kernels
+from slangdiff.abi.kernels import Key
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.levels import Level
-from slangdiff.runtime import plans
+from slangdiff.markers import Grid
 from slangdiff.runtime.binding import Arguments, Binder
+from slangdiff.runtime.indices import batch_of
 from slangdiff.runtime.memory import Array, Description, DType, Shape
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.structs import nest
 from slangdiff.runtime.textures import Form, Join, Packed, Sampler, has_levels, numbered
 from slangdiff.runtime.values import STORED, as_array, rounded, shown, title
 
-# No kernel gives a `curvature`, the second derivative along two tangents. It is there to be transposed.
-Task = Literal["primal", "fwd", "bwd", "hvp", "curvature"]
-Role = Literal["input", "tangent", "cotangent", "second_tangent"]
-Key = tuple[Role, FieldPath]
+Task = Literal["primal", "fwd", "bwd", "hvp", "curvature"]  # the last is "fwd" with second tangents
+Grids = tuple[tuple[FieldPath, Shape], ...]
 
-_GIVES: dict[Task, kernels.Role] = {"primal": "output", "fwd": "output_tangent", "bwd": "gradient", "hvp": "gradient"}
+_GIVES: dict[Task, kernels.Role] = {
+    "primal": "output",
+    "fwd": "output_tangent",
+    "bwd": "gradient",
+    "hvp": "gradient",
+    "curvature": "output_tangent",
+}
 _MOST_DESCRIBED = 256
 
 
@@ -67,6 +73,8 @@ def with_packed_textures(
 
 def as_operand(binder: Binder, path: FieldPath, value: Any) -> Any:
     """What is not the framework's own, as an array of numbers if it is one. A field gets the shader's dtype."""
+    if isinstance(value, Grid):
+        return value
     part = binder.fields.get(path)
     if part and path not in binder.tensor_fields:
         return rounded(as_array(value, part.scalar, path, part.scalar), part).astype(STORED[part.scalar], copy=False)
@@ -90,13 +98,36 @@ class Site:
     before: Arguments = field(default_factory=Arguments)
     _operations: dict[object, Operation] = field(default_factory=dict)
 
-    def operation(self, task: Task, operands: tuple[Key, ...], results: tuple[FieldPath, ...], depth: int) -> Operation:
-        key = task, operands, results, depth
+    def operation(
+        self, task: Task, operands: tuple[Key, ...], results: tuple[FieldPath, ...], depth: int, grids: Grids
+    ) -> Operation:
+        key = task, operands, results, depth, grids
         operation = self._operations.get(key) or Operation(self, *key)
         return operation if self.constants else self._operations.setdefault(key, operation)  # no cycle holds arrays
 
-    def primal(self, inputs: Sequence[FieldPath]) -> Operation:
-        return self.operation("primal", tuple([("input", x) for x in inputs]), self.runner.binder.output_paths, 0)
+    def primal(self, inputs: Sequence[FieldPath], grids: Grids) -> Operation:
+        operands: tuple[Key, ...] = tuple([("input", path) for path in inputs])
+        return self.operation("primal", operands, self.runner.binder.output_paths, 0, grids)
+
+
+def batch_axes(binder: Binder, arrays: Iterable[tuple[FieldPath, Shape]]) -> list[Shape]:
+    """Those of each field, or by which a tensor is sliced."""
+    tensors = {part.path: x for x in binder.tensors for part in x.parts if x.path not in binder.textures}
+    return [
+        tensors[path].sliced_axes(shape[: len(shape) - len(binder.fields[path].shape)])
+        if path in tensors
+        else binder.leading_axes(path, shape)
+        for path, shape in arrays
+        if path in binder.fields
+    ]
+
+
+def shaped_grids(binder: Binder, grids: Mapping[FieldPath, Grid], arrays: Iterable[tuple[FieldPath, Any]]) -> Grids:
+    """The shape of a `call_id` is settled once, for the call and for all its derivatives."""
+    if any(grid.shape is None for grid in grids.values()):
+        shapes = batch_axes(binder, ((path, tuple(map(int, getattr(x, "shape", ())))) for path, x in arrays))
+        batch = batch_of([*shapes, *(grid.shape for grid in grids.values() if grid.shape)])
+    return tuple([(path, batch if grid.shape is None else grid.shape) for path, grid in grids.items()])
 
 
 @dataclass(eq=False)
@@ -106,6 +137,7 @@ class Operation:
     operands: tuple[Key, ...]
     results: tuple[FieldPath, ...]  # outputs or their tangents, or the inputs whose gradients are wanted
     depth: int  # how many leading axes are mapped
+    grids: Grids  # the arguments that are grids
     _described: dict[object, list[Description]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
@@ -118,24 +150,24 @@ class Operation:
         return self.site.runner.opened(self.site.runner.binder.globals_among(".".join(path) for path in varied))
 
     def mapped(self) -> Operation:
-        return self.site.operation(self.task, self.operands, self.results, self.depth + 1)
+        return self.site.operation(self.task, self.operands, self.results, self.depth + 1, self.grids)
 
     def too_deep(self) -> Error:
         return Error(
-            f"`{self.site.runner.export.name}` has first derivatives, and second ones of which at least one is in "
-            "reverse mode: for more, nest `fwd_diff` and `bwd_diff` in the shader"
+            f"`{self.site.runner.export.name}` has first and second derivatives: "
+            "for more, nest `fwd_diff` and `bwd_diff` in the shader"
         )
 
     def shapes(self, given: Sequence[Shape], broadcast: Callable[..., Shape]) -> list[Shape]:
         """Those of the results, from those of the operands. Lengths are only moved about, so they may be symbols."""
         binder = self.runner.binder
-        inner: dict[Any, Shape] = {key: x[self.depth :] for key, x in zip(self.operands, given, strict=True)}
+        inner = {key: x[self.depth :] for key, x in zip(self.operands, given, strict=True)}
         outer = broadcast(*(shape[: self.depth] for shape in given))
         if self._wrt:
             return [outer + inner["input", path] for path in self.results]
-        batch = broadcast(
-            *plans.leading_axes(binder, {x: y for x, y in inner.items() if x[1] in binder.fields}).values()
-        )
+        leading = batch_axes(binder, ((path, shape) for (_, path), shape in inner.items()))
+        kept = batch_axes(binder, ((path, getattr(x, "shape", ())) for path, x in self.site.constants.items()))
+        batch = broadcast(*leading, *kept, *(shape for _, shape in self.grids))
         return [outer + batch + binder.fields[path].shape for path in self.results]
 
     def describe(self, arrays: Sequence[Array]) -> list[Description]:
@@ -149,11 +181,8 @@ class Operation:
         return described
 
     def _describe(self, arrays: Sequence[Description]) -> list[Description]:
-        if self.task == "curvature":
-            shapes = self.shapes([array.shape for array in arrays], np.broadcast_shapes)
-            return [Description(shape, self._dtype(path)) for path, shape in zip(self.results, shapes, strict=True)]
         runner, bound = self.runner, self._bind_slice(arrays)
-        plan = runner.plan(self.task, bound, self._wrt)
+        plan = runner.plan(self._kernel_task, bound, self._wrt)
         if written := [path for path in bound.buffers if plan.buffers.get(path)]:
             raise Error(
                 f"`{runner.export.name}` or its derivative writes to {title(written[0])}, which cannot be done under "
@@ -161,7 +190,7 @@ class Operation:
             )
         if self.depth and (fused := self._fused_shapes(arrays)):
             described = [Description(shape, x.dtype) for x, (_, shape) in zip(arrays, fused, strict=True)]
-            runner.plan(self.task, self._bind(described), self._wrt)
+            runner.plan(self._kernel_task, self._bind(described), self._wrt)
         given = {("gradient", path): bound.arrays["input", path] for path in self._wrt} | plan.results
         outer, role = self._outer(arrays), _GIVES[self.task]
         return [Description(outer + given[role, path].shape, self._dtype(path)) for path in self.results]
@@ -181,14 +210,12 @@ class Operation:
         return results
 
     @property
-    def kernel_task(self) -> kernels.Task:
-        if self.task == "curvature":
-            raise self.too_deep()
-        return self.task
+    def _kernel_task(self) -> kernels.Task:
+        return "fwd" if self.task == "curvature" else self.task
 
     @cached_property
     def _wrt(self) -> frozenset[FieldPath]:
-        return frozenset(self.results if _GIVES.get(self.task) == "gradient" else ())
+        return frozenset(self.results if _GIVES[self.task] == "gradient" else ())
 
     def _outer(self, arrays: Sequence[Array]) -> Shape:
         return np.broadcast_shapes(*(array.shape[: self.depth] for array in arrays))
@@ -198,9 +225,9 @@ class Operation:
         return STORED[part.scalar] if self._wrt else shown(part)
 
     def _bind(self, arrays: Sequence[Array]) -> Arguments:
-        site, given = self.site, dict[Any, Array](zip(self.operands, arrays, strict=True))
+        site, given = self.site, dict(zip(self.operands, arrays, strict=True))
         inputs = {path: array for (role, path), array in given.items() if role == "input"}
-        values = {**site.constants, **inputs}
+        values = {**site.constants, **inputs, **{path: Grid(shape) for path, shape in self.grids}}
         for path, texture in self.runner.binder.textures.items():
             if (form := values.pop(texture.tensor.layout.path, None)) is not None:
                 values[path] = Packed(values[path], Form.of(form))
@@ -215,7 +242,7 @@ class Operation:
         return self._bind([Description(array.shape[self.depth :], array.dtype) for array in arrays])
 
     def _launch(self, arrays: Sequence[Array]) -> list[Array]:
-        runner, task, bound = self.runner, self.kernel_task, self._bind(arrays)
+        runner, task, bound = self.runner, self._kernel_task, self._bind(arrays)
         may_write = any(runner.binder.is_writable(path) for path in self.site.constants)
         if may_write and task == "primal" and runner.export.level > Level.NONE:
             before = self.site.before = runner.snapshot(bound)
@@ -233,7 +260,7 @@ class Operation:
         batched = {
             port.field.path: port.field for port in runner.export.ports if port.field.path not in runner.binder.uniforms
         }
-        batch = runner.plan(self.kernel_task, self._bind_slice(arrays), wrt).batch
+        batch = runner.plan(self._kernel_task, self._bind_slice(arrays), wrt).batch
         fused = []
         for (role, path), array in zip(self.operands, arrays, strict=True):
             mapped, inner = array.shape[:depth], array.shape[depth:]

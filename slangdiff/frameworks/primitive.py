@@ -16,7 +16,8 @@ from jax.sharding import NamedSharding, get_abstract_mesh
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import holds, rules
-from slangdiff.frameworks.operations import Operation, Site, as_operand, leaves, with_packed_textures
+from slangdiff.frameworks.operations import Operation, Site, as_operand, leaves, shaped_grids, with_packed_textures
+from slangdiff.markers import Grid
 from slangdiff.runtime import destinations
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.memory import Description, DType, Shape
@@ -32,9 +33,10 @@ def call(site: Site, args: tuple[Any, ...], named: Mapping[str, Any]) -> Any:
     found = with_packed_textures(binder, leaves(binder, values), partial(_operand, binder), _joined)
     given = {path: _operand(binder, path, leaf) for path, leaf in found.items()}
     operands = {path: x for path, x in given.items() if isinstance(x, jax.Array)}
-    if len(operands) < len(given):
-        site = Site(site.runner, {path: x for path, x in given.items() if path not in operands})
-    operation = site.primal(list(operands))
+    grids = {path: x for path, x in given.items() if isinstance(x, Grid)}
+    if constants := {path: x for path, x in given.items() if path not in operands and path not in grids}:
+        site = Site(site.runner, constants)
+    operation = site.primal(list(operands), shaped_grids(binder, grids, (operands | constants).items()))
     results = _apply(operation, list(operands.values()))
     return binder.pack(dict(zip(operation.results, results, strict=True)))
 
@@ -56,7 +58,7 @@ def _stacked(binder: Binder, path: FieldPath, items: Any) -> Any:
     for item in jax.tree.leaves(items):
         exact: Any = None if isinstance(item, jax.Array) else as_operand(binder, path, item)
         is_wide = path in binder.fields and isinstance(exact, np.ndarray) and not _is_kept(exact.dtype)
-        if is_wide and not np.array_equal(exact, np.asarray(jnp.asarray(exact)), equal_nan=True):
+        if is_wide and not np.array_equal(exact, exact.astype(f"{exact.dtype.kind}4"), equal_nan=True):
             raise _needs_64_bits(f"{title(path)} is a list with")
     try:
         return jnp.asarray(items)
@@ -125,9 +127,6 @@ def _run(*operands: Any, operation: Operation) -> list[Any]:
 
 
 def _lower(context: mlir.LoweringRuleContext, *operands: Any, operation: Operation) -> Any:
-    if operation.task == "curvature":
-        raise operation.too_deep()
-
     # `jax.pure_callback` would make JAX arrays of the operands, which can wait for the very thread that runs it.
     def callback(*arrays: Any) -> tuple[Any, ...]:
         return tuple(operation.run(arrays))

@@ -1,11 +1,10 @@
 """The derivative of each operation, as other operations.
 
-With inputs x, tangents t and cotangents c, there are four:
+With inputs x, tangents t and u, and cotangents c, there are five:
 
-    primal(x) = f(x)      fwd(x, t) = J t      bwd(x, c) = c J      hvp(x, c, t) = c H t
+    primal(x) = f(x)      fwd(x, t) = J t      bwd(x, c) = c J      hvp(x, c, t) = c H t      curvature(x, t, u) = H t u
 
-Each is linear in t and in c, and H is symmetric, so all of their derivatives are among them but for two: anything of
-the third order, and `curvature(x, t, u) = H t u`. JAX asks for that on its way to reverse mode, and then transposes it.
+Each is linear in all but x, and H is symmetric, so their derivatives are among them, short of the third order.
 """
 
 from __future__ import annotations
@@ -14,9 +13,10 @@ import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+from slangdiff.abi.kernels import Key, Role
 from slangdiff.abi.signature import FieldPath, within
 from slangdiff.errors import CompileError, Error
-from slangdiff.frameworks.operations import Key, Operation, Role, Task
+from slangdiff.frameworks.operations import Operation, Task
 from slangdiff.levels import Level
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.runner import Runner
@@ -135,7 +135,7 @@ def _follow(
     _require(operation.site.runner, Level.FORWARD if task == "fwd" else Level.BACKWARD)
     arrays = {key: array for key, array in operands.items() if key[0] in _TAKES[task] and key[0] != seeded}
     arrays |= {(seeded, path): seed for path, seed in seeds.items()}
-    derivative = operation.site.operation(task, tuple(arrays), tuple(results), operation.depth)
+    derivative = operation.site.operation(task, tuple(arrays), tuple(results), operation.depth, operation.grids)
     return dict(zip(results, apply(derivative, list(arrays.values())), strict=True))
 
 

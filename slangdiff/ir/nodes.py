@@ -19,7 +19,7 @@ import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 from weakref import WeakValueDictionary
 
 from slangdiff.diagnostics import Span
@@ -225,8 +225,12 @@ class Loop(Node):
 
 @dataclass(eq=False)
 class Trap(Node):
-    """Reports a failure at run time if its one argument holds. The thread goes on."""
+    """Reports a failure at run time if its first argument holds. The thread goes on.
 
+    Any other arguments fill the blanks `{}` in the message.
+    """
+
+    MOST_VALUES: ClassVar = 16
     message: str
 
 

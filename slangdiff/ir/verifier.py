@@ -105,6 +105,6 @@ def _is_well_typed(node: Node) -> bool:
         case Intrinsic():
             return node.op.results(node.args) == results
         case Trap():
-            return args == [BOOL]
+            return args[:1] == [BOOL]
         case _:
             return True

@@ -11,7 +11,7 @@ from typing import Any
 from slangdiff.abi.kernels import Argument, Axes, Copies, Key, Reduction, Request, Role, Tiling
 from slangdiff.abi.signature import Field
 from slangdiff.ir.builder import Formula, Values, named
-from slangdiff.ir.nodes import TRUE, Block, Slot, Value, Var
+from slangdiff.ir.nodes import TRUE, Block, Slot, Value, Var, const
 from slangdiff.ir.types import I32
 from slangdiff.kernel.arguments import Arguments
 from slangdiff.kernel.schedules import Items, Offset, Visit
@@ -47,6 +47,10 @@ class Batch:
     def element(self) -> Value:
         """The number of this one, with the axes of the batch flattened."""
         return self.schedule.element
+
+    def position(self, key: Key) -> Value:
+        """That of this element in an array, counted in elements."""
+        return const(I32, 0) if self.is_shared(key) else self.schedule.source
 
     def reader(self, role: Role, part: Field) -> Reader:
         return partial(
@@ -113,6 +117,11 @@ class Tiles(Batch):
 
     def element(self) -> Value:
         return self.schedule.position(self.schedule.source, self.offset(self.whole))
+
+    def position(self, key: Key) -> Value:
+        axes = self.masks.get(key, ())
+        offset = self.offset(axes)
+        return self.schedule.position(self.schedule.source, offset) if self.tiling.across in axes else offset.start
 
     def reader(self, role: Role, part: Field) -> Reader:
         slots, axes = self.array(role, part), self.axes(role, part)

@@ -29,12 +29,13 @@ from slangdiff.ir.nodes import (
     const,
 )
 from slangdiff.ir.types import I32
-from slangdiff.kernel import costs, tensors
+from slangdiff.kernel import costs, indices, tensors
 from slangdiff.kernel.arguments import Arguments
 from slangdiff.kernel.barriers import converge, cooperation, has_waves
 from slangdiff.kernel.batches import Batch, Tiles
 from slangdiff.kernel.globals import BindGlobals, localise_statics
 from slangdiff.kernel.printing import log_prints
+from slangdiff.kernel.reports import with_reports
 from slangdiff.kernel.schedules import Groups, Items, Lanes
 from slangdiff.kernel.sums import FLUSH, Sum, route_sums
 from slangdiff.kernel.tasks import ElementWork, Feed, plan_task
@@ -45,10 +46,11 @@ _SCHEDULES = {"items": Items, "lanes": Lanes}
 
 def build_kernel(pipeline: Pipeline, export: Export, request: Request) -> Kernel:
     task = plan_task(export, request)
-    function = localise_statics(pipeline.prepare(task.function))
+    function, report = with_reports(pipeline.prepare(task.function))
+    function = localise_statics(indices.in_slices(function, export, request, task))
     if request.task == "hvp":
         tensors.check_second_order(export, function)
-    builder = KernelBuilder(export, request, replace(task, function=function))
+    builder = KernelBuilder(export, request, replace(task, function=function, buffers=task.buffers + report))
     builder.has_rules = effects.of_function(pipeline.prepare(export.function)).has_rules
     return builder.build(pipeline, identifier(f"{request.task}_{export.name}_kernel"), in_rounds=True)
 
@@ -81,6 +83,7 @@ class KernelBuilder:
         self.batch = Tiles(request, schedule, arguments, tiling) if tiling else Batch(request, schedule, arguments)
         self.sums: dict[tuple[Role, Port], list[Slot]] = {}  # the arrays that the whole batch adds to
         self.summed_tensors = tensors.summed(export, request, task)
+        self.indices = {path: indices.Index(self.batch, path, rank) for path, rank in sorted(request.indices)}
         self.steady: dict[int, Values] = {}  # the feeds that were read before the inner loop
 
     def build(self, pipeline: Pipeline, name: str, in_rounds: bool) -> Kernel:
@@ -163,7 +166,8 @@ class KernelBuilder:
     def read_steady(self) -> None:
         for k, (feed, params, is_written) in enumerate(self.feeds()):
             key = (feed.source, feed.port.field.path)
-            if not is_written and key[0] not in ("zero", "one") and self.batch.is_steady(cast(Key, key)):
+            is_read = key[0] != "input" or key[1] not in self.indices
+            if not is_written and is_read and key[0] not in ("zero", "one") and self.batch.is_steady(cast(Key, key)):
                 self.steady[k] = self.feed(feed, params, is_written)
 
     def element(self) -> None:
@@ -177,6 +181,7 @@ class KernelBuilder:
             values = self.steady.get(k) or self.feed(feed, params, is_written)
             args += values
             kept += [(feed.port, feed.kept, values)] if feed.kept else []
+        args += [self.indices[path].start() for path in indices.sliced(self.export, self.request)]
         args += [self.batch.element()] if self.log else []
         writes = effects.of_function(function).writes - self.summed_tensors.keys()
         if self.has_rules or any(slot.space is Space.BUFFER for slot in writes):
@@ -193,6 +198,8 @@ class KernelBuilder:
         port, field, b, schedule = feed.port, feed.port.field, self.b, self.schedule
         if port.parameter.semantics and self.request.is_dispatch:
             return self.system_value(port)
+        if feed.source == "input" and field.path in self.indices:
+            return self.indices[field.path].values(params)
         if feed.source in ("zero", "one") or (feed.source, field.path) in self.omitted:
             if field.axes:
                 return tuple(b.alloc(field.scalar, field.axes, x.name) for x in params)

@@ -44,7 +44,8 @@ def plan_task(export: Export, request: Request) -> ElementWork:
     if request.task in ("primal", "dispatch"):
         return primal
     if request.task == "fwd":
-        return _forward(export, request, primal)
+        forward = _forward(export, request, primal)
+        return _twice_forward(export, request, forward) if request.second_tangents else forward
     gradient = _backward(export, request, primal)
     return _along_tangents(export, request, gradient) if request.task == "hvp" else gradient
 
@@ -71,6 +72,28 @@ def _forward(export: Export, request: Request, primal: ElementWork) -> ElementWo
     return ElementWork(
         declare(derivative), primal.feeds + feeds, primal.yields + [(x, "output_tangent") for x in outputs]
     )
+
+
+def _twice_forward(export: Export, request: Request, forward: ElementWork) -> ElementWork:
+    """Forward mode over `forward`. Only the tangents of its tangents are kept."""
+    inputs: list[int] = []
+    tangents: list[Feed] = []
+    position = 0
+    for feed in forward.feeds:
+        leaves = len(feed.port.field.leaves)
+        is_given = feed.source == "input" and feed.port.field.path in request.second_tangents
+        if is_given or (feed.kept and feed.port.differentiable):
+            inputs += range(position, position + leaves)
+            kept = feed.kept if feed.kept == "output_tangent" else None
+            tangents.append(Feed(feed.port, "second_tangent" if is_given else "zero", kept))
+        position += leaves
+    function, (pairs, buffers) = forward.function, tensors.along_second_tangents(export, request)
+    outputs = range(len(export.function.results), len(function.results))
+    derivative = Derivative(function, "fwd", tuple(inputs), tuple(outputs), pairs)
+    feeds = [Feed(feed.port, feed.source) for feed in forward.feeds]
+    dropped: list[tuple[Port, Role | None]] = [(port, None) for port, _ in forward.yields]
+    yields = [(port, role) for port, role in forward.yields if role == "output_tangent"]
+    return ElementWork(declare(derivative), feeds + tangents, dropped + yields, tuple(buffers))
 
 
 def _backward(export: Export, request: Request, primal: ElementWork) -> ElementWork:

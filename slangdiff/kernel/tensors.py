@@ -44,6 +44,16 @@ def second_order(export: Export, request: Request) -> tuple[BufferPairs, list[Gl
             moving.append(tensor.values)
         if tensor.diff and tensor.path in request.with_gradient:
             moving.append(tensor.diff)
+    return _with_tangents(moving)
+
+
+def along_second_tangents(export: Export, request: Request) -> tuple[BufferPairs, list[Global]]:
+    """Likewise for forward mode over a forward derivative."""
+    moved = [x for x in export.tensors if any(within(path, x.path) for path in request.second_tangents)]
+    return _with_tangents([tensor.values for tensor in moved])
+
+
+def _with_tangents(moving: list[Global]) -> tuple[BufferPairs, list[Global]]:
     tangents = [_tangent(buffer) for buffer in moving]
     pairs = (pair for x, y in zip(moving, tangents, strict=True) for pair in zip(x.slots, y.slots, strict=True))
     return tuple((slot, tangent) for slot, tangent in pairs if slot.type.is_float), tangents
@@ -80,7 +90,7 @@ def summed(export: Export, request: Request, task: ElementWork) -> dict[Slot, Te
     passed = {x for node in all_nodes(task.function) if isinstance(node, Call) for x in node.args}
     others = {*done.reads, *done.measures, *(node.slot for node in stores), *passed}
     buffers, found = {x.path: x for x in (*export.globals, *task.buffers)}, dict[Slot, Tensor]()
-    for tensor in export.tensors:
+    for tensor in (x for x in export.tensors if x.path not in dict(request.indices)):  # a layout sizes each sum
         if tensor.diff and tensor.path in request.with_gradient and written.isdisjoint(tensor.values.slots):
             for buffer in filter(None, (tensor.diff, buffers.get(tangent_path(tensor.diff.path)))):
                 is_plain = len({slot.type for slot in buffer.slots}) == 1 and buffer.slots[0].type.is_float

@@ -26,8 +26,10 @@ from slangdiff.abi.signature import (
 )
 from slangdiff.abi.textures import SAMPLER_WORDS, TextureType
 from slangdiff.errors import ArgumentError, CompileError, Error
+from slangdiff.markers import Grid
 from slangdiff.runtime.buffers import Buffer
-from slangdiff.runtime.memory import Array, Description, on_host
+from slangdiff.runtime.indices import of_grid
+from slangdiff.runtime.memory import Array, Description, Shape, on_host
 from slangdiff.runtime.structs import Convert, elements, form_of, members, nest, unpair, walk
 from slangdiff.runtime.tensors import TensorBinder
 from slangdiff.runtime.textures import TextureBinder, sampler_words
@@ -102,7 +104,7 @@ class Binder:
         self.globals = export.plain_globals
         # The arrays of buffers and tensors, with their lengths.
         self.lists = {x.path[:k]: int(n) + 1 for x in export.globals for k, n in enumerate(x.path) if n.isdigit()}
-        self._defaults = {x.path: _default_arrays(x.type, x.path, x.default) for x in self.globals if x.default}
+        self._defaults = {x.path: default_arrays(x.type, x.path, x.default) for x in self.globals if x.default}
         self.buffers = {x.path: x.type for x in self.globals if isinstance(x.type, BufferType)}
         self.uniforms = {part.path: part for x in export.globals for part in fields(x.type, x.path)}
         self.tensor_fields = {
@@ -128,6 +130,7 @@ class Binder:
         self.has_globals = bool(self._global_names)
         self._written_only = {p.name for p in export.parameters if p.direction == "out"}
         self._has_one_result = self.results == [export.result] and bool(export.result.differentiable)
+        self._ported = {port.field.path for port in self.inputs}
         self._all = frozenset(self.differentiable)
         self._selections: dict[str, list[FieldPath]] = {}  # by what `wrt` may name
         for path in self.differentiable:
@@ -184,22 +187,31 @@ class Binder:
             return self.by_name((args,), {}, what)
         raise ArgumentError(f"the {what}s of `{self.name}` must be a tuple or a dict by name, but got {describe(args)}")
 
-    def bind(self, values: Mapping[str, Any]) -> Arguments:
-        """A global that is left out is missed only if the kernel turns out to need it."""
-        bound = Arguments()
+    def leading_axes(self, path: FieldPath, shape: Shape) -> Shape:
+        return () if path in self.tensor_fields else shape[: len(shape) - len(self.fields[path].shape)]
+
+    def bind(self, values: Mapping[str, Any], targets: Mapping[FieldPath, Any] | None = None) -> Arguments:
+        """A global that is left out is missed only if the kernel turns out to need it.
+
+        `targets` are where outputs will go. They may be all that gives `call_id` a shape.
+        """
+        bound, grids = Arguments(), []
         if self.lists:
             self._check_lists(values, "input")
         for name in self._take_ready(bound, "input", self.parameters, values):
             parameter = self.parameters[name]
             if name not in values and parameter.default:
-                defaults = _default_arrays(parameter.type, (name,), parameter.default)
+                defaults = default_arrays(parameter.type, (name,), parameter.default)
                 bound.arrays |= {("input", path): array for path, array in defaults}
                 continue
             if name not in values:
                 raise ArgumentError(f"`{self.name}` is missing its argument `{name}` ({parameter.type})")
             given = unflattened(values[name], parameter.type) if self._dispatched else values[name]
             for path, type, value in split(given, parameter.type, (name,), is_unread=self._is_unread):
-                bound.arrays["input", path] = self._array(value, type, path, "input")
+                if isinstance(value, Grid) and not self._dispatched:
+                    grids.append((value, self.fields[path], type))
+                else:
+                    bound.arrays["input", path] = self._array(value, type, path, "input")
         for variable in self.globals:
             given = look_up(values, variable.path)
             if given is not None and variable.type is SAMPLER_WORDS:
@@ -221,9 +233,17 @@ class Binder:
             if given is not None:
                 for path, type, value in _split_tensor(given, tensor, "input"):
                     bound.arrays["input", path] = self._array(value, type, path, "input")
-                tensor.complete(bound, given, derivatives)
+                tensor.complete(bound, given, derivatives, may_slice=not self._dispatched)
             elif tensor.path[0] in self.parameters and not tensor.path[-1].isdigit():
                 raise ArgumentError(f"{title(tensor.path)} has type {tensor.type}, so it wants an array, but got None")
+        if grids:
+            shaped = [*bound.arrays.items(), *((("output", path), x) for path, x in (targets or {}).items())]
+            others = [
+                x.shape if role == "index" else self.leading_axes(path, getattr(x, "shape", ()))
+                for (role, path), x in shaped
+            ]
+            others += [grid.shape for grid, _, _ in grids if grid.shape]
+            bound.arrays |= {("index", part.path): of_grid(grid, part, type, others) for grid, part, type in grids}
         return bound
 
     def _check_lists(self, values: Mapping[str, Any], role: str) -> None:
@@ -317,8 +337,15 @@ class Binder:
                     check_out(part, bound.arrays["input", path].shape, path)
                     bound.out["gradient", path] = part
 
-    def select(self, wrt: Any) -> frozenset[FieldPath]:
-        """The fields that `wrt` names: parameters, or members such as "ray.origin"."""
+    def select(self, wrt: Any, bound: Arguments | None = None) -> frozenset[FieldPath]:
+        """The fields that `wrt` names: parameters, or members such as "ray.origin". A grid has no gradient."""
+        chosen = self._named(wrt)
+        grids = [path for role, path in (bound.arrays if bound else ()) if role == "index" and path in self._ported]
+        for path in chosen.intersection(grids) if grids and wrt is not None else ():
+            raise ArgumentError(f"`wrt` names {title(path)}, which is a grid, with no array to have a gradient")
+        return chosen.difference(grids) if grids else chosen
+
+    def _named(self, wrt: Any) -> frozenset[FieldPath]:
         if wrt is None:
             return self._default_wrt
         if wrt.__class__ is not tuple and wrt.__class__ is not list and not isinstance(wrt, Iterable):
@@ -360,7 +387,7 @@ class Binder:
         return array
 
 
-def _default_arrays(
+def default_arrays(
     type: DataType, path: FieldPath, numbers: Sequence[Sequence[float]]
 ) -> list[tuple[FieldPath, Array]]:
     def array(part: Field) -> Array:

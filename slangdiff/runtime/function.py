@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from numbers import Integral
@@ -17,7 +18,7 @@ from slangdiff.frameworks import PLAIN, has_torch_tensors, is_compiling, uncompi
 from slangdiff.frameworks.operations import Site, leaves
 from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
-from slangdiff.runtime import destinations
+from slangdiff.runtime import destinations, introspection
 from slangdiff.runtime.binding import Arguments, look_up
 from slangdiff.runtime.jacobians import jacobian_blocks
 from slangdiff.runtime.runner import Results, Runner
@@ -40,12 +41,17 @@ class Function:
 
     def __init__(self, compilation: Compilation, ref: FunctionRef, settings: Settings) -> None:
         self.__name__ = str(ref)
+        self.__doc__ = introspection.documentation(ref.function.span)
         self._compilation = compilation
         self._ref = ref
         self._settings = settings
 
     def __repr__(self) -> str:
         return f"<slangdiff function {self.__name__} at {self._ref.function.span}>"
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return introspection.signature(self._export, self._runner.binder)
 
     def __reduce__(self) -> tuple[Any, ...]:
         from slangdiff.runtime.pickling import Recipe, restore_function
@@ -72,7 +78,7 @@ class Function:
 
             results = calls.call(self._site, leaves(binder, values), targets)
             return binder.pack(dict(zip(binder.output_paths, results, strict=True)), wholes)
-        bound = binder.bind(values)
+        bound = binder.bind(values, targets)
         bound.out = {("output", path): array for path, array in targets.items()}
         for path, array in targets.items():
             part = binder.fields[path]
@@ -190,7 +196,8 @@ class Function:
             names = [*(wrt if isinstance(wrt, list) else ()), *runner.binder.given_tangents(tangents)]
             runner = runner.opened(runner.binder.globals_among(names))
         binder = runner.binder
-        return runner, binder.bind(binder.unpack(args)), binder.select(wrt)
+        bound = binder.bind(binder.unpack(args))
+        return runner, bound, binder.select(wrt, bound)
 
     def _of_scalar(self, task: Task, args: Any, wrt: Names, tangents: Any = None) -> tuple[Results, Gradients]:
         runner, bound, chosen = self._bind(task, Level.BACKWARD, args, wrt, tangents)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -38,7 +39,9 @@ def jacobian_blocks(runner: Runner, bound: Arguments, wrt: frozenset[FieldPath],
     # A new last axis for the batch, of length 1.
     widened = bound.fork()
     for (role, path), array in bound.arrays.items():
-        if path not in binder.uniforms:
+        if role == "index":
+            widened.arrays[role, path] = replace(array, shape=(*array.shape, 1))
+        elif path not in binder.uniforms:
             shape = (*batch_shapes[role, path], 1, *binder.fields[path].shape)
             widened.arrays[role, path] = memory.dense(array, array.shape, array.dtype).reshape(shape)
 

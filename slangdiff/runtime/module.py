@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from slangdiff.backends import DEFAULT
-from slangdiff.compilation import Compilation
+from slangdiff.compilation import Arithmetic, Compilation
 from slangdiff.diagnostics import Diagnostic, near_miss
 from slangdiff.errors import ArgumentError
 from slangdiff.frameworks import is_compiling
@@ -156,6 +156,8 @@ def load(
     schedule: Preference = "auto",
     language: str | None = None,
     vary: Iterable[str] = (),
+    precision: str = "single",
+    check: bool = False,
 ) -> Module:
     """Checks a shader, and returns its functions. Each is compiled, and the device chosen, on first use."""
     if not isinstance(path, str | os.PathLike):
@@ -168,7 +170,7 @@ def load(
         conformances=conformances or (),
         reading=Reading(language, _names(vary)),
     )
-    return Module(Library(Compilation(program, optimize, warn), settings))
+    return Module(Library(Compilation(program, optimize, warn, _arithmetic(precision, check)), settings))
 
 
 def loads(
@@ -183,6 +185,8 @@ def loads(
     schedule: Preference = "auto",
     language: str | None = None,
     vary: Iterable[str] = (),
+    precision: str = "single",
+    check: bool = False,
 ) -> Module:
     """Like `load`, for source text."""
     if not isinstance(text, str):
@@ -195,7 +199,13 @@ def loads(
         conformances=conformances or (),
         reading=Reading(language, _names(vary)),
     )
-    return Module(Library(Compilation(program, optimize, warn), settings))
+    return Module(Library(Compilation(program, optimize, warn, _arithmetic(precision, check)), settings))
+
+
+def _arithmetic(precision: object, check: object) -> Arithmetic:
+    if not isinstance(precision, str) or precision not in ("single", "double"):
+        raise ArgumentError(f"`precision` must be single or double, but got {precision!r}")
+    return Arithmetic(precision, bool(check))
 
 
 def _folders(folders: Any) -> list[FilePath]:

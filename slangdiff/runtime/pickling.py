@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
-from slangdiff.compilation import Compilation
+from slangdiff.compilation import Arithmetic, Compilation
 from slangdiff.errors import Error
 from slangdiff.front.sema.program import Reading, check_text
 from slangdiff.runtime.function import Function
@@ -28,6 +28,8 @@ class Recipe:
     digest: str
     language: str = "slang"
     vary: tuple[str, ...] = ()
+    precision: str = "single"
+    check: bool = False
 
     @classmethod
     def of(cls, compilation: Compilation, settings: Settings) -> Recipe:
@@ -48,6 +50,7 @@ class Recipe:
             compilation.digest,
             program.dialect.name.lower(),
             program.reading.vary,
+            *compilation.options,
         )
 
 
@@ -74,7 +77,7 @@ def _library(recipe: Recipe) -> Library:
         conformances=recipe.conformances,
         reading=Reading(recipe.language, recipe.vary),
     )
-    compilation = Compilation(program, recipe.optimize, warn)
+    compilation = Compilation(program, recipe.optimize, warn, Arithmetic(recipe.precision, recipe.check))
     if compilation.digest != recipe.digest:
         raise Error(f"a file that {recipe.file} imports or includes has changed since it was pickled: load it again")
     return Library(compilation, Settings(**dict(recipe.settings)))

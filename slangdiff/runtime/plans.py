@@ -19,6 +19,7 @@ from slangdiff.runtime.division import divide
 from slangdiff.runtime.memory import Array, Description, DType, Shape
 from slangdiff.runtime.values import STORED, title
 
+_GIVEN = ("input", "index")  # these make the batch
 _RESULTS = ("output", "output_tangent", "gradient")
 _MOST_AXES = 32  # of a batch; NumPy broadcasts no more
 _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the last group runs past the end
@@ -28,7 +29,7 @@ _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the las
 class Step:
     """How a call comes by one of the kernel's arguments."""
 
-    source: Literal["read", "written", "summed", "number", "buffer", "length", "status", "table"]
+    source: Literal["read", "index", "written", "summed", "number", "buffer", "length", "status", "table"]
     key: Key
     dtype: DType
     shape: Shape = ()  # as the kernel has it
@@ -56,23 +57,20 @@ class LaunchPlan:
 
 def leading_axes(binder: Binder, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
     """The leading axes of each array."""
-    return {
-        key: () if key[1] in binder.tensor_fields else shape[: len(shape) - len(binder.fields[key[1]].shape)]
-        for key, shape in shapes.items()
-    }
+    return {key: shape if key[0] == "index" else binder.leading_axes(key[1], shape) for key, shape in shapes.items()}
 
 
 def broadcast(binder: Binder, task: Task, batch_shapes: Mapping[Key, Shape]) -> Shape:
     """The shape of the batch. A derivative that is summed into gradients must fit it, and cannot enlarge it."""
     batch: Shape = ()
-    for (role, path), lead in batch_shapes.items():
+    for (role, path), lead in sorted(batch_shapes.items(), key=lambda item: item[0][0] not in _GIVEN):
         if lead and (task == "dispatch" or (path in binder.uniforms and role == "input")):
             shape = binder.fields[path].shape
             raise ArgumentError(f"{title(path)} is uniform, so it wants shape {shape}, but got {lead + shape}")
         if len(lead) > _MOST_AXES:
             raise ArgumentError(f"{title(path, role)} has {len(lead)} batch axes: reshape it to at most {_MOST_AXES}")
         joint = _joint(batch, lead)
-        if role != "input" and (joint is None or (joint != batch and task != "fwd")):
+        if role not in _GIVEN and (joint is None or (joint != batch and task != "fwd")):
             shape = binder.fields[path].shape
             raise ArgumentError(
                 f"{title(path, role)} wants a shape that broadcasts to {batch + shape}, but got {lead + shape}"
@@ -97,9 +95,12 @@ def _joint(first: Shape, second: Shape) -> Shape | None:
 def make_request(
     binder: Binder, task: Task, batch_shapes: Mapping[Key, Shape], count: int, wrt: frozenset[FieldPath]
 ) -> Request:
+    def may_vary(key: Key) -> bool:
+        return key[0] == "index" or key[1] in binder.varied or key[1] not in binder.uniforms
+
     def is_shared(key: Key) -> bool:
         # With one element either way is right. This one needs no sums, and its kernel serves full batches as well.
-        if count == 1 and task != "dispatch":
+        if count == 1 and task != "dispatch" and key[0] != "index":
             return bool(binder.fields[key[1]].axes)
         return math.prod(batch_shapes[key]) == 1
 
@@ -108,9 +109,8 @@ def make_request(
         tangents=frozenset(path for role, path in batch_shapes if role == "tangent"),
         cotangents=frozenset(path for role, path in batch_shapes if role == "cotangent"),
         wrt=wrt,
-        shared=frozenset(
-            key for key in batch_shapes if (key[1] in binder.varied or key[1] not in binder.uniforms) and is_shared(key)
-        ),
+        shared=frozenset(key for key in batch_shapes if may_vary(key) and is_shared(key)),
+        second_tangents=frozenset(path for role, path in batch_shapes if role == "second_tangent"),
     )
 
 
@@ -178,7 +178,7 @@ def make_plan(
             )
         if role in _RESULTS:
             return Step("written", key, dtype, finals[argument], finals[argument])
-        if role in ("buffer", "length", "status"):
+        if role in ("index", "buffer", "length", "status"):
             return Step(role, key, dtype, argument.shape)
         if role == "table":
             return Step(role, key, dtype, contents=np.array(kernel.tables[argument], dtype).reshape(argument.shape))
@@ -188,7 +188,8 @@ def make_plan(
 
     steps = list(map(step, kernel.arguments))
     growing = [y for x, y in zip(kernel.arguments, steps, strict=True) if x.is_array and (x.axes or not x.shared)]
-    scalars = max([numbers["count"], *(math.prod(x.shape) for x in growing)])
+    indexed = [math.prod(shape) for (role, _), shape in shapes.items() if role == "index"]
+    scalars = max([numbers["count"], *indexed, *(math.prod(x.shape) for x in growing)])
     size = max((math.prod(x.shape) * x.dtype.itemsize for x in growing), default=0)
     pieces = max(ceiling(scalars, _MOST_SCALARS), ceiling(size, device.most_buffer_bytes), division.pieces)
     buffers = {x.path: x in kernel.written for x in kernel.arguments if x.role == "buffer"}

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.kernels import CompiledKernel, Key, Request, Task
+from slangdiff.abi.kernels import REPORT, CompiledKernel, Key, Request, Task
 from slangdiff.abi.signature import Export, FieldPath, within
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, CompileError, DeviceError, Error
 from slangdiff.ir import effects
+from slangdiff.ir.nodes import Trap
 from slangdiff.levels import Level
 from slangdiff.runtime import plans
 from slangdiff.runtime.binding import Arguments, Binder
@@ -126,12 +127,16 @@ class Runner:
         staged = self._stage(plan, bound, memory, tensors)
         return Arguments(
             {
-                key: memory.copy(array, array.shape, STORED[self.binder.fields[key[1]].scalar])
+                key: array
+                if key[0] == "index"
+                else memory.copy(array, array.shape, STORED[self.binder.fields[key[1]].scalar])
                 for key, array in bound.arrays.items()
             },
             bound.buffers,
-            snapshots={path: buffer.copy(memory) for path, buffer in staged.items() if path not in unchanged},
-            overwritten=frozenset(path for path, written in plan.buffers.items() if written),
+            snapshots={
+                path: buffer.copy(memory) for path, buffer in staged.items() if path not in {REPORT, *unchanged}
+            },
+            overwritten=frozenset(path for path, written in plan.buffers.items() if written and path != REPORT),
         )
 
     def _plan(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath], grid: Shape, device: Device) -> LaunchPlan:
@@ -158,6 +163,7 @@ class Runner:
             plans.make_request(self.binder, task, batch_shapes, count, wrt),
             group_shape=bound.group_shape,
             tiling=tiling,
+            indices=frozenset((path, len(x.origins)) for (role, path), x in bound.arrays.items() if role == "index"),
             with_gradient=frozenset(tensor.path for tensor in with_gradient),
             has_few_groups=device.has_few_groups,
             has_shuffles=device.has_shuffles,
@@ -215,6 +221,9 @@ class Runner:
             if tensor and (buffer := tensor.buffer(path, written)):
                 buffers[path] = buffer
                 continue
+            if path == REPORT:
+                buffers[path] = Buffer(np.zeros((1 + Trap.MOST_VALUES) * 4, np.uint8), 1 + Trap.MOST_VALUES, True)
+                continue
             if path not in bound.buffers:
                 raise self._missing("buffer", path)
             saved = self._saved(bound, path, written, memory)
@@ -236,6 +245,8 @@ def _values(plan: LaunchPlan, bound: Arguments, buffers: dict[FieldPath, Buffer]
                 value = memory.dense(bound.arrays[step.key], step.shape, step.dtype)
                 if written and any(memory.overlap(value, data) for data in written):
                     value = memory.copy(value, step.shape, step.dtype)
+            case "index":
+                value = bound.arrays[step.key].table
             case "number":
                 value = step.number
             case "written":
@@ -280,8 +291,16 @@ def _collect(plan: LaunchPlan, values: list[Any], targets: dict[Key, Array], mem
         elif step.source == "status" and array[0] and step.key[1] and plan.kernel.log:
             print(plan.kernel.log.text(array.tolist()), end="")
         elif step.source == "status" and array[0]:
-            raise DeviceError(plan.kernel.failures[array[0] - 1])
+            raise _failure(plan.kernel.failures[array[0] - 1], plan, values)
     return arrays
+
+
+def _failure(text: str, plan: LaunchPlan, values: list[Any]) -> DeviceError:
+    message, newline, excerpt = text.partition("\n")
+    for step, report in zip(plan.steps, values, strict=True):
+        if step.key == ("buffer", REPORT) and report.any():
+            message = message.format(ints=report.view(np.int32), floats=report.view(np.float32))
+    return DeviceError(message + newline + excerpt)
 
 
 def _warn_of_nan(key: Key, total: Array) -> None:

@@ -20,6 +20,7 @@ from slangdiff.ir import effects
 from slangdiff.ir.types import Scalar, dense_strides
 from slangdiff.kernel.tensors import tangent_path
 from slangdiff.runtime.buffers import Buffer, is_indexable, stage
+from slangdiff.runtime.indices import Indices
 from slangdiff.runtime.memory import HOST, Array, Memory, Shape, on_host, overlaps_itself
 from slangdiff.runtime.structs import nest
 from slangdiff.runtime.values import HALF, STORED, title
@@ -52,25 +53,33 @@ class TensorBinder:
         """Without the axes of an element."""
         return _leading(shapes["input", self.parts[0].path], self.parts[0]) if self.parts else ()
 
-    def complete(self, bound: Arguments, values: Any, derivatives: Any) -> None:
+    def sliced_axes(self, shape: Shape) -> Shape:
+        """Those that the type has no room for, which belong to the batch."""
+        return () if self.type.rank is None else shape[: max(len(shape) - self.type.rank, 0)]
+
+    def complete(self, bound: Arguments, values: Any, derivatives: Any, may_slice: bool = False) -> None:
         """Check the arrays that `bound` now has for it, and add the rest."""
         shapes = {_leading(bound.arrays["input", part.path].shape, part) for part in self.parts}
         shape, rank = max(shapes, default=()), self.type.rank
         problem = f"{title(self.path)} has type {self.type}, so it wants"
         if len(shapes) > 1:
             raise ArgumentError(f"{problem} members of one shape, but got {sorted(shapes)}")
+        outer = self.sliced_axes(shape) if may_slice else ()
+        whole, shape = shape, shape[len(outer) :]
         if len(shape) > MOST_AXES or rank not in (None, len(shape)):
             wanted = f"at most {MOST_AXES}" if rank is None else rank
             besides = " besides those of an element" * any(part.shape for part in self.parts)
             raise ArgumentError(
                 f"{problem} {wanted} {'axis' if rank == 1 else 'axes'}{besides}, but got the shape {shape}"
             )
-        if not is_indexable(math.prod(shape), self.type.element):
-            raise ArgumentError(f"{problem} fewer than 2**31 numbers, but got the shape {shape}")
+        if not is_indexable(math.prod(whole), self.type.element):
+            raise ArgumentError(f"{problem} fewer than 2**31 numbers, but got the shape {whole}")
         for array in (values if self.is_written else None, derivatives):
             if getattr(array, "dtype", None) == np.uint8 and any(x.scalar is not Scalar.U8 for x in self.parts):
                 raise ArgumentError(f"{problem} an array that can hold what is written, but got one of uint8")
         bound.arrays["input", self.tensor.layout.path] = layout(shape)
+        if outer:
+            bound.arrays["index", self.path] = Indices.over(outer, math.prod(shape))
         bound.buffers[self.path] = values
         if derivatives is not None:
             if not self.diff_path:
@@ -129,6 +138,8 @@ class Staging:
             type = BufferType(binder.type.element, True) if getattr(given, "dtype", None) == HALF else self.type
             staged = stage(given, type, path, written and not is_copied, self.memory)
             found = staged.copy(self.memory) if is_copied else staged
+        elif path == tangent_path(binder.path) and self.task == "fwd":
+            found = self._packed("second_tangent", written)
         elif path == tangent_path(binder.path) or (path == binder.diff_path and self.task == "fwd" and self.is_graded):
             found = self._packed("tangent", written)
         else:

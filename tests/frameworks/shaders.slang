@@ -1,3 +1,5 @@
+import slangpy;
+
 [Differentiable]
 float3 shade(float3 albedo, float light, no_diff float gain) { return gain * albedo * sin(light); }
 
@@ -62,6 +64,9 @@ double gather(DiffTensorView<double> grid, int i, double x) { return grid[i, 0] 
 
 [Differentiable]
 float look_up(DiffTensorView<float> row, int i, float x) { return row[i] * row[i] * x; }
+
+[Differentiable]
+float in_row(DiffTensor<float, 1> row, int i, float x) { return row[i] * row[i] * x; }
 
 [Differentiable]
 float counting(TensorView<float> counts, float x)

@@ -54,6 +54,7 @@ TRANSFORMS = {
     "hessian": lambda jax, f: jax.hessian(lambda *a: f(*a) ** 2, (0, 1))(X, C[0]),
     "grad of grad": lambda jax, f: jax.grad(jax.grad(lambda x: f(x, C[0]) ** 2))(0.5),
     "reverse over forward": lambda jax, f: jax.jacrev(jax.jacfwd(lambda *a: f(*a) ** 2, (0, 1)), (0, 1))(X, C[0]),
+    "forward over forward": lambda jax, f: jax.jacfwd(jax.jacfwd(f, (0, 1)), (0, 1))(X, C[0]),
     "a tangent that varies": lambda jax, f: jax.grad(lambda x: jax.jvp(lambda x: f(x, C[0]), (x,), (x,))[1])(0.5),
     "checkpoint": lambda jax, f: jax.grad(jax.checkpoint(lambda x: f(f(x, C[0]), C[1])))(0.5),
     "grad of scan": lambda jax, f: jax.grad(lambda c: jax.lax.scan(lambda x, c: (f(x, c), x), X[0], c)[0])(C),
@@ -127,7 +128,7 @@ def test_check_grads_passes_on_structs_out_parameters_tensors_and_shared_argumen
         return ray["origin"], ray["speed"], trail, squares
 
     with jax.enable_x64():
-        check_grads(advance, (RANDOM.random((2, 2)), RANDOM.random(), RANDOM.random(2)), order=2, modes=["rev"])
+        check_grads(advance, (RANDOM.random((2, 2)), RANDOM.random(), RANDOM.random(2)), order=2)
         check_grads(
             lambda grid, x: wrap(m.gather)(grid, [2, 0], x),
             (RANDOM.random((3, 2)), RANDOM.random()),
@@ -157,3 +158,8 @@ def test_64_bit_arguments_are_not_narrowed(jax, wrap, m):
 def test_a_derivative_that_is_asked_for_and_not_given_is_a_warning(jax, wrap, m):
     with pytest.warns(UserWarning, match="`p.k` no derivative.*IDifferentiable"):
         jax.grad(lambda k: wrap(m.scaled)({"k": k}, 2.0))(3.0)
+
+
+def test_a_grid_joins_the_batch(jax, wrap, m):
+    slopes = jax.jit(jax.vmap(jax.grad(lambda row: wrap(m.look_up)(row, sd.grid(3), 2.0).sum())))(C)
+    assert_allclose(slopes, 4 * C, rtol=1e-6)

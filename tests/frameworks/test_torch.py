@@ -125,6 +125,7 @@ def test_the_transforms_of_torch_func_agree_with_those_of_the_same_formula(torch
         lambda f: func.grad(lambda x: func.functionalize(f)(x, c[0]).sum())(x),
         lambda f: func.functionalize(func.jacrev(f))(x, c[0]),
         lambda f: func.linearize(lambda x: f(x, c[0]), x)[1](x),
+        lambda f: func.jacfwd(func.jacfwd(f, (0, 1)), (0, 1))(x, c[0]),
         lambda f: func.jacrev(func.jacrev(f, 1))(x, c[0]),
         lambda f: torch.autograd.functional.jacobian(f, (x, c[0]), vectorize=True),
         lambda f: torch.autograd.functional.jacobian(f, (x, c[0]), vectorize=True, strategy="forward-mode"),
@@ -282,3 +283,12 @@ def test_a_call_inside_a_compiled_function_keeps_its_gradient(torch):
     torch.compile(lambda x: square(2 * x).sum(), backend="aot_eager")(x).backward()
 
     assert x.grad.tolist() == [8 * 3]
+
+
+def test_a_grid_and_a_sliced_tensor_join_the_batch(torch, leaf, m):
+    rows, x = leaf(2, 1, 3), leaf()
+    for index in (sd.grid(3), torch.arange(3)):
+        ours, theirs = m.in_row(rows, index, x), rows[:, 0] ** 2 * x
+        torch.testing.assert_close(ours, theirs)
+        torch.testing.assert_close(*(torch.autograd.grad(y.sum(), (rows, x)) for y in (ours, theirs)))
+    assert m.look_up(torch.arange(3.0), sd.call_id(), 1.0, _result=torch.empty(3)).tolist() == [0, 1, 4]

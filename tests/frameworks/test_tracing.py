@@ -64,6 +64,7 @@ def test_every_kind_of_argument_and_result_is_traced(torch, m):
             m.two_lamps(lamps, x) + m.lit(lamp, scale) + m.poly(x, coefficients, _result=torch.empty(3)),
             m.exposed(x, 1, exposure=scale, table=table) + m.look_up(x, 2, scale),
             torch.func.vmap(torch.func.grad(m.poly), (0, None))(x, x),
+            m.in_row(x.expand(2, 1, 3), sd.grid(3), x) + m.look_up(x, sd.call_id(), x),
             position,
         )
 

@@ -53,7 +53,7 @@ def test_the_axes_of_an_element_come_last(load):
 
     assert module.f.vjp((GRID, 1), [1, 0, 0])["t"].tolist() == [[0, 0, 0], [5, 0, 3]]
     with pytest.raises(sd.Error, match=r"DiffTensor<float3, 1>.*1 axis besides"):
-        module.f(GRID[None], 0)
+        module.f(GRID[0], 0)
 
 
 def test_sample_blends_four_texels(load):

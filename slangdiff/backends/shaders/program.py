@@ -121,7 +121,9 @@ class Program:
 
     def slice_length(self, whole: dict[Argument, Array], count: int, per_group: int) -> int:
         length, limit = count, self.device.block_bytes
-        can_slice = not any(x.role in ("width", "tile") for x in self.kernel.arguments)  # those number their threads
+        can_slice = not any(
+            x.role in ("width", "tile", "index") for x in self.kernel.arguments
+        )  # those number their threads
         while True:
             sizes, _ = self.arrange(self.slice(whole, 0, length, count, per_group), length)
             if max([self.table.spill_bytes, *sizes.values()]) <= limit:

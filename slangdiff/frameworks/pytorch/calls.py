@@ -13,9 +13,10 @@ from torch import Tensor
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import holds
-from slangdiff.frameworks.operations import Site, as_operand, with_packed_textures
+from slangdiff.frameworks.operations import Site, as_operand, shaped_grids, with_packed_textures
 from slangdiff.frameworks.pytorch import keys, operator
 from slangdiff.frameworks.pytorch.arrays import each_tensor, numpy_dtype, shared_array, to_array, to_tensor
+from slangdiff.markers import Grid
 from slangdiff.runtime import destinations
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.memory import Array, Shape, adopter
@@ -34,11 +35,14 @@ def call(site: Site, leaves: Leaves, targets: Leaves) -> list[Tensor]:
     binder, records = site.runner.binder, torch.is_grad_enabled()
     tensors: dict[FieldPath, Tensor] = {}
     constants: dict[FieldPath, Any] = {}
+    grids: dict[FieldPath, Grid] = {}
     changed: list[Tensor] = []
     if binder.textures:
         leaves = with_packed_textures(binder, leaves, partial(_operand, binder, records=records), _joined)
     for path, leaf in leaves.items():
-        if binder.is_writable(path):
+        if isinstance(leaf, Grid):
+            grids[path] = leaf
+        elif binder.is_writable(path):
             constants[path] = each_tensor(_not_resident(leaf, path), partial(_written, path, changed))
         elif isinstance(operand := _operand(binder, path, leaf, records), Tensor):
             tensors[path] = operand.clone() if records and path in targets else operand
@@ -50,7 +54,9 @@ def call(site: Site, leaves: Leaves, targets: Leaves) -> list[Tensor]:
         site = Site(site.runner, constants)
     elif torch.compiler.is_exporting():
         site = keys.portable(site)
-    operation = site.primal(tuple(tensors))
+    operation = site.primal(
+        tuple(tensors), shaped_grids(binder, grids, [*tensors.items(), *targets.items()]) if grids else ()
+    )
     operands = list(tensors.values())
     if targets:
         _check_targets(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -13,10 +13,13 @@ from slangdiff.frameworks import holds
 from slangdiff.frameworks.operations import Site, leaves
 from slangdiff.frameworks.pytorch import calls, keys
 from slangdiff.frameworks.pytorch.arrays import each_tensor
+from slangdiff.markers import Grid
 from slangdiff.runtime import destinations
 
 if TYPE_CHECKING:
     from slangdiff.runtime.function import Function
+
+ByPath = list[tuple[FieldPath, Any]]  # a graph can hold nothing but tensors, numbers, text and lists of these
 
 
 def call(function: Function, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
@@ -27,8 +30,9 @@ def call(function: Function, args: tuple[Any, ...], named: dict[str, Any]) -> An
         found, targets = leaves(binder, values), destinations.by_field(binder, wholes)
         has_tensors = any(holds(leaf, torch.Tensor) for leaf in found.values())
         if has_tensors and not any(binder.is_writable(path) for path in found):
-            plain = [each_tensor(leaf, lambda tensor: tensor) for leaf in found.values()]
-            results = _in_graph(name, tuple(found), plain, tuple(targets), list(targets.values()))
+            grids = [(path, leaf.shape) for path, leaf in found.items() if isinstance(leaf, Grid)]
+            plain = [(path, each_tensor(x, lambda x: x)) for path, x in found.items() if not isinstance(x, Grid)]
+            results = _in_graph(name, plain, grids, list(targets.items()))
             return binder.pack(dict(zip(binder.output_paths, results, strict=True)), wholes)
     return outside(function, *args, **named)
 
@@ -58,11 +62,9 @@ def _name(function: Function) -> str:
     return keys.name_of(site)
 
 
-def _call(
-    name: str, paths: tuple[FieldPath, ...], values: list[Any], written: tuple[FieldPath, ...], targets: list[Any]
-) -> list[torch.Tensor]:
-    by_path: Mapping[FieldPath, Any] = dict(zip(paths, values, strict=True))
-    return calls.call(keys.site_named(name), by_path, dict(zip(written, targets, strict=True)))
+def _call(name: str, values: ByPath, grids: ByPath, targets: ByPath) -> list[torch.Tensor]:
+    marked = {path: Grid(shape and tuple(map(int, shape))) for path, shape in grids}
+    return calls.call(keys.site_named(name), dict(values) | marked, dict(targets))
 
 
 _COMPILER: Any = torch.compiler

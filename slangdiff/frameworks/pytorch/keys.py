@@ -60,7 +60,7 @@ def site_named(name: str) -> Site:
 def key_of(operation: Operation) -> str:
     key = _KEYS.get(operation)
     if key is None:
-        parts = operation.task, operation.operands, operation.results, operation.depth
+        parts = operation.task, operation.operands, operation.results, operation.depth, operation.grids
         key = _KEYS[operation] = json.dumps([name_of(operation.site), *parts])
         _OPERATIONS[key] = operation
     return key

@@ -55,13 +55,15 @@ def _collapsed(array: Array, operation: Operation, path: FieldPath) -> Array:
 
 def _fake(tensors: Sequence[Tensor], key: str) -> list[Tensor]:
     """Checks the call at the lengths that it is traced with, but leaves them free to change."""
-    operation = operation_of(key)
+    operation, device = operation_of(key), device_of(tensors)
     hints = [[n if isinstance(n, int) else n.node.hint for n in list[Any](x.shape)] for x in tensors]
     shapes = [tuple(_ANY_LENGTH if n is None else int(n) for n in shape) for shape in hints]
     described = operation.describe([Description(n, numpy_dtype(x.dtype)) for n, x in zip(shapes, tensors, strict=True)])
-    like = next((x for x in tensors if not x.is_cpu), tensors[0])
     results = zip(result_shapes(operation, tensors), described, strict=True)
-    return [like.new_empty(shape, dtype=torch_dtype(result.dtype)) for shape, result in results]
+    return [
+        torch.empty(shape, dtype=torch_dtype(result.dtype), device=tensors[0].device if device is None else device)
+        for shape, result in results
+    ]
 
 
 def _vmap(_: Any, axes: Sequence[Any], tensors: Sequence[Tensor], key: str) -> tuple[list[Tensor], list[int]]:

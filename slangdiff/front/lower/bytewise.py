@@ -68,6 +68,7 @@ def _pieces(cx: Context, value: Leaves, type_: Type, offset: int, by_column: boo
     else:
         width, values = _in_bytes(cx, type_).size, aggregates.unpack(cx, value, type_)
         values = [halves.to_bits(cx, x) for x in values] if is_half(type_) else values
+        values = [cx.builder.cast(x, _in_bytes(cx, type_)) for x in values]
         found = dict(zip(components(type_), values, strict=True))
         yield from ((offset + k * width, found[path]) for k, path in enumerate(_components(type_, by_column)))
 
@@ -104,11 +105,12 @@ def _read(cx: Context, found: Bytes, type_: Type, offset: int, by_column: bool =
     element = _in_bytes(cx, type_)
     starts = {path: offset + k * element.size for k, path in enumerate(_components(type_, by_column))}
     values = [_scalar(cx, found, element, starts[path]) for path in components(type_)]
-    return aggregates.assemble(cx, type_, [halves.from_bits(cx, x) for x in values] if is_half(type_) else values)
+    values = [halves.from_bits(cx, x) for x in values] if is_half(type_) else values
+    return aggregates.assemble(cx, type_, [cx.builder.cast(x, cx.layout.scalar(type_, cx.span)) for x in values])
 
 
 def _in_bytes(cx: Context, type_: Type) -> Scalar:
-    return Scalar.U16 if is_half(type_) else cx.layout.scalar(type_, cx.span)
+    return Scalar.U16 if is_half(type_) else cx.layout.declared(type_, cx.span)
 
 
 def _read_variants(cx: Context, tag: Value, found: Bytes, type_: Type, offset: int) -> Leaves:

@@ -11,6 +11,7 @@ from slangdiff.abi.signature import layout
 from slangdiff.front.lower import (
     aggregates,
     bytewise,
+    checks,
     derivatives,
     halves,
     handles,
@@ -22,7 +23,7 @@ from slangdiff.front.lower import (
 )
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Action, Arm, Cell
-from slangdiff.front.lower.layout import components, grid, is_half, is_large, is_tensor
+from slangdiff.front.lower.layout import as_array, components, grid, is_half, is_large, is_tensor, size
 from slangdiff.front.lower.leaves import (
     NOTHING,
     TAG,
@@ -76,11 +77,26 @@ def locate(cx: Context, node: tree.Expr) -> Place:
             cx.layout.empty(type_, node.span)  # a field of a type that we lack is refused here
             return locate(cx, node.base).member(field_step(node.field), type_, node.field.has("no_diff"))
         case tree.Index():
-            return places.index(cx, locate(cx, node.base), test(cx, node.index), type_)
+            base, position = locate(cx, node.base), test(cx, node.index)
+            if cx.lowering.checks:
+                _check_index(cx, node, base, position)
+            return places.index(cx, base, position, type_)
         case tree.Swizzle():
             return locate(cx, node.base).swizzle(node.components, type_)
         case _:
             return Place(evaluate(cx, node), type_)
+
+
+def _check_index(cx: Context, node: tree.Index, base: Place, position: Value) -> None:
+    """The standard library may go past the end of its own arrays on purpose."""
+    cx.builder.span, at = node.span, [places.as_index(cx, position)]
+    if isinstance(base.type, BufferType):
+        handle = places.bound(cx, places.read(cx, base))
+        checks.index(cx, at, [scalar(places.through(cx, handle, partial(_length, cx), types.UINT))])
+    elif not node.span.source.is_prelude:
+        array, (rows, columns) = as_array(base.type), grid(base.type)
+        length = rows if isinstance(base.type, types.MatrixType) else columns
+        checks.index(cx, at, [size(array.count) if isinstance(array, types.ArrayType) else length])
 
 
 def step(cx: Context, node: tree.Declare | tree.Evaluate, cell: Cell | None = None) -> None:
@@ -122,6 +138,10 @@ def _operands(cx: Context, nodes: Sequence[tree.Expr]) -> list[Leaves]:
 def _number(cx: Context, node: tree.Expr, number: bool | int | float) -> Leaves:
     type_ = cx.type(node.type)
     return {(): const(cx.layout.scalar(type_, node.span), to_half(number) if is_half(type_) else number)}
+
+
+def _literal(cx: Context, node: tree.Literal) -> Leaves:
+    return _number(cx, node, node.unrounded if cx.layout.is_double and node.unrounded else node.value)
 
 
 def _generic_value(cx: Context, node: tree.GenericValue) -> Leaves:
@@ -172,7 +192,13 @@ def _operate(cx: Context, node: tree.Op, args: tuple[Value, ...], result: Scalar
     cx.builder.span = node.span
     if node.name == "detach" or (node.name == "bitcast" and args[0].type is result):
         return cx.element(cx.detach(args[0]), ())
-    value = cx.builder.operate(OPS[node.name], args, result)
+    b = cx.builder
+    if node.name == "bitcast" and args[0].type.bits != result.bits:  # a `float` that is computed as a `double`
+        bits = b.cast(args[0], Scalar.F32) if args[0].type.is_float else args[0]
+        return b.cast(b.apply("bitcast", bits, type=Scalar.F32 if result.is_float else result), result)
+    value = b.operate(OPS[node.name], args, result)
+    if cx.lowering.checks:
+        checks.numbers(cx, node.name, args, [value])
     return value if node.name in halves.EXACT else halves.rounded(cx, value, cx.type(node.type))
 
 
@@ -277,6 +303,9 @@ def _call(cx: Context, node: tree.Call) -> Leaves:
         arguments[k] = places.read(cx, place) if slots[k].direction == "inout" else places.peek(cx, place)
     reusable = {view.slot for k, place in targets.items() if not place.no_diff for view in views(arguments[k])}
     result, *outputs = derivatives.invoke(cx, ref, node.modes, arguments, reusable, no_diff=node.no_diff)
+    if cx.lowering.checks and ref.function.is_prelude and not targets:
+        cx.builder.span = node.span
+        checks.call(cx, ref.function.name, arguments, result)
     for k, place in targets.items():
         places.write(cx, place, outputs[k])
     return result
@@ -393,7 +422,7 @@ def _unsupported(cx: Context, node: tree.Unsupported) -> Leaves:
 _RULES: dict[type[tree.Expr], Callable[[Context, Any], Leaves]] = {
     **dict.fromkeys(_PLACES, lambda cx, node: places.read(cx, locate(cx, node))),
     tree.Local: _local,
-    tree.Literal: lambda cx, node: _number(cx, node, node.value),
+    tree.Literal: _literal,
     tree.GenericValue: _generic_value,
     tree.TypeTest: _type_test,
     tree.Zero: lambda cx, node: cx.zero(cx.type(node.type)),

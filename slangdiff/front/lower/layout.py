@@ -126,14 +126,20 @@ def with_axes(shape: LeafTypes, axes: tuple[int, ...]) -> LeafTypes:
 class TypeLeaves:
     """A span says where to report a type that we lack. As a field, such a type has no leaves."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, is_double: bool = False) -> None:
         self.program = program
+        self.is_double = is_double  # every `float` is computed as a `double`
         self._empty: dict[Type, LeafTypes] = {}
         self._payloads: dict[Type, int] = {}
         self._measuring: set[Type] = set()
 
     def scalar(self, type_: Type, span: Span) -> Scalar:
         """The IR's type for a scalar or an enum, or for the elements of a vector or a matrix."""
+        declared = self.declared(type_, span)
+        return Scalar.F64 if self.is_double and declared is Scalar.F32 and not is_half(type_) else declared
+
+    def declared(self, type_: Type, span: Span) -> Scalar:
+        """The same at any precision, for code that looks at its bits."""
         if isinstance(type_, VectorType | MatrixType):
             type_ = type_.element
         if isinstance(type_, EnumType):

@@ -40,7 +40,12 @@ class Lowering:
     """Functions are lowered on demand, once for each set of generic arguments and shapes of arguments."""
 
     def __init__(
-        self, program: Program, globals_vary: bool = False, is_native: Callable[[TextureType], bool] = lambda _: False
+        self,
+        program: Program,
+        precision: str = "single",
+        checks: bool = False,
+        globals_vary: bool = False,
+        is_native: Callable[[TextureType], bool] = lambda _: False,
     ) -> None:
         """If `globals_vary`, derivatives may start at them, and so pass through all that does not say it stops them.
 
@@ -48,8 +53,9 @@ class Lowering:
         """
         self.is_native = is_native
         self.program = program
+        self.checks = checks
         self.globals_vary = globals_vary
-        self.layout = TypeLeaves(program)
+        self.layout = TypeLeaves(program, precision == "double")
         self.flow = Flow(program)
         self.globals = Globals(self)
         self.has_rules = cache(self._has_rules)

@@ -15,7 +15,7 @@ from slangdiff.abi.signature import MOST_AXES
 from slangdiff.abi.textures import TEXTURE_LAYOUT, TextureType
 from slangdiff.diagnostics import Span
 from slangdiff.errors import CompileError
-from slangdiff.front.lower import handles, pairs, places
+from slangdiff.front.lower import checks, handles, pairs, places
 from slangdiff.front.lower.context import Context, Uses
 from slangdiff.front.lower.layout import TypeLeaves, with_axes
 from slangdiff.front.lower.leaves import Buffer, LeafPath, Leaves, View, data, kinds, name_at, scalar, under, views
@@ -81,6 +81,8 @@ def _offset(cx: Context, operands: Operands, types: list[Type]) -> Leaves:
     b, indices = cx.builder, list(_indices(cx, operands[1]))
     if len(indices) > MOST_AXES:
         raise cx.unsupported(f"a tensor with more than {MOST_AXES} axes")
+    if cx.lowering.checks and "filtering" not in cx.span.source.name:  # a lookup has a meaning beyond the edges
+        checks.index(cx, indices, [_entry(cx, operands[0], const(I32, axis)) for axis in range(len(indices))])
     offset, inside = Formula(b, const(U32, 0)), Formula(b, TRUE)
     for axis, index in enumerate(indices):
         size, stride = (Formula(b, _entry(cx, operands[0], const(I32, k))) for k in (axis, MOST_AXES + axis))

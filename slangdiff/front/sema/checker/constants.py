@@ -51,10 +51,13 @@ def cast(value: int | float, target: ScalarType) -> int | float:
     return to_half(value) if target is HALF else _in_ir(target).convert(value)
 
 
-def literal(value: Value | float, type_: Type, span: Span) -> tree.Expr:
+def literal(value: Value | float, type_: Type, span: Span, unrounded: float = 0.0) -> tree.Expr:
     if isinstance(value, Symbolic):
         return tree.GenericValue(span, type_, value)
-    return tree.Literal(span, type_, cast(value, scalar_of(type_) or INT))
+    scalar = scalar_of(type_) or INT
+    return tree.Literal(
+        span, type_, cast(value, scalar), (unrounded or value) if scalar.code in ("f32", "f64") else 0.0
+    )
 
 
 def require(scope: Scope, expr: tree.Expr, type_: Type) -> Value:

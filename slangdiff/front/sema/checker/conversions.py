@@ -48,7 +48,7 @@ def cast(expr: tree.Expr, target: Type) -> tree.Expr:
         return expr
     scalar = numeric.element(target)
     if isinstance(expr, tree.Literal) and constants.scalar_of(scalar):
-        expr = constants.literal(expr.value, scalar, expr.span)
+        expr = constants.literal(expr.value, scalar, expr.span, expr.unrounded)
     return expr if expr.type == target else tree.Convert(expr.span, target, expr)
 
 

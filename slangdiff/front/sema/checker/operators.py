@@ -120,7 +120,7 @@ def _builtin(scope: Scope, symbol: str, operator: Operator, operands: list[tree.
     if not operator.op:
         return converted[0]
     if operator.op == "neg" and isinstance(converted[0], tree.Literal):
-        return constants.literal(-converted[0].value, common, span)
+        return constants.literal(-converted[0].value, common, span, -converted[0].unrounded)
     result_type = numeric.like(scope, common, BOOL) if operator.interface == "IComparable" else common
     result = tree.Op(span, result_type, operator.op, converted)
     is_division = operator.op in ("div", "rem") and numeric.is_of(scope, common, numeric.INTEGERS)

@@ -39,6 +39,7 @@ class Literal(Expr):
     """A scalar or an enum. An integer is in its type's range; a float may need rounding to its type."""
 
     value: bool | int | float
+    unrounded: float = 0.0  # of a float that has been rounded, for when it is computed as a `double`
 
 
 @dataclass(eq=False, repr=False)
