@@ -121,9 +121,19 @@ class Canvas:
         return found
 
     def slopes(self, centres: Floats, values: Mapping[str, Any]) -> Floats:
-        """For each pixel and channel, the derivative by each number of `values` in turn."""
-        blocks = self.function.jacobian({f"{NAME}_at": centres, **self.given, **values}, wrt=list(values))
-        return np.concatenate([blocks[name].reshape(len(centres), 3, -1) for name in values], axis=-1)
+        """For each pixel and channel, the derivative by each number of `values` in turn.
+
+        Every tangent is given each time, so that one kernel serves them all.
+        """
+        arguments = {f"{NAME}_at": centres, **self.given, **values}
+        tangents = {name: np.zeros(np.shape(value), np.float32) for name, value in values.items()}
+        columns = []
+        for tangent in tangents.values():
+            for index in np.ndindex(tangent.shape):
+                tangent[index] = 1
+                columns.append(self.function.jvp(arguments, tangents)[1])
+                tangent[index] = 0
+        return np.stack(columns, axis=-1)
 
     def draw(self, values: Mapping[str, Any]) -> Floats:
         width, height = self.size

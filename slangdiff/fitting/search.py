@@ -17,6 +17,7 @@ from slangdiff.fitting.pictures import Floats
 _FIRST_DAMPING = 1.0  # cautious, so that the first steps go downhill rather than to some far valley
 _DAMPINGS_TRIED = 8
 _REACH = 0.5  # of one step, as a part of the size of each number
+_WILDEST = 1e3  # the most that the residuals may move by a number's relative change; a hash's do far more
 _LEAST_GAIN = 1e-3  # as a part of the loss: a step that gains less has come to rest
 _CLEAR_GAIN = 0.02  # what a fresh start must gain to count, so that an equal answer further off is not taken
 _SCATTER = (0.15, 0.3, 0.6)  # of fresh starts in turn, as a part of the size of each number
@@ -67,12 +68,14 @@ def _descend(problem: Problem, point: Floats, start: Floats) -> Iterator[tuple[F
         curvature, slope = problem.linearised(point)
         # A number whose effect has faded keeps some of its weight, or it would be thrown far for next to no gain.
         weights = np.maximum(weights / 2, np.diag(curvature))
-        unit = np.divide(1, np.sqrt(weights), out=np.zeros(len(point)), where=weights > 0)
+        is_free = (weights > 0) & (np.sqrt(weights) * abs(point) < _WILDEST)
+        unit = np.divide(1, np.sqrt(weights), out=np.zeros(len(point)), where=is_free)
         values, vectors = np.linalg.eigh(curvature * np.outer(unit, unit))
         reach, before = _REACH * _sizes(point, start), loss
         for _ in range(_DAMPINGS_TRIED):
             step = unit * (vectors @ (vectors.T @ (unit * slope) / (abs(values) + damping)))
-            trial = np.where(unit > 0, problem.rounded(point - step.clip(-reach, reach)), point)
+            trial = problem.rounded(point - step.clip(-reach, reach))
+            trial = np.where(trial == problem.rounded(point), point, trial)  # it may have been written with more digits
             if (found := problem.loss(trial)) < loss:
                 point, loss, damping = trial, found, max(damping / 3, 1e-9)
                 break

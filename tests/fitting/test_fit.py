@@ -95,6 +95,14 @@ def test_literals_are_fitted_but_for_powers_and_loops(fit):
     assert rounded(fit(text.format(0.9, 0.1, 0.5), "--vary-literals")) == text.format("0.20", "(-0.20)", 0.77)
 
 
+def test_the_numbers_of_a_hash_are_left_alone(fit):
+    text = "float f(vec2 p) { return 0.7 + 0.2 * fract(sin(p.x * 12.9898) * 43758.5453); }"
+
+    fitted = fit(text, "--vary-literals", "--steps", "4")
+
+    assert b"12.9898) * 43758.5453" in fitted and numbers(fitted)[0] < 0.5
+
+
 @pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16", "latin-1"])
 def test_the_encoding_and_the_line_endings_are_kept(fit, codec):
     def saved(value):
