@@ -45,7 +45,7 @@ T __glsl_textureGrad<T : ITexelElement, let N : int, let C : int, let L : int>(
 vector<T.Element, 4> __glsl_textureGather<T : ITexelElement, let N : int, let C : int, let L : int>(
     __Combined<T, N, C, L> sampler, vector<float, N + C> P, int comp = 0)
 {
-    return sampler.__gather(sampler.__own_sampling(), __padded(P), int4(0), comp);
+    return sampler.__gather(sampler.__own.__sampling(), __padded(P), int4(0), comp);
 }
 
 [__tracks]
