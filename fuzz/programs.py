@@ -134,7 +134,7 @@ class _Author:
             self.ready_made(snippets.THROUGH_THE_WAVE)
         if world.chance(0.25):
             closed_form = snippets.WRITTEN_OUT.format(*rng.choice(CLOSED_FORMS))
-            others = snippets.BINARY + [snippets.COOPERATIVE, snippets.PRINTING] * (not world.portable)
+            others = snippets.BINARY + snippets.OUR_BINARY * (not world.portable)
             self.ready_made(closed_form if world.chance(0.4) else rng.choice(others))
         if world.chance(0.1):
             self.container()

@@ -36,7 +36,7 @@ float @(float x, float y) { return x > y ? sin(@_same(x)) * y : x - y; }"""
 _ANY_FLOAT = """[Differentiable]
 T @<T : __BuiltinFloatingPointType>(T x, T y) { return x * sin(y) + T(0.5) * y; }"""
 
-COOPERATIVE = """[Differentiable]
+_COOPERATIVE = """[Differentiable]
 float @(float x, float y) {
 var v = CoopVec<float, 9>(x);
 v[int(3.5 + 3.0 * sin(y))] = y;
@@ -44,7 +44,7 @@ v = max(tanh(v), v * 0.5) - CoopVec<float, 9>(x, y, 1, 2, 3, 4, 5, 6, x * y) * 0
 return v[0] * v[3] + v[8];
 }"""
 
-PRINTING = """[Differentiable]
+_PRINTING = """[Differentiable]
 float @(float x, float y) { if (x < y) printf("", x, y *= 0.5); return x * y; }"""
 
 _OPTIONAL = """[Differentiable]
@@ -92,8 +92,50 @@ typealias Image = float2;
 [Differentiable] float @_through<M : @_IMap>(float x) { return M.back(M.into(x)); }
 [Differentiable] float @(float x, float y) { return @_through<@_Circle>(x * y); }"""
 
+_POINTERS = """void @_count(int* tally, int n) { for (int* p = tally + 2; p >= tally; p--) *p += n++; }
+[Differentiable]
+float @(float x, float y) {
+int tallies[4] = { 1, 0, 2, 0 };
+int spare = 2;
+int* chosen = x > y ? &tallies[1] : &spare;
+@_count(&tallies[x > 0.3 ? 1 : 0], *chosen);
+return sin(x * *chosen) + 0.1 * y * ((int2*)&tallies[2])->y;
+}"""
+
+_LAMBDAS = """[Differentiable] float @_twice<F : IDifferentiableFunc<float, float>>(F f, float x) { return f(f(x)); }
+[Differentiable] void @_add<each T : __BuiltinFloatingPointType>(inout float sum, expand each T terms) {
+expand sum += sin((each terms).toFloat());
+}
+[Differentiable]
+float @(float x, float y) {
+let bend = (float t) => { if (t > y) return sin(t * x); return t - y; };
+x = cos(y);
+@_add(x, bend(0.3), bend(x), @_twice((float t) => t * cos(t), y));
+return x;
+}"""
+
+_THROWING = """struct @_Miss : IDifferentiable { float by; int side : 3; uint tries : 5; }
+[Differentiable] float @_root(float x) throws @_Miss {
+if (x > 0.2) return sqrt(x);
+@_Miss miss;
+miss.by = 0.2 - x;
+miss.side = x < -0.5 ? -3 : 5;
+throw miss;
+}
+[Differentiable]
+float @(float x, float y) {
+float sum = 0.0;
+for (int i = 0; i < 3; i++) do {
+defer sum *= 0.5;
+sum += y * try @_root(x + sin(i * y));
+} catch (miss : @_Miss) { if (i == 1) break; sum += sin(miss.by) * miss.side; }
+return sum;
+}"""
+
 # Each declares `float @(float x, float y)`.
 BINARY = [_ANY_FLOAT, _OPTIONAL, _OWN_DIFFERENTIAL, _SUBSTITUTED, _ASSOCIATED]
+# Likewise, but the reference compiler lacks them or gives them no derivative.
+OUR_BINARY = [_COOPERATIVE, _PRINTING, _POINTERS, _LAMBDAS, _THROWING]
 
 INTERFACE = """interface @ : IDifferentiable {
 [Differentiable] float size();

@@ -23,7 +23,9 @@ def in_a_copy_of_the_checkout(tmp_path, monkeypatch):
     monkeypatch.setenv("SLANGDIFF_DEVICE", "interpreter")
 
 
-@pytest.mark.parametrize("page", ["../README.md", "python.md", "glsl.md", "tensors.md", "textures.md", "migrating.md"])
+@pytest.mark.parametrize(
+    "page", ["../README.md", "python.md", "glsl.md", "tensors.md", "textures.md", "pointers.md", "migrating.md"]
+)
 def test_the_python_examples_hold(page):
     script = "".join(examples(page, "python"))
     assert "assert" in script

@@ -104,6 +104,16 @@ class TensorType(BufferType):
         return self.name
 
 
+@dataclass(frozen=True)
+class PointerType(BufferType):
+    """A buffer that a pointer points to the start of. An element that holds buffers itself is one uniform instead."""
+
+    pointee: str  # as in Slang
+
+    def __str__(self) -> str:
+        return f"{self.pointee}*"
+
+
 DataType = Scalar | VectorType | MatrixType | HalfType | ArrayType | StructType | BufferType
 # A parameter or a global, then struct members. A buffer within arrays has their indices after that, in digits.
 FieldPath = tuple[str, ...]

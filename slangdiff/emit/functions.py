@@ -217,17 +217,17 @@ class FunctionEmitter(BodyEmitter):
             scalars = self.in_lane(values, exprs, lane)
             indices, operands = scalars[:rank], scalars[rank:]
             old = self.storage_of(slot).access(f"atomic_{node.operation}", indices, operands) or speller.op(
-                f"{slot.space.value}_{node.operation}",
+                f"{'pair' if node.is_on_pair else slot.space.value}_{node.operation}",
                 [self.element(node, indices, None), *operands],
-                slot.type,
-                slot.type,
+                result.type,
+                result.type,
             )
-            type, zero, test = speller.type(slot.type), speller.literal(slot.type, 0), self.in_range(node, indices)
+            type, zero, test = speller.type(result.type), speller.literal(result.type, 0), self.in_range(node, indices)
             if test and not self.target.selects_lazily:
                 held.append(self.declare(type, result.name, zero, is_constant=False))
                 self.add(s.Branch(test, [s.Assign(held[-1], old)]))
             else:
-                old = speller.op("select", [test, old, zero], slot.type, slot.type) if test else old
+                old = speller.op("select", [test, old, zero], result.type, result.type) if test else old
                 held.append(self.declare(type, result.name, old))
         self.define(result, speller.construct(self.type_of(result), held) if len(held) > 1 else held[0])
 

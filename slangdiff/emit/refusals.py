@@ -43,6 +43,8 @@ def _lacks(node: Node, kernel: Kernel, target: Target) -> Iterator[Lack]:
     is_wide = isinstance(node, Atomic) and node.slot.type.is_integer and node.slot.type.bits == 64
     if is_wide and Feature.WIDE_ATOMICS in target.lacks:
         yield Feature.WIDE_ATOMICS
+    if isinstance(node, Atomic) and node.is_on_pair and not target.spells("pair_compare_exchange"):
+        yield Feature.WIDE_ATOMICS
     if isinstance(node, Intrinsic) and not target.spells(node.op.name):
         yield node.op
 
@@ -50,7 +52,7 @@ def _lacks(node: Node, kernel: Kernel, target: Target) -> Iterator[Lack]:
 def _refusal(target: Target, lack: Lack, span: Span) -> CompileError:
     match lack:
         case Feature():
-            name, fix = lack.value, target.lacks[lack]
+            name, fix = lack.value, target.lacks.get(lack, "use a structured buffer of that type")
         case IntrinsicOp():
             name, fix = f"`{lack.name}`", "choose another target, profile or schedule"
         case _:

@@ -29,6 +29,7 @@ from slangdiff.ir.nodes import (
     Store,
     Trap,
     Value,
+    const,
 )
 from slangdiff.ir.ops import OPS
 from slangdiff.ir.types import F32, F64, Number, Scalar, dense_strides
@@ -161,9 +162,16 @@ class Interpreter:
         assert position is not None or node.checked, "an unchecked access is out of range"
         if isinstance(node, Load):
             return [type.convert(0 if position is None else memory.cells[position])]
+        if isinstance(node, Atomic) and node.is_on_pair and position is not None:
+            pair = memory.cells[position] | memory.cells[position + 1] << 32
+            if pair == args[-2]:
+                memory.cells[position + 1], memory.cells[position] = divmod(args[-1], 1 << 32)
+            return [pair]
         if isinstance(node, Atomic):
             old = type.convert(0 if position is None else memory.cells[position])
-            if position is not None and (node.operation != "compare_exchange" or old == args[-2]):
+            if position is not None and (
+                node.operation != "compare_exchange" or const(type, old) is const(type, args[-2])
+            ):
                 combine = OPS.get(node.operation)
                 memory.cells[position] = combine.evaluate(type, type, [old, args[-1]]) if combine else args[-1]
             return [old]

@@ -179,10 +179,15 @@ AtomicOperation = Literal["add", "min", "max", "and", "or", "xor", "exchange", "
 class Atomic(Access):
     """Combines an element with its last argument in one step, and gives what the element held.
 
-    The value that `compare_exchange` expects to find comes before the one that it writes.
+    The value that `compare_exchange` expects to find comes before the one that it writes. Those may be `uint64_t`
+    where the buffer is of `uint`: they then stand for two words from an even index, both in range or neither.
     """
 
     operation: AtomicOperation = "add"
+
+    @property
+    def is_on_pair(self) -> bool:
+        return self.args[-1].type is not self.slot.type
 
 
 @dataclass(eq=False)

@@ -25,7 +25,7 @@ from slangdiff.ir.nodes import (
     reachable,
 )
 from slangdiff.ir.printer import show
-from slangdiff.ir.types import BOOL, I32
+from slangdiff.ir.types import BOOL, I32, Scalar
 
 
 class InvalidIR(AssertionError):
@@ -92,8 +92,9 @@ def _is_well_typed(node: Node) -> bool:
                 return args[1:] == indices and results == [slot.type]
             writable = slot.space not in (Space.CONSTANT, Space.UNIFORM)
             if isinstance(node, Atomic):
-                operands = [slot.type] * (2 if node.operation == "compare_exchange" else 1)
-                return slot.space.is_communal and args[1:] == [*indices, *operands] and results == [slot.type]
+                is_pair = (node.operation, slot.type, results) == ("compare_exchange", Scalar.U32, [Scalar.U64])
+                operands = [Scalar.U64 if is_pair else slot.type] * (2 if node.operation == "compare_exchange" else 1)
+                return slot.space.is_communal and args[1:] == [*indices, *operands] and results == operands[:1]
             return writable and args[1:] == [*indices, slot.type]
         case Call(callee=callee):
             return args == _types(callee.params) and results == _types(callee.results)

@@ -19,6 +19,7 @@ from slangdiff.abi.signature import (
     Export,
     Field,
     FieldPath,
+    PointerType,
     StructType,
     dotted_prefixes,
     fields,
@@ -421,6 +422,7 @@ def _refuse_hidden_globals(export: Export) -> None:
         for member in rest:
             if not member.isdigit():
                 struct = innermost(type) if type else None
+                struct = innermost(struct.element) if isinstance(struct, PointerType) else struct
                 type = dict(struct.members).get(member) if isinstance(struct, StructType) else None
         if name in types and (not (type and isinstance(innermost(type), BufferType)) or paths.count((name, *rest)) > 1):
             raise Error(f"`{export.name}` has a parameter `{name}` and also uses a global of that name: rename one")

@@ -12,11 +12,13 @@ import numpy as np
 
 from slangdiff.abi.layout import DECLARED, C
 from slangdiff.abi.signature import (
+    VOID,
     ArrayType,
     BufferType,
     DataType,
     Field,
     FieldPath,
+    PointerType,
     StructType,
     fields,
     layout,
@@ -73,6 +75,8 @@ def stage(value: Any, type: BufferType, path: FieldPath, written: bool, memory: 
     """`value` as a kernel wants it. It is `written` if this kernel may write to it, whatever its type allows."""
     if isinstance(value, bytes | bytearray | memoryview):
         value = np.frombuffer(value, np.uint8)
+    if isinstance(type, PointerType) and isinstance(value, np.ndarray):
+        value = _pointed_to(value, type)
     if any(part.is_half for part in _fields(type.element)):
         return _stage_halves(value, type, path, written, memory)
     if is_array(value) and _is_laid_out(value, type.element):
@@ -88,6 +92,18 @@ def stage(value: Any, type: BufferType, path: FieldPath, written: bool, memory: 
             f"{title(path)} has type {type}, so on a device it wants C layout, but got {describe(value)}"
         )
     return _stage_fields(value, type, path, written)
+
+
+def _pointed_to(array: Array, type: PointerType) -> Array:
+    """A `void*` takes the bytes of any array. Raw bytes may go on past the last element."""
+    if type.pointee == VOID.name and array.flags.c_contiguous and not array.dtype.hasobject:
+        return array.reshape(-1).view(np.uint8)
+    stride = layout(type.element, DECLARED).size
+    return (
+        array[: array.size - array.size % stride]
+        if array.dtype == np.uint8 and array.ndim == 1 and array.size > stride > 0
+        else array
+    )
 
 
 @functools.cache

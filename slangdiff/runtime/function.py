@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from slangdiff.abi.kernels import Task
-from slangdiff.abi.signature import RESULT, Export, FieldPath
+from slangdiff.abi.signature import RESULT, VOID, Export, FieldPath
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import PLAIN, has_torch_tensors, is_compiling, uncompiled
@@ -177,7 +177,8 @@ class Function:
 
     @cached_property
     def _dispatcher(self) -> Runner:
-        if self._export.group_size is None:
+        is_bare = not self._export.parameters and self._export.result.type == VOID  # to Slang, groups of one thread
+        if self._export.group_size is None and not is_bare:
             raise Error(f"`{self.__name__}` is not a compute entry point: call it, or mark it [numthreads(x, y, z)]")
         return Runner(self._compilation, self._export, self._settings, dispatched=True)
 

@@ -1,4 +1,4 @@
-"""Lists of tensors in both frameworks."""
+"""Lists of tensors, and pointers, in both frameworks."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ SOURCE = """
     float pyramid(DiffTensorView<float> levels[2], int at) { return levels[0][at] * levels[1][at / 2]; }
     RWStructuredBuffer<float> sinks[2];
     [numthreads(2, 1, 1)] void fill(uint i : SV_DispatchThreadID) { sinks[i][0] = i + 1; }
+    struct Line { float* weights; }
+    [Differentiable] float along(Line* line, float x) { return line->weights[0] * x + line->weights[1]; }
 """
 
 
@@ -33,6 +35,15 @@ def test_jax_gives_a_list_for_a_list(jax, interpret):
     gradients = jax.grad(wrap(interpret(SOURCE).pyramid))([np.array(level, np.float32) for level in LEVELS], 3)
 
     assert [gradient.tolist() for gradient in gradients] == [[0, 0, 0, 6], [0, 4]]
+
+
+def test_both_frameworks_give_an_array_for_a_pointer(torch, jax, interpret):
+    from slangdiff.jax import wrap
+
+    along, x = interpret(SOURCE).along, torch.tensor(5.0, requires_grad=True)
+    along({"weights": torch.tensor([2.0, 3.0])}, x).backward()
+
+    assert x.grad.item() == jax.grad(wrap(along), 1)({"weights": jax.numpy.array([2.0, 3.0])}, 5.0) == 2
 
 
 HALVES = "[Differentiable] half scale(half x, half k) { return k * x; }"

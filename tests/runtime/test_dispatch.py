@@ -132,3 +132,13 @@ def test_a_buffer_that_an_int_cannot_index_is_refused(interpret, element, dtype,
     first = interpret(f"StructuredBuffer<{element}> cells; {element} first() {{ return cells[0]; }}").first
     with pytest.raises(sd.ArgumentError, match="split it"):
         first(cells=np.broadcast_to(np.zeros((), dtype), shape))
+
+
+def test_a_function_that_takes_and_gives_nothing_is_an_entry_point_unmarked(interpret):
+    count = np.zeros(1, np.int32)
+
+    interpret("RWStructuredBuffer<int> count; void main() { InterlockedAdd(count[0], 2); }").main.dispatch(
+        3, count=count
+    )
+
+    assert count[0] == 6

@@ -2,6 +2,7 @@
 
 They lie in Slang layout.
 An interface value is four words, of which the third is the id of its type, and then the bytes of what it holds.
+A pointer is two words: its offset, and the id of its buffer.
 """
 
 from __future__ import annotations
@@ -9,12 +10,27 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
-from slangdiff.front.lower import aggregates, halves
+from slangdiff.front.lower import aggregates, halves, handles, punning
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.layout import HEADER, HEADER_WORDS, ID_WORD, PAYLOAD, WORD, components, grid, is_half, size
+from slangdiff.front.lower.frame import scalar_or_zero
+from slangdiff.front.lower.layout import (
+    HEADER,
+    HEADER_WORDS,
+    ID_WORD,
+    PAYLOAD,
+    UNSIGNED,
+    WORD,
+    components,
+    grid,
+    is_half,
+    size,
+)
 from slangdiff.front.lower.leaves import (
+    ABSENT,
+    AMONG,
     NOTHING,
     TAG,
+    WHICH,
     LeafPath,
     Leaves,
     View,
@@ -25,12 +41,11 @@ from slangdiff.front.lower.leaves import (
     scalar,
     under,
     variant_step,
+    views,
 )
-from slangdiff.front.sema.model.types import UINT, ArrayType, StructType, Type, is_dynamic
-from slangdiff.ir.nodes import Const, Value, const
-from slangdiff.ir.types import BOOL, I32, U32, Scalar
-
-UNSIGNED = {8: Scalar.U8, 16: Scalar.U16, 32: Scalar.U32, 64: Scalar.U64}
+from slangdiff.front.sema.model.types import NULLPTR, UINT, UINT64, ArrayType, PointerType, StructType, Type, is_dynamic
+from slangdiff.ir.nodes import Const, Space, Value, const
+from slangdiff.ir.types import I32, U32, Scalar
 
 Piece: TypeAlias = tuple[int, Value]  # a scalar, and the offset at which it starts
 Bytes: TypeAlias = dict[int, Piece]  # for each byte, the scalar that it belongs to; the rest are zero
@@ -65,12 +80,27 @@ def _pieces(cx: Context, value: Leaves, type_: Type, offset: int, by_column: boo
     elif is_dynamic(type_):
         yield offset + ID_WORD * WORD, scalar(value, TAG)
         yield from ((offset + (HEADER_WORDS + k) * WORD, x) for k, x in enumerate(_payload(cx, value, type_)))
-    else:
+    elif isinstance(type_, PointerType):
+        yield offset, punning.byte_offset(cx, value, type_.element)
+        yield offset + WORD, _id_or_null(cx, value)
+    elif type_ is not NULLPTR:
         width, values = _in_bytes(cx, type_).size, aggregates.unpack(cx, value, type_)
         values = [halves.to_bits(cx, x) for x in values] if is_half(type_) else values
         values = [cx.builder.cast(x, _in_bytes(cx, type_)) for x in values]
         found = dict(zip(components(type_), values, strict=True))
         yield from ((offset + k * width, found[path]) for k, path in enumerate(_components(type_, by_column)))
+
+
+def _id_or_null(cx: Context, pointer: Leaves) -> Value:
+    """A pointer is null if the host gave an empty array for it."""
+    builder, which = cx.builder, scalar_or_zero(pointer, (WHICH,), I32)
+    for buffer in handles.candidates(pointer):
+        for view in views(buffer.leaves)[:1]:
+            if view.slot.space is Space.BUFFER:
+                is_meant = builder.apply("eq", which, buffer.id)
+                is_empty = builder.apply("eq", builder.length(view.slot), 0)
+                which = builder.apply("select", builder.apply("and", is_meant, is_empty), ABSENT.id, which)
+    return which
 
 
 def _payload(cx: Context, value: Leaves, type_: Type) -> list[Value]:
@@ -102,6 +132,8 @@ def _read(cx: Context, found: Bytes, type_: Type, offset: int, by_column: bool =
     if is_dynamic(type_):
         tag = _scalar(cx, found, I32, offset + ID_WORD * WORD)
         return _read_variants(cx, tag, found, type_, offset + HEADER_WORDS * WORD)
+    if isinstance(type_, PointerType):
+        return handles.foreign(_scalar(cx, found, I32, offset + WORD), _scalar(cx, found, I32, offset))
     element = _in_bytes(cx, type_)
     starts = {path: offset + k * element.size for k, path in enumerate(_components(type_, by_column))}
     values = [_scalar(cx, found, element, starts[path]) for path in components(type_)]
@@ -131,23 +163,19 @@ def _scalar(cx: Context, found: Bytes, type_: Scalar, offset: int) -> Value:
     bits: Value = const(unsigned, 0)
     for start, piece in pieces.items():
         shift = 8 * (start - offset)
-        piece = as_type(cx, piece, UNSIGNED[piece.type.bits])
+        piece = punning.as_type(cx, piece, UNSIGNED[piece.type.bits])
         piece = builder.cast(builder.apply("shr", piece, -shift) if shift < 0 else piece, unsigned)
         piece = builder.apply("shl", piece, shift) if shift > 0 else piece
         bits = piece if bits is const(unsigned, 0) else builder.apply("or", bits, piece)
-    return as_type(cx, bits, type_)
-
-
-def as_type(cx: Context, x: Value, type_: Scalar) -> Value:
-    if BOOL in (x.type, type_) or x.type is type_:
-        return cx.builder.cast(x, type_)
-    return cx.builder.apply("bitcast", x, type=type_)
+    return punning.as_type(cx, bits, type_)
 
 
 def to_buffer(cx: Context, value: Leaves, type_: Type) -> Leaves:
     """The leaves of `TypeLeaves.stored`."""
 
     def store(value: Leaves, type_: Type) -> Leaves:
+        if isinstance(type_, PointerType):
+            return reinterpret(cx, value, type_, UINT64)
         header: list[Value] = [const(U32, 0)] * HEADER_WORDS
         header[ID_WORD] = cx.builder.cast(scalar(value, TAG), U32)
         return under(_words(cx, header), HEADER) | under(_words(cx, _payload(cx, value, type_)), PAYLOAD)
@@ -161,6 +189,8 @@ def _words(cx: Context, words: list[Value]) -> Leaves:
 
 def from_buffer(cx: Context, stored: Leaves, type_: Type) -> Leaves:
     def load(stored: Leaves, type_: Type) -> Leaves:
+        if isinstance(type_, PointerType):
+            return reinterpret(cx, stored, UINT64, type_)
         leaves, count = data(stored), cx.layout.payload_words(type_, cx.span)
         words = ((k * WORD, cx.element(leaves[PAYLOAD,], [const(I32, k)])) for k in range(count))
         return _read_variants(cx, cx.element(leaves[HEADER,], [const(I32, ID_WORD)]), _bytes(words), type_, 0)
@@ -169,7 +199,7 @@ def from_buffer(cx: Context, stored: Leaves, type_: Type) -> Leaves:
 
 
 def _each_dynamic(cx: Context, value: Leaves, type_: Type, convert: Callable[[Leaves, Type], Leaves]) -> Leaves:
-    if not any(TAG in path for path in cx.layout.empty(type_, cx.span)):
+    if not any(TAG in path or AMONG in path for path in cx.layout.empty(type_, cx.span)):
         return value
     if isinstance(type_, ArrayType):
         elements = [_each_dynamic(cx, _element(cx, value, k), type_.element, convert) for k in range(size(type_.count))]

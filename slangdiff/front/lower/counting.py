@@ -9,9 +9,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from slangdiff.front.lower import expressions
-from slangdiff.front.lower.bytewise import UNSIGNED
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Cell
+from slangdiff.front.lower.layout import UNSIGNED
 from slangdiff.front.lower.leaves import View, scalar
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.symbols import Variable

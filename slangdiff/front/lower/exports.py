@@ -15,7 +15,7 @@ from slangdiff.front.lower.context import Context, Uses
 from slangdiff.front.lower.derivatives import formals_of
 from slangdiff.front.lower.functions import Draft
 from slangdiff.front.lower.globals import LoweredGlobal
-from slangdiff.front.lower.leaves import LeafTypes, Leaves, facts, kinds
+from slangdiff.front.lower.leaves import AMONG, LeafTypes, Leaves, facts, kinds
 from slangdiff.front.lower.ports import Routine
 from slangdiff.front.sema.model.symbols import Formal, FunctionRef, GlobalRef
 from slangdiff.front.sema.model.types import StructType, Type
@@ -38,6 +38,9 @@ def export(
     program, span = lowering.program, ref.function.span
     cx = Context(lowering, span)
     formals = formals_of(program.signature(ref, modes))
+    for formal in formals:
+        if formal.direction == "out" and any(AMONG in path for path in cx.layout.empty(formal.type, span)):
+            raise program.unsupported("giving the host a pointer", span)
     given = [lowering.globals.parameter(formal.name, formal.type, span) for formal in formals[1:]]
     shapes = [cx.layout.full(formal.type, span) for formal in formals]
     for shape, storage in zip(shapes[1:], given, strict=True):
@@ -60,7 +63,8 @@ def export(
     result, *parameters = (_parameter(cx, *row) for row in zip(names, formals, shapes, strict=True))
     for k, node in enumerate([] if modes else program.default_values(ref.function)):
         parameters[k] = replace(parameters[k], default=lowering.globals.default(ref, formals[k + 1].type, node))
-    exported = tuple(x for storage in (*given, *reached) for x in storage.exported)
+    storages = dict.fromkeys([*given, *reached])
+    exported = tuple(x for storage in storages for x in storage.exported)
     is_entry = ref.function in program.entry_points and not modes
     return outside.Export(
         str(ref),
@@ -70,7 +74,7 @@ def export(
         program.level(ref),
         exported,
         program.group_size(ref.function) if is_entry else None,
-        tuple(_as_exported(cx, routine, tensor) for storage in (*given, *reached) for tensor in storage.tensors),
+        tuple(_as_exported(cx, routine, tensor) for storage in storages for tensor in storage.tensors),
         tensors.tracked(cx, routine),
         tuple(texture for storage in (*given, *reached) for texture in storage.native_textures),
         losses=tuple(program.shortfall(ref.function)),

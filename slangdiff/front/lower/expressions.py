@@ -17,6 +17,7 @@ from slangdiff.front.lower import (
     handles,
     host,
     places,
+    pointers,
     tensors,
     textures,
     threads,
@@ -41,7 +42,7 @@ from slangdiff.front.lower.leaves import (
 from slangdiff.front.lower.places import Place
 from slangdiff.front.sema.model import tree, types
 from slangdiff.front.sema.model.symbols import Variable, Variant
-from slangdiff.front.sema.model.types import BufferType
+from slangdiff.front.sema.model.types import BufferType, PointerType
 from slangdiff.ir.intrinsics import INTRINSICS, printing
 from slangdiff.ir.nodes import FALSE, TRUE, Barrier, Const, Intrinsic, Space, Value, const
 from slangdiff.ir.ops import OPS
@@ -50,6 +51,7 @@ from slangdiff.ir.types import U32, Scalar, to_half
 _CHEAP_NODES = 16  # in an operand that is evaluated even where it is not needed
 _PLACES = (tree.Local, tree.GlobalUse, tree.Member, tree.Index, tree.Swizzle)
 _CHEAP = (*_PLACES, tree.Literal, tree.GenericValue, tree.Convert, tree.Construct, tree.Logical, tree.Zero, tree.Op)
+_OF_RESOURCES = {**tensors.INTRINSICS, **textures.INTRINSICS, **pointers.INTRINSICS}
 _NUMERIC = (types.ScalarType, types.EnumType, types.VectorType, types.MatrixType)
 
 
@@ -69,6 +71,8 @@ def locate(cx: Context, node: tree.Expr) -> Place:
     """The place that `node` names. Any other expression is evaluated, and is a place to read from."""
     type_ = cx.type(node.type)
     match node:
+        case tree.Local() if node.variable.is_addressed:
+            return pointers.place_of(cx, node.variable)
         case tree.Local():
             return places.whole(cx.cells[node.variable], type_)
         case tree.GlobalUse():
@@ -107,6 +111,9 @@ def step(cx: Context, node: tree.Declare | tree.Evaluate, cell: Cell | None = No
 
 
 def _declare(cx: Context, variable: Variable, value: Leaves, cell: Cell | None = None) -> None:
+    if variable.is_addressed:
+        pointers.allocate(cx, variable, value)
+        return
     if variable is cx.returned:
         cell = Cell(variable.name, None, 0, variable.no_diff, cx.result.slots)
         blank = [path for path, x in value.items() if isinstance(x, View) and not x.indices and cx.is_new(x.slot)]
@@ -153,7 +160,7 @@ def _type_test(cx: Context, node: tree.TypeTest) -> Leaves:
 
 
 def _local(cx: Context, node: tree.Local) -> Leaves:
-    return cx.get(cx.cells[node.variable])
+    return places.read(cx, locate(cx, node)) if node.variable.is_addressed else cx.get(cx.cells[node.variable])
 
 
 def _op(cx: Context, node: tree.Op) -> Leaves:
@@ -243,7 +250,7 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
         return {}
     if node.name.startswith("host_"):
         return host.intrinsic(cx, node.name.removeprefix("host_"), operands, types_)
-    if lower := tensors.INTRINSICS.get(node.name) or textures.INTRINSICS.get(node.name):
+    if lower := _OF_RESOURCES.get(node.name):
         return lower(cx, operands, types_)
     if node.name.startswith("wave_"):
         found = threads.exchange(cx, node.name, operands[0], scalar(operands[1]))
@@ -267,6 +274,8 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
         case "buffer_stride":
             assert isinstance(source, BufferType)
             return {(): const(U32, layout(cx.layout.data_type(source.element, node.span, True), DECLARED).size)}
+        case "reinterpret" if isinstance(source, PointerType) and isinstance(type_, PointerType):
+            return pointers.converted(cx, operands[0], source.element, type_.element)
         case "reinterpret":
             return bytewise.reinterpret(cx, operands[0], source, type_)
         case "dynamic_object":
@@ -431,6 +440,7 @@ _RULES: dict[type[tree.Expr], Callable[[Context, Any], Leaves]] = {
     tree.Pack: lambda cx, node: aggregates.pack(
         cx, evaluate(cx, node.value), cx.type(node.value.type), cx.type(node.type)
     ),
+    tree.AddressOf: lambda cx, node: pointers.address(cx, node.place, partial(evaluate, cx)),
     tree.Convert: _convert,
     tree.Op: _op,
     tree.BuiltinCall: _intrinsic,

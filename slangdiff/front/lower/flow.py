@@ -34,7 +34,7 @@ class Summary:
             if isinstance(place, tree.Member):
                 path = (field_step(place.field), *path)
             place = place.base
-        if isinstance(place, tree.Local):
+        if isinstance(place, tree.Local) and not place.variable.is_addressed:
             self.writes.setdefault(place.variable, set()).add(path)
 
 

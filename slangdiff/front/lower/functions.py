@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 
 from slangdiff.abi.signature import within
 from slangdiff.diagnostics import Span
-from slangdiff.front.lower import derivatives, handles, jumps, pairs, places, ports, statements
+from slangdiff.front.lower import derivatives, handles, jumps, pairs, places, pointers, ports, statements
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Cell
 from slangdiff.front.lower.leaves import LeafPath, LeafType, LeafTypes, Leaves, View, facts, kinds, shape_of, views
@@ -82,7 +82,9 @@ class Draft:
         for variable, formal, cell in zip(body.parameters, self.formals[1:], self.cells[1:], strict=True):
             cx.cells[variable] = cell
             cell.no_diff = variable.no_diff
-            if formal.direction == "in":
+            if variable.is_addressed:
+                pointers.allocate(cx, variable, cx.get(cell))
+            elif formal.direction == "in":
                 self._copy_written(cell, cx.summary.writes.get(variable, ()))
         if cx.result.slots and not cx.flow.exits(body.block).falls:
             cx.returned = _only_result(body.block)

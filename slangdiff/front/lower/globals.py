@@ -16,6 +16,7 @@ from slangdiff.front.lower.derivatives import formals_of
 from slangdiff.front.lower.functions import Draft, identifier
 from slangdiff.front.lower.layout import is_sampler, is_tensor, size, with_axes
 from slangdiff.front.lower.leaves import (
+    WHICH,
     Buffer,
     LeafTypes,
     Leaves,
@@ -25,6 +26,7 @@ from slangdiff.front.lower.leaves import (
     kinds,
     name_at,
     numbers,
+    part,
     shape_of,
     under,
     views,
@@ -34,8 +36,10 @@ from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.symbols import Formal, FunctionRef, GlobalRef, Signature
 from slangdiff.front.sema.model.types import (
     UINT,
+    VOID,
     ArrayType,
     BufferType,
+    PointerType,
     StructType,
     Type,
     VectorType,
@@ -45,6 +49,7 @@ from slangdiff.front.sema.model.types import (
 from slangdiff.front.syntax import limits
 from slangdiff.ir import nodes as ir
 from slangdiff.ir.nodes import DYNAMIC, Space
+from slangdiff.ir.types import I32
 
 if TYPE_CHECKING:
     from slangdiff.front.lower.lowering import Lowering
@@ -72,13 +77,14 @@ class _HostName:
     hint: str  # for its slots
     indices: outside.FieldPath = ()
     copies: int = 1  # how many elements those arrays have
+    pointees: tuple[Type, ...] = ()  # that lie on the way to it
 
     @property
     def path(self) -> outside.FieldPath:
         return *self.members, *self.indices
 
     def at(self, k: int, count: int) -> _HostName:
-        return _HostName(self.members, f"{self.hint}_{k}", (*self.indices, str(k)), self.copies * count)
+        return replace(self, hint=f"{self.hint}_{k}", indices=(*self.indices, str(k)), copies=self.copies * count)
 
 
 class Globals:
@@ -95,6 +101,9 @@ class Globals:
         self.inputs: set[ir.Slot] = set()  # the slots of buffers that are only read
         self.paired: set[ir.Slot] = set()  # those of tensors that have derivatives
         self.lenient: set[ir.Slot] = set()  # those of tensors that may lose their derivative, and then offer none
+        self.recalled: set[ir.Slot] = set()  # the ids in memory that have been read, so that their facts are final
+        self._owners: dict[Buffer, LoweredGlobal] = {}
+        self._memories: dict[GlobalRef, Buffer] = {}
         self.positions: dict[str, LoweredGlobal] = {}
 
     def use(self, cx: Context, ref: GlobalRef) -> Leaves:
@@ -126,10 +135,40 @@ class Globals:
         cx.uses.storage[self.positions[name]] = None
         return places.read(cx, places.Place(self.positions[name].leaves, POSITION))
 
+    def memory(self, cx: Context, ref: GlobalRef) -> Buffer:
+        """A global, as pointers see it."""
+        self.use(cx, ref)
+        if ref not in self._memories:
+            self._memories[ref] = self._as_buffer(self._known[ref], self._program.global_type(ref))
+        return self._memories[ref]
+
+    def local_memory(self, cx: Context, name: str, type_: Type) -> Buffer:
+        """A static for a local variable that pointers see. No function is entered twice at once."""
+        storage = LoweredGlobal(_slots(name, self._layout.resident(type_, cx.span), Space.STATIC))
+        cx.uses.storage[storage] = None
+        return self._as_buffer(storage, type_)
+
+    def _as_buffer(self, storage: LoweredGlobal, type_: Type) -> Buffer:
+        is_array = isinstance(type_, ArrayType)
+        return self._owned(storage, storage.leaves, type_.element if isinstance(type_, ArrayType) else type_, is_array)
+
+    def _owned(self, storage: LoweredGlobal, leaves: Leaves, element: Type, is_array: bool = True) -> Buffer:
+        buffer = Buffer(next(self._ids), leaves, element, is_array)
+        self._owners[buffer] = storage
+        return buffer
+
+    def recall(self, cx: Context, value: Leaves) -> None:
+        """Note that a value is read from memory. Another function may have put the buffers that it names there."""
+        for path, leaf in value.items():
+            if path[-1:] == (WHICH,) and isinstance(leaf, View) and leaf.slot.space in (Space.STATIC, Space.GROUP):
+                self.recalled.add(leaf.slot)
+                named = handles.candidates(part(value, *path[:-1]))
+                cx.uses.storage |= {self._owners[x]: None for x in named if x in self._owners}
+
     def _create(self, ref: GlobalRef, span: Span) -> LoweredGlobal:
         variable, type_ = ref.variable, self._program.global_type(ref)
         if variable.storage == "groupshared":
-            return LoweredGlobal(_slots(identifier(str(ref)), self._layout.full(type_, span), Space.GROUP), ref=ref)
+            return LoweredGlobal(_slots(identifier(str(ref)), self._layout.resident(type_, span), Space.GROUP), ref=ref)
         if variable.storage == "uniform":
             return self._uniform(ref, type_, span)
         self._layout.empty(type_, span)
@@ -142,7 +181,7 @@ class Globals:
         if variable.storage == "const" and (value := constants.computed(routine, name)) is not None:
             return LoweredGlobal(value)
         if variable.storage == "static":
-            shape = self._layout.full(type_, span) | shape
+            shape = self._layout.resident(type_, span) | shape
         is_zero = isinstance(node, tree.Zero) and not facts(shape)
         return LoweredGlobal(_slots(name, shape, Space.STATIC), [], None if is_zero else routine, ref)
 
@@ -153,7 +192,8 @@ class Globals:
         if slots := tuple(view.slot for view in views(leaves)):
             default = self.default(ref, type_, self._program.initializer(ref.variable))
             storage.exported.insert(0, outside.Global((name,), self._layout.data_type(type_, span), slots, default))
-        return replace(storage, leaves=leaves | storage.leaves, ref=ref)
+        storage.leaves, storage.ref = leaves | storage.leaves, ref
+        return storage
 
     def default(
         self, ref: GlobalRef | FunctionRef, type_: Type, node: tree.Expr | None
@@ -204,6 +244,7 @@ class Globals:
         leaves, tensor = tensors.given(self._layout, type_, name.path, name.hint, self._ids, span)
         storage.exported += filter(None, (tensor.values, tensor.diff, tensor.layout))
         storage.tensors.append(tensor)
+        self._owners |= {x: storage for x in leaves.values() if isinstance(x, Buffer)}
         self.paired.update(tensor.values.slots if tensor.diff else ())
         if tensor.diff and not type_.decl.has("__graded"):
             self.lenient.update(tensor.values.slots)
@@ -217,13 +258,28 @@ class Globals:
 
     def _buffer(self, storage: LoweredGlobal, type_: Type, name: _HostName, span: Span) -> Leaves:
         assert isinstance(type_, BufferType)
-        data_type = self._layout.data_type(type_, span)
-        leaves = _slots(name.hint, with_axes(self._layout.stored(type_.element, span), (DYNAMIC,)), Space.BUFFER)
+        if isinstance(type_, PointerType) and self._layout.holds_buffers(type_.element, span):
+            return self._pointed(storage, type_.element, name, span)
+        data_type, element = self._layout.data_type(type_, span), UINT if type_.element is VOID else type_.element
+        leaves = _slots(name.hint, with_axes(self._layout.stored(element, span), (DYNAMIC,)), Space.BUFFER)
         slots = tuple(view.slot for view in views(leaves))
         storage.exported.append(outside.Global(name.path, data_type, slots))
         if not type_.writable:
             self.inputs.update(slots)
-        return handles.naming(Buffer(next(self._ids), leaves))
+        handle = handles.naming(self._owned(storage, leaves, element))
+        return handles.punned(handle) if type_.element is VOID else handle
+
+    def _pointed(self, storage: LoweredGlobal, element: Type, name: _HostName, span: Span) -> Leaves:
+        """A pointer to one value that holds buffers, which the host gives as it would a uniform."""
+        if element in name.pointees:
+            return handles.foreign(ir.const(I32, 0), ir.const(I32, 0))
+        leaves = _slots(name.hint, self._layout.full(element, span), Space.UNIFORM)
+        if slots := tuple(view.slot for view in views(leaves)):
+            storage.exported.append(outside.Global(name.path, self._layout.data_type(element, span), slots))
+        leaves |= self._handles(
+            storage, element, _HostName(name.path, name.hint, (), name.copies, (*name.pointees, element)), span
+        )
+        return handles.naming(self._owned(storage, leaves, element, is_array=False))
 
     def _literal(self, ref: GlobalRef, node: tree.Expr) -> Leaves | None:
         """The value of a constant that needs no code."""

@@ -9,7 +9,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from slangdiff.front.lower.leaves import (
+    ABSENT,
     AMONG,
+    INDEX,
+    START,
     WHICH,
     Buffer,
     LeafPath,
@@ -25,11 +28,13 @@ from slangdiff.front.lower.leaves import (
 from slangdiff.ir.nodes import Const, Slot, Space, Value, const
 from slangdiff.ir.types import I32
 
-ABSENT = Buffer(0)  # what lies beyond an array of buffers
 TOO_MANY = Buffer(-1)  # in an array from the host that is past the limit
 HOSTED = Buffer(-2)  # in host code, whose ids are the host's own
+FOREIGN = Buffer(-3)  # of a pointer that was made from bytes
 
-_ASSEMBLED: Step = (-5, "")
+# Marks on a handle. They are facts, so where two values meet, the result has the marks of both.
+_ASSEMBLED: Step = (-5, "assembled")
+_PUNNED: Step = (-5, "punned")
 
 
 def naming(buffer: Buffer) -> Leaves:
@@ -38,6 +43,11 @@ def naming(buffer: Buffer) -> Leaves:
 
 def hosted(number: Value) -> Leaves:
     return naming(ABSENT) | naming(HOSTED) | {(WHICH,): number}
+
+
+def owner(path: LeafPath) -> LeafPath:
+    """The path of the handle that a fact belongs to."""
+    return path[:-2] if path[-2:-1] == (AMONG,) else path[:-1]
 
 
 def candidates(handle: Mapping[LeafPath, object]) -> list[Buffer]:
@@ -60,7 +70,7 @@ def certain_ids(value: Mapping[LeafPath, object]) -> Leaves:
 
 
 def without_ids(value: Leaves) -> Leaves:
-    return {path: leaf for path, leaf in value.items() if WHICH not in path}
+    return {path: leaf for path, leaf in value.items() if {WHICH, INDEX, START}.isdisjoint(path)}
 
 
 def narrowed(value: Leaves) -> Leaves:
@@ -97,3 +107,21 @@ def assembled(value: Leaves) -> Leaves:
 
 def is_assembled(handle: Leaves) -> bool:
     return (_ASSEMBLED,) in handle
+
+
+def punned(pointer: Leaves) -> Leaves:
+    return pointer | {(_PUNNED,): ABSENT}
+
+
+def is_punned(pointer: Leaves) -> bool:
+    return (_PUNNED,) in pointer
+
+
+def unpunned(pointer: Leaves) -> Leaves:
+    """A pointer to the start of the same buffer."""
+    return {path: leaf for path, leaf in pointer.items() if path[0] not in (_PUNNED, INDEX, START)}
+
+
+def foreign(which: Value, start: Value) -> Leaves:
+    """A pointer that can be compared and passed on, but not followed."""
+    return punned({**naming(ABSENT), **naming(FOREIGN), (WHICH,): which, (START,): start})

@@ -13,8 +13,13 @@ from slangdiff.abi import textures
 from slangdiff.abi.layout import SLANG, Layout
 from slangdiff.diagnostics import Span, refusal
 from slangdiff.front.lower.leaves import (
+    ABSENT,
+    AMONG,
+    INDEX,
     NOTHING,
+    START,
     TAG,
+    WHICH,
     LeafPath,
     LeafType,
     LeafTypes,
@@ -34,6 +39,7 @@ from slangdiff.front.sema.model.types import (
     BufferType,
     EnumType,
     MatrixType,
+    PointerType,
     ScalarType,
     StructType,
     Type,
@@ -47,6 +53,8 @@ if TYPE_CHECKING:
     from slangdiff.front.sema.program import Program
 
 _SCALARS = {scalar.name.lower(): scalar for scalar in Scalar} | {types.HALF.code: Scalar.F32}
+
+UNSIGNED = {8: Scalar.U8, 16: Scalar.U16, 32: Scalar.U32, 64: Scalar.U64}
 
 # How a buffer stores an interface value.
 HEADER: Step = (0, "header")
@@ -161,6 +169,10 @@ class TypeLeaves:
         """The shape with room for any value. No variant is inside itself, or there would be no end."""
         return self._shape(type_, span, ())
 
+    def resident(self, type_: Type, span: Span) -> LeafTypes:
+        """The shape of a variable in memory, which has room for the ids of buffers and the positions of pointers."""
+        return self._shape(type_, span, (), with_handles=True)
+
     def stored(self, type_: Type, span: Span) -> LeafTypes:
         """The shape of an element of a buffer, in which an interface value is plain words."""
         if isinstance(type_, ArrayType):
@@ -170,7 +182,7 @@ class TypeLeaves:
             return {path: kind for each in parts for path, kind in each.items()}
         if types.is_dynamic(type_):
             return {(step,): LeafType(U32, (count,)) for step, count in self._words(type_, span)}
-        return self.empty(type_, span)
+        return {(): LeafType(Scalar.U64)} if isinstance(type_, PointerType) else self.empty(type_, span)
 
     def _words(self, dynamic: Type, span: Span) -> list[tuple[Step, int]]:
         counts = (HEADER, HEADER_WORDS), (PAYLOAD, self.payload_words(dynamic, span))
@@ -200,28 +212,34 @@ class TypeLeaves:
         return [Member(field_step(x), type_, offset, types.is_by_column(type_)) for (x, type_), offset in fields]
 
     def as_bytes(self, type_: Type, span: Span) -> Layout:
-        if any(self.buffers(type_, {}, span)):
-            raise self.program.unsupported("a buffer as bytes", span)
         return outside.layout(self.data_type(type_, span, packed=True), SLANG)
 
-    def _shape(self, type_: Type, span: Span, enclosing: tuple[Type, ...] | None) -> LeafTypes:
+    def _shape(
+        self, type_: Type, span: Span, enclosing: tuple[Type, ...] | None, with_handles: bool = False
+    ) -> LeafTypes:
         shape: LeafTypes = {}
         self.require_small(type_, span)
         type_ = as_array(type_)
         if isinstance(type_, ArrayType):
-            shape = with_axes(self._shape(type_.element, span, enclosing), (size(type_.count),))
+            shape = with_axes(self._shape(type_.element, span, enclosing, with_handles), (size(type_.count),))
         elif isinstance(type_, StructType):
             for step, member in self.members(type_):
                 if not _is_lacking(member):
-                    shape |= under(self._shape(member, span, enclosing), step)
+                    shape |= under(self._shape(member, span, enclosing, with_handles), step)
                     self._limit(len(shape), type_, span)
         elif types.is_dynamic(type_):
             shape = {(TAG,): LeafType(I32), **holding(NOTHING)}
             for variant, inner in self._variants(type_, enclosing):
                 shape.update(holding(variant))
-                shape |= under(self._shape(variant.type, span, inner), variant_step(variant))
+                shape |= under(self._shape(variant.type, span, inner, with_handles), variant_step(variant))
                 self._limit(len(shape), type_, span)
-        elif not isinstance(type_, BufferType | types.SpecialType):
+        elif isinstance(type_, PointerType):
+            if with_handles or enclosing is None:
+                shape[AMONG, (ABSENT.id, "")] = ABSENT
+            shape |= {(step,): LeafType(I32) for step in (WHICH, INDEX, START) if with_handles}
+        elif isinstance(type_, BufferType):
+            shape = {(WHICH,): LeafType(I32)} if with_handles else {}
+        elif not isinstance(type_, types.SpecialType):
             shape = dict.fromkeys(components(type_), LeafType(self.scalar(type_, span)))
         return shape
 
@@ -256,6 +274,8 @@ class TypeLeaves:
                 return outside.MatrixType(self.scalar(type_, span), *grid(type_), packed and types.is_by_column(type_))
             case ArrayType():
                 return outside.ArrayType(self.data_type(type_.element, span, packed, enclosing), size(type_.count))
+            case PointerType():
+                return Scalar.U64 if packed else self._pointer(type_, span, enclosing)
             case BufferType() if not packed:
                 return outside.BufferType(self.data_type(type_.element, span, True), type_.writable)
             case StructType() if is_sampler(type_) and not packed:
@@ -275,7 +295,7 @@ class TypeLeaves:
             case types.SpecialType():
                 return outside.VOID
             case BufferType():
-                raise self.program.unsupported("a buffer inside a buffer", span)
+                raise self.program.unsupported("a buffer as bytes, or inside a buffer,", span)
             case _ if packed and types.is_dynamic(type_):
                 words = [(name, outside.ArrayType(U32, count)) for (_, name), count in self._words(type_, span)]
                 return outside.StructType(str(type_), tuple(words))
@@ -296,6 +316,18 @@ class TypeLeaves:
         count, cube, layered = (size(types.as_value(x)) for x in bases["__Texels"].arguments[1:])
         kind = bool(cube), bool(layered), "__Mipped" in bases, "__Combined" in bases
         return textures.TextureType(tensor.element, True, tensor.name, count + cube, count - layered, *kind)
+
+    def _pointer(self, type_: PointerType, span: Span, enclosing: tuple[Type, ...]) -> outside.DataType:
+        element = type_.element
+        if element in enclosing:
+            return outside.VOID
+        if element is types.VOID:
+            return outside.PointerType(U32, type_.writable, str(element))
+        held = self.data_type(element, span, not self.holds_buffers(element, span), (*enclosing, element))
+        return outside.PointerType(held, type_.writable, str(element))
+
+    def holds_buffers(self, type_: Type, span: Span) -> bool:
+        return any(self.buffers(type_, {}, span))
 
     def buffers(self, type_: Type, shape: LeafTypes, span: Span) -> Iterator[tuple[LeafPath, outside.FieldPath, Type]]:
         """Each buffer, tensor or array of them in a value: its path, the names on the way to it, and its type."""

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias, TypeVar
 
 from slangdiff.front.sema.model.symbols import Field, Variant
-from slangdiff.front.sema.model.types import VOID
+from slangdiff.front.sema.model.types import VOID, Type
 from slangdiff.ir.nodes import Const, Slot, Value
 from slangdiff.ir.types import Number, Scalar
 
@@ -24,6 +24,8 @@ LeafPath: TypeAlias = tuple[Step, ...]
 
 AMONG: Step = (-4, "")  # under it, the fact for each buffer
 WHICH: Step = (-3, "which")  # the id of the one that is meant
+INDEX: Step = (-2, "index")  # of a pointer, in elements
+START: Step = (-2, "start")  # of a pointer, in bytes
 HELD: Step = (-2, "")  # under it, the fact for each variant
 TAG: Step = (-1, "type")
 SHADOW: Step = (1 << 32, "d")  # the other half of a pointer's pair, which follows the pointer through a derivative
@@ -62,12 +64,16 @@ class LeafType:
 
 @dataclass(eq=False)
 class Buffer:
-    """A structured buffer, with a view for each leaf of its element."""
+    """A structured buffer or what a pointer points into, with a view for each leaf of its element."""
 
     id: int
     leaves: Leaves = field(default_factory=dict)
+    element: Type | None = None
+    is_array: bool = True  # if not, it is one variable, and the views have no axis for the element
     diff: Buffer | None = None  # for the elements of a tensor, the buffer of their derivatives
 
+
+ABSENT = Buffer(0)  # what a null pointer names, and what lies beyond an array of buffers
 
 Fact: TypeAlias = Buffer | Variant
 Data: TypeAlias = Value | View

@@ -40,7 +40,7 @@ def opened(export: Export, names: Collection[str], lift: Lift) -> Export:
         parts = [x for x in fields(type_, variable.path) if x.scalar.is_float and is_named(x.path, names)]
         if parts and is_buffer and written.isdisjoint(variable.slots):
             tensors[variable.path] = _as_tensor(variable)
-        elif parts and not is_buffer:
+        elif parts and not is_buffer and len(variable.path) == 1:
             leaves = [variable.slots[k] for part in parts for k in part.leaves]
             kept = _only(type_, variable.path, {part.path for part in parts})
             uniforms.append(Parameter(variable.path[0], kept, differentiable=frozenset(range(len(leaves)))))

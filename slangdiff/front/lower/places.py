@@ -8,16 +8,19 @@ A place in one of several buffers is `Indirect` until it is used, and then becom
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from slangdiff.abi.signature import within
-from slangdiff.front.lower import aggregates, bytewise, handles
+from slangdiff.diagnostics import refusal
+from slangdiff.front.lower import aggregates, bytewise, handles, punning
 from slangdiff.front.lower.context import Context
-from slangdiff.front.lower.frame import Arm, Cell, scalar_or_zero
+from slangdiff.front.lower.frame import Cell, scalar_or_zero
 from slangdiff.front.lower.layout import as_array, components, grid, is_large, size
 from slangdiff.front.lower.leaves import (
+    ABSENT,
+    INDEX,
     WHICH,
     Buffer,
     Data,
@@ -33,8 +36,10 @@ from slangdiff.front.lower.leaves import (
     name_at,
     part,
     under,
+    views,
 )
 from slangdiff.front.lower.pairs import without_shadows
+from slangdiff.front.lower.punning import Punned
 from slangdiff.front.sema.model.types import VOID, ArrayType, BufferType, MatrixType, Type
 from slangdiff.front.syntax import limits
 from slangdiff.ir.builder import named
@@ -50,13 +55,14 @@ class Indirect:
 
     handle: Leaves
     position: Value
+    element: Type
 
 
 @dataclass(frozen=True)
 class Place:
     """A part of a variable, of a global, or of a value that has no home."""
 
-    root: Cell | Leaves | Indirect
+    root: Cell | Leaves | Indirect | Punned
     type: Type
     path: LeafPath = ()
     indices: tuple[Value, ...] = ()
@@ -86,7 +92,9 @@ def whole(cell: Cell, type_: Type) -> Place:
 def index(cx: Context, base: Place, position: Value, type_: Type) -> Place:
     position = as_index(cx, position)
     if isinstance(base.type, BufferType):
-        return Place(Indirect(bound(cx, read(cx, base)), position), type_)
+        handle = bound(cx, read(cx, base))
+        position = punning.plus(cx, scalar_or_zero(handle, (INDEX,), I32), position)
+        return Place(Indirect(handle, position, type_), type_)
     if isinstance(array := as_array(base.type), ArrayType):
         return replace(base, type=type_, indices=(*base.indices, position), axes=(*base.axes, size(array.count)))
     rows, columns = grid(base.type)
@@ -129,7 +137,13 @@ def candidates(cx: Context, handle: Leaves) -> list[Buffer]:
         raise cx.unsupported("reaching the elements of a tensor from the host, outside a kernel,")
     if handles.TOO_MANY in found:
         raise cx.unsupported(f"an array of more than {limits.BUFFERS} buffers or tensors")
-    return [buffer for buffer in found if buffer is not handles.ABSENT]
+    if handles.FOREIGN in found:
+        cause = "a pointer is a buffer and an index, and a number does not say which buffer"
+        fix = "pass the pointer itself, or keep an index and add it to one"
+        raise refusal(
+            "this pointer came from a number or out of a buffer, so it cannot be followed", cx.span, cause, fix
+        )
+    return [buffer for buffer in found if buffer is not ABSENT]
 
 
 def through(cx: Context, handle: Leaves, use: Callable[[Buffer], Leaves | None], type_: Type) -> Leaves:
@@ -137,13 +151,20 @@ def through(cx: Context, handle: Leaves, use: Callable[[Buffer], Leaves | None],
     buffers = candidates(cx, handle)
     if buffers and len(handles.candidates(handle)) == 1:
         return use(buffers[0]) or {}
-    which, result = scalar_or_zero(handle, (WHICH,), I32), whole(cx.cell(), type_)
+    which = scalar_or_zero(handle, (WHICH,), I32)
+    return _first_of(cx, [(partial(cx.builder.apply, "eq", which, x.id), partial(use, x)) for x in buffers], type_)
 
-    def run(buffer: Buffer) -> None:
-        write(cx, result, use(buffer) or {})
 
-    arms: list[Arm] = [(partial(cx.builder.apply, "eq", which, x.id), partial(run, x)) for x in buffers]
-    cx.choose(arms, lambda: write(cx, result, cx.zero(type_)))
+def _first_of(
+    cx: Context, ways: Sequence[tuple[Callable[[], Value], Callable[[], Leaves | None]]], type_: Type
+) -> Leaves:
+    """The value of the first whose condition holds, or zero."""
+    result = whole(cx.cell(), type_)
+
+    def give(value: Callable[[], Leaves | None]) -> None:
+        write(cx, result, value() or {})
+
+    cx.choose([(test, partial(give, value)) for test, value in ways], partial(give, partial(cx.zero, type_)))
     return read(cx, result)
 
 
@@ -152,15 +173,25 @@ def resolved(cx: Context, place: Place, use: Callable[[Place], Leaves | None], t
     root = place.root
     if not isinstance(root, Indirect):
         return use(place) or {}
-    indices = (root.position, *place.indices)
-    return through(
-        cx, root.handle, lambda x: use(replace(place, root=x.leaves, indices=indices, in_buffer=True)), type_
-    )
+
+    def within_buffer(buffer: Buffer) -> Leaves | None:
+        if handles.is_punned(root.handle) and place.swizzled:
+            raise cx.unsupported(f"a swizzle of a `{place.swizzled}` through a pointer that is cast")
+        if handles.is_punned(root.handle):
+            offset = punning.byte_offset(cx, root.handle | {(INDEX,): root.position}, root.element)
+            return use(replace(place, root=Punned(buffer, offset, root.element)))
+        if buffer.is_array:
+            is_stored = all(view.slot.space is Space.BUFFER for view in views(buffer.leaves))
+            return use(replace(place, root=buffer.leaves, indices=(root.position, *place.indices), in_buffer=is_stored))
+        is_first = cx.builder.apply("eq", root.position, 0)
+        return _first_of(cx, [(lambda: is_first, lambda: use(replace(place, root=buffer.leaves)))], type_)
+
+    return through(cx, root.handle, within_buffer, type_)
 
 
 def peek(cx: Context, place: Place) -> Leaves:
     """Its leaves, with nothing loaded. Inside a vector or a matrix, they are those of the whole."""
-    if isinstance(place.root, Indirect):
+    if isinstance(place.root, Indirect | Punned):
         return {}
     value = cx.get(place.root) if isinstance(place.root, Cell) else place.root
     if place.path:
@@ -173,7 +204,14 @@ def peek(cx: Context, place: Place) -> Leaves:
 def read(cx: Context, place: Place) -> Leaves:
     if isinstance(place.root, Indirect):
         return resolved(cx, place, partial(read, cx), place.type)
+    if isinstance(root := place.root, Punned):
+        loaded: Leaves = {
+            at: punning.load(cx, root.buffer, x) for at, x in root.spots(cx, place.path, place.indices).items()
+        }
+        return read(cx, Place(loaded, place.type, options=place.options, in_buffer=True))
     value = peek(cx, place)
+    if not isinstance(root, Cell):
+        cx.lowering.globals.recall(cx, value)
     if place.options is None:
         value = {path: _fetch(cx, path, leaf) if isinstance(leaf, View) else leaf for path, leaf in value.items()}
         value = handles.narrowed(value) if place.indices else value
@@ -194,7 +232,7 @@ def _fetch(cx: Context, path: LeafPath, view: View) -> Data:
     if path[-1:] != (WHICH,) or view.slot.space is not Space.CONSTANT or len(known) < len(view.slot.shape):
         return cx.fetch(view)
     if not all(0 <= k < length for k, length in zip(known, view.slot.shape, strict=True)):
-        return const(I32, handles.ABSENT.id)
+        return const(I32, ABSENT.id)
     return const(I32, view.slot.data[sum(map(operator.mul, known, dense_strides(view.slot.shape)))])
 
 
@@ -207,16 +245,41 @@ def write(cx: Context, place: Place, value: Leaves) -> None:
         value = cx.detached(value)
     if isinstance(place.root, Indirect):
         resolved(cx, place, lambda each: write(cx, each, value), VOID)
+    elif isinstance(place.root, Punned):
+        _write_punned(cx, place.root, place, value)
     elif place.options is not None:
         _write_components(cx, place, aggregates.unpack(cx, value, place.type))
     elif isinstance(place.root, Cell):
         _write_variable(cx, place.root, place, _apart(cx, value, peek(cx, place)))
     else:
-        _write_global(cx, peek(cx, place), bytewise.to_buffer(cx, value, place.type) if place.in_buffer else value)
+        _write_global(cx, place.root, place, bytewise.to_buffer(cx, value, place.type) if place.in_buffer else value)
+
+
+def _write_punned(cx: Context, root: Punned, place: Place, value: Leaves) -> None:
+    require_writable(cx, root.buffer.leaves)
+    spots = root.spots(cx, place.path, place.indices)
+    if place.options is None:
+        stored = data(bytewise.to_buffer(cx, value, place.type))
+        stored = {path: cx.snapshot(x) if isinstance(x, View) else x for path, x in stored.items()}  # it may overlap
+        for path, spot in spots.items():
+            punning.store(cx, root.buffer, spot, stored[path])
+    for condition, paths in place.options or ():
+        for path, x in zip(paths, aggregates.unpack(cx, value, place.type), strict=True):
+            cx.branch(condition, partial(punning.store, cx, root.buffer, spots[path], x))
+
+
+def require_writable(cx: Context, targets: Leaves) -> None:
+    for view in views(targets):
+        if view.slot.space not in (Space.STATIC, Space.GROUP, Space.BUFFER):
+            raise cx.unsupported("assigning to a uniform, or to a struct with pointers that the host gave,")
+        if view.slot in cx.lowering.globals.inputs:
+            raise refusal("this writes to a buffer that is read-only", cx.span, fix="declare the buffer writable")
 
 
 def _write_components(cx: Context, place: Place, values: list[Value]) -> None:
     old, changed = data(peek(cx, place)), Leaves()
+    if not isinstance(place.root, Cell):
+        require_writable(cx, {**old})
     for condition, paths in place.all_options:
         for path, value in zip(paths, values, strict=True):
             leaf = old[path]
@@ -266,15 +329,25 @@ def _set(cx: Context, cell: Cell, old: Leaves, new: Leaves) -> None:
     cx.set(cell, old | new)
 
 
-def _write_global(cx: Context, targets: Leaves, value: Leaves) -> None:
-    if not facts(without_shadows(value)).items() <= facts(targets).items():
-        raise cx.unsupported("assigning a buffer, or a value that holds its own type, to a global")
+def _write_global(cx: Context, root: Leaves, place: Place, value: Leaves) -> None:
+    targets = peek(cx, place)
+    require_writable(cx, targets)
+    for path, fact in facts(without_shadows(value)).items():
+        if path not in targets:
+            which = targets.get((*handles.owner(path), WHICH))
+            if not (isinstance(fact, Buffer) and isinstance(which, View)):
+                raise cx.unsupported("assigning a value that holds its own type to a global, or changing a uniform,")
+            if which.slot in cx.lowering.globals.recalled:
+                raise cx.unsupported(
+                    "putting another buffer in a global or behind a pointer, after that has been read,"
+                )
+            root[*place.path, *path] = fact
     sources: dict[LeafPath, Data] = data(_apart(cx, value, targets))
     for path, target in targets.items():
         if isinstance(target, View):
-            if target.slot.space not in (Space.STATIC, Space.GROUP, Space.BUFFER):
-                raise cx.unsupported("assigning to a uniform")
             cx.copy(target, sources.get(path, const(target.type, 0)))
+        elif isinstance(target, Value) and sources.get(path) is not target:
+            raise cx.unsupported("changing a pointer that the host gave")
 
 
 def initialise(cx: Context, cell: Cell, type_: Type, value: Leaves, is_constant: bool) -> None:

@@ -5,15 +5,16 @@ from __future__ import annotations
 from typing import cast
 
 from slangdiff.diagnostics import refusal
-from slangdiff.front.lower import bytewise, places
+from slangdiff.front.lower import places, punning
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Cell
 from slangdiff.front.lower.layout import components
 from slangdiff.front.lower.leaves import LeafPath, Leaves, View, data, scalar, scalars
 from slangdiff.front.lower.places import Place
+from slangdiff.front.lower.punning import Punned
 from slangdiff.front.sema.model.types import StructType, Type, VectorType, as_type, without_arrays
 from slangdiff.ir.builder import Formula
-from slangdiff.ir.nodes import Atomic, AtomicOperation, Block, Space, Value, Var, const
+from slangdiff.ir.nodes import AtomicOperation, Block, Space, Value, const
 from slangdiff.ir.types import BOOL, I32, Scalar
 
 # An export that reaches one of these takes it as a parameter with this semantic.
@@ -29,31 +30,34 @@ def operand_count(operation: str) -> int:
 
 def atomic(cx: Context, operation: str, place: Place, operands: list[Leaves]) -> Leaves:
     """Apply it to each component of `place`, and give what they held."""
-    leaves = data(places.peek(cx, place))
+    spots = place.root.spots(cx, place.path, place.indices) if isinstance(place.root, Punned) else {}
+    leaves = data(place.root.buffer.leaves if isinstance(place.root, Punned) else places.peek(cx, place))
     if not leaves:
         return cx.zero(place.type)
-    targets = [x for x in leaves.values() if isinstance(x, View) and x.slot.space.is_communal and not x.axes]
-    if isinstance(place.root, Cell) or len(targets) < len(leaves) or targets[0].slot in cx.lowering.globals.inputs:
+    targets = {path: x for path, x in leaves.items() if isinstance(x, View) and x.slot.space.is_communal}
+    is_scalar = not any(x.axes for x in (spots or targets).values())
+    is_read_only = any(x.slot in cx.lowering.globals.inputs for x in targets.values())
+    if isinstance(place.root, Cell) or len(targets) < len(leaves) or is_read_only or not is_scalar:
         cause = "it works on a number in a writable buffer or in `groupshared` memory, and a parameter is only a copy"
         raise refusal("this is no place for an atomic operation", cx.span, cause)
-    type_ = targets[0].type
-    if type_ is BOOL or type_.bits < 32 or (type_.is_float and operation in _BITWISE):
-        raise cx.unsupported(f"an atomic `{operation}` of `{type_}`")
     columns = list(zip(*map(scalars, operands), strict=True))
+    type_ = columns[0][0].type
+    if type_ is BOOL or (type_.is_float and operation in _BITWISE):
+        raise cx.unsupported(f"an atomic `{operation}` of `{type_}`")
     if operation == "sub":
         operation, columns = "add", [(cx.builder.apply("neg", x),) for (x,) in columns]
 
-    def apply(target: View, values: tuple[Value, ...]) -> Value:
-        args = (target.slot, *target.indices, *values)
-        return cx.builder.emit(Atomic(args, (Var(type_),), cx.span, operation=cast(AtomicOperation, operation)))[0]
+    def apply(path: LeafPath, values: tuple[Value, ...]) -> Value:
+        if isinstance(place.root, Punned):
+            return punning.atomic(cx, place.root.buffer, spots[path], cast(AtomicOperation, operation), values)
+        return punning.exchanged(cx, targets[path], cast(AtomicOperation, operation), values)
 
     if place.options is None:
-        return {path: apply(target, values) for path, target, values in zip(leaves, targets, columns, strict=True)}
-    by_path = dict(zip(leaves, targets, strict=True))
+        return {path: apply(path, values) for path, values in zip(spots or targets, columns, strict=True)}
     held: list[Value] = [const(type_, 0)] * len(components(place.type))
     for condition, paths in place.options:
         with cx.builder.inside(Block()) as chosen:
-            chosen.yields = tuple(apply(by_path[path], values) for path, values in zip(paths, columns, strict=True))
+            chosen.yields = tuple(apply(path, values) for path, values in zip(paths, columns, strict=True))
         held = list(cx.builder.branch(condition, chosen, Block(yields=tuple(held))))
     return dict(zip(components(place.type), held, strict=True))
 
@@ -92,7 +96,7 @@ def store_into(cx: Context, array: Place, value: Leaves, type_: Type, offset: Va
         position, component = Formula(b, first) + Formula(b, index), cx.element(cx.detach(component), ())
         for k, view in enumerate(views):
             with b.only_if(position.rem(len(views)).eq(k).value):
-                cx.copy(view.at([(position / len(views)).value]), bytewise.as_type(cx, component, view.type))
+                cx.copy(view.at([(position / len(views)).value]), punning.as_type(cx, component, view.type))
 
     for k, source in enumerate(sources):
         if isinstance(source, View):

@@ -37,6 +37,21 @@ R __read_as<R, E, B>(B memory, uint offset, int index) where B : IArray<E>
     return reinterpret<R[(sizeof(E) + sizeof(R) - 1) / sizeof(R)]>(whole)[address % sizeof(E) / sizeof(R)];
 }
 
+extension<E> Ptr<E, Access.Read> : __IReadable
+{
+    R __read<R>(uint offset, int index) { return ((R*)((uint8_t*)this + offset))[index]; }
+}
+
+extension<E> Ptr<E> : __IReadable, __IWritable
+{
+    R __read<R>(uint offset, int index) { return ((R*)((uint8_t*)this + offset))[index]; }
+    void __write<R>(uint offset, int index, R value) { ((R*)((uint8_t*)this + offset))[index] = value; }
+    void __add<R : __BuiltinArithmeticType>(uint offset, int index, R value)
+    {
+        __atomic_add(((R*)((uint8_t*)this + offset))[index], value);
+    }
+}
+
 extension<E> StructuredBuffer<E> : __IReadable
 {
     R __read<R>(uint offset, int index) { return __read_as<R, E>(this, offset, index); }
@@ -215,6 +230,10 @@ struct CoopVec<T : __BuiltinArithmeticType, let N : int> : IArray<T>, IRWArray<T
         for (int i = 0; i < N; i++)
             memory.__write(offset, i, __all[i]);
     }
+    [__opaque] [__stores] void storeCoherent(T* memory, int offset = 0, MemoryScope scope = MemoryScope.Device)
+    {
+        store(memory, offset);
+    }
     // These write to the array itself, and leave the rest of it to other threads.
     [__intrinsic("store_into")] void store<let M : int>(inout T data[M], int offset = 0);
     [__intrinsic("store_into")] void storeAny<E, let M : int>(inout E data[M], int offset = 0);
@@ -371,4 +390,37 @@ void coopVecReduceSumAccumulate<T : __BuiltinArithmeticType, let N : int, B : __
 {
     for (int i = 0; i < N; i++)
         sums.__add(offset, i, terms.__all[i]);
+}
+
+// The forms for pointers, which need no offsets.
+CoopVec<T, N> coopVecLoadCoherent<let N : int, T : __BuiltinArithmeticType>(
+    Ptr<T, Access.Read> memory, int offset = 0, MemoryScope scope = MemoryScope.Device)
+{
+    return CoopVec<T, N>.load(memory, offset);
+}
+
+CoopVec<T, M> coopVecMatMulAdd<T : __BuiltinArithmeticType, let M : int, let K : int, U : __BuiltinArithmeticType>(
+    CoopVec<U, K> input, constexpr CoopVecComponentType inputType,
+    Ptr<void, Access.Read> matrix, constexpr CoopVecComponentType matrixType,
+    Ptr<void, Access.Read> bias, constexpr CoopVecComponentType biasType,
+    constexpr CoopVecMatrixLayout layout, constexpr bool transpose, uint stride)
+{
+    return coopVecMatMulAdd<T, M>(
+        input, inputType, matrix, 0, matrixType, bias, 0, biasType, layout, transpose, stride);
+}
+
+CoopVec<T, M> coopVecMatMul<T : __BuiltinArithmeticType, let M : int, let K : int, U : __BuiltinArithmeticType>(
+    CoopVec<U, K> input, constexpr CoopVecComponentType inputType,
+    Ptr<void, Access.Read> matrix, constexpr CoopVecComponentType matrixType,
+    constexpr CoopVecMatrixLayout layout, constexpr bool transpose, uint stride)
+{
+    return coopVecMatMul<T, M>(input, inputType, matrix, 0, matrixType, layout, transpose, stride);
+}
+
+[__opaque] [__stores]
+void coopVecOuterProductAccumulate<T : __BuiltinArithmeticType, let M : int, let N : int>(
+    CoopVec<T, M> a, CoopVec<T, N> b, void* matrix, uint stride,
+    constexpr CoopVecMatrixLayout layout, constexpr CoopVecComponentType type)
+{
+    coopVecOuterProductAccumulate(a, b, matrix, 0, stride, layout, type);
 }

@@ -37,6 +37,22 @@
 [__intrinsic("atomic_compare_exchange")]
 void InterlockedCompareExchange<T, U>(inout T place, T expected, T value, out U original);
 
+[__intrinsic("atomic_compare_exchange")]
+void InterlockedCompareStoreFloatBitwise(inout float place, float expected, float value);
+
+[__intrinsic("atomic_compare_exchange")]
+void InterlockedCompareExchangeFloatBitwise(inout float place, float expected, float value, out float original);
+
+[__intrinsic("atomic_add")] void __atomic_reduce_add<T>(inout T place, T value);
+[__intrinsic("atomic_sub")] void __atomic_reduce_sub<T>(inout T place, T value);
+[__intrinsic("atomic_min")] void __atomic_reduce_min<T>(inout T place, T value);
+[__intrinsic("atomic_max")] void __atomic_reduce_max<T>(inout T place, T value);
+[__intrinsic("atomic_and")] void __atomic_reduce_and<T>(inout T place, T value);
+[__intrinsic("atomic_or")] void __atomic_reduce_or<T>(inout T place, T value);
+[__intrinsic("atomic_xor")] void __atomic_reduce_xor<T>(inout T place, T value);
+[__intrinsic("atomic_add")] void __atomic_reduce_inc<T>(inout T place, T step = __cast<T>(1));
+[__intrinsic("atomic_sub")] void __atomic_reduce_dec<T>(inout T place, T step = __cast<T>(1));
+
 struct Atomic<T>
 {
     T value;
@@ -57,4 +73,14 @@ struct Atomic<T>
     [__intrinsic("atomic_and")] [mutating] T and(T operand);
     [__intrinsic("atomic_or")] [mutating] T or(T operand);
     [__intrinsic("atomic_xor")] [mutating] T xor(T operand);
+
+    [__intrinsic("atomic_add")] [mutating] void reduceAdd(T operand);
+    [__intrinsic("atomic_sub")] [mutating] void reduceSub(T operand);
+    [__intrinsic("atomic_min")] [mutating] void reduceMin(T operand);
+    [__intrinsic("atomic_max")] [mutating] void reduceMax(T operand);
+    [__intrinsic("atomic_and")] [mutating] void reduceAnd(T operand);
+    [__intrinsic("atomic_or")] [mutating] void reduceOr(T operand);
+    [__intrinsic("atomic_xor")] [mutating] void reduceXor(T operand);
+    [__intrinsic("atomic_add")] [mutating] void reduceInc(T step = __cast<T>(1));
+    [__intrinsic("atomic_sub")] [mutating] void reduceDec(T step = __cast<T>(1));
 }

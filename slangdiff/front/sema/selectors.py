@@ -24,7 +24,7 @@ from slangdiff.front.syntax.lexer import tokenize
 def callable_functions(world: World) -> list[Function]:
     def is_nameable(function: Function) -> bool:
         owner = function.owner
-        while isinstance(owner, Container) and not isinstance(owner, Property):
+        while isinstance(owner, Container) and not (isinstance(owner, Property) or owner.has("__unpacked")):
             owner = owner.owner
         return owner is None and function.name.isidentifier() and not function.is_constructor
 

@@ -11,6 +11,8 @@ from typing import Literal
 
 from slangdiff.diagnostics import Span
 
+THROWN = "throws"  # the name of the parameter in which a function leaves what it throws
+
 
 @dataclass(eq=False, repr=False)
 class Node:
@@ -137,6 +139,13 @@ class LaidOut(Expr):
 
 
 @dataclass(eq=False, repr=False)
+class Pointer(Expr):
+    """`element*`."""
+
+    element: Expr
+
+
+@dataclass(eq=False, repr=False)
 class Cast(Expr):
     """`(type) value`."""
 
@@ -150,6 +159,29 @@ class List(Expr):
 
     items: list[Expr]
     brackets: Literal["{}", "()", ""]
+
+
+@dataclass(eq=False, repr=False)
+class Lambda(Expr):
+    """`(parameters) => body`."""
+
+    parameters: list[Variable]
+    body: Block
+
+
+@dataclass(eq=False, repr=False)
+class Callable(Expr):
+    """`functype (parameters) -> result`."""
+
+    parameters: list[Expr]
+    result: Expr
+
+
+@dataclass(eq=False, repr=False)
+class Thrown(Expr):
+    """The type of the parameter that `throws error` adds."""
+
+    error: Expr
 
 
 @dataclass(eq=False, repr=False)
@@ -234,6 +266,7 @@ class Variable(Declaration):
     type: Expr | None
     value: Expr | None = None
     semantic: str = ""
+    bits: int | None = None  # of a bit field
 
 
 @dataclass(eq=False, repr=False)
@@ -348,6 +381,21 @@ class Defer(Stmt):
     """`defer body`."""
 
     body: Block
+
+
+@dataclass(eq=False, repr=False)
+class Catching(Stmt):
+    """`do body catch (variable) handler ...`."""
+
+    body: Block
+    handlers: list[tuple[Variable | None, Block]]
+
+
+@dataclass(eq=False, repr=False)
+class Throw(Stmt):
+    """`throw value;`."""
+
+    value: Expr
 
 
 @dataclass(eq=False, repr=False)

@@ -16,19 +16,16 @@ from slangdiff.front.syntax.lexer import Token
 
 LEVELS = ("||", "&&", "|", "^", "&", "== !=", "< > <= >= is as", "<< >>", "+ -", "* / %")
 _ASSIGNMENTS = frozenset(f"{operator}=" for operator in ("", "+", "-", "*", "/", "%", "&", "|", "^", "<<", ">>"))
-_PREFIXES = frozenset(("-", "+", "!", "~", "++", "--", "no_diff"))
+_PREFIXES = frozenset(("-", "+", "!", "~", "++", "--", "*", "&", "no_diff"))
 _UNSUPPORTED_PREFIXES = {
-    "*": "a pointer",
-    "&": "a pointer",
     "each": "a variadic generic",
     "expand": "a variadic generic",
-    "try": "error handling",
     "new": "a class",
 }
 _PACK_WORDS: dict[str, type[ast.Each | ast.Expand]] = {"each": ast.Each, "expand": ast.Expand}
 _AFTER_GENERIC = frozenset(("(", ")", "[", "]", "{", "}", ".", "::", ",", ";", ":", "?", "==", "!=", "&&", "||", ""))
 _LAYOUT_WORDS = frozenset(("row_major", "column_major", "unorm", "snorm", "const", "no_diff", "dyn", "some"))
-_PACK_QUERIES = ("__packBranch", "__first", "__last", "__trimFirst", "__trimLast")
+_PACK_QUERIES = ("__first", "__last", "__trimFirst", "__trimLast")
 _BUILTIN_TYPE = re.compile(r"(bool|half|float|double|u?int)(\d+_t)?([1-4](x[1-4])?)?")
 _TYPE_INTRODUCERS = frozenset(("struct", "enum", "class", "interface", "typealias", "associatedtype"))
 
@@ -107,7 +104,7 @@ class ExpressionParser(Cursor):
         feature = _UNSUPPORTED_PREFIXES.get(token.text)
         if feature and token.kind == "name" and not self._prefix_word_applies():
             feature = None
-        if token.text not in _PREFIXES and not feature:
+        if token.text not in _PREFIXES and not feature and not (token.text == "try" and self._prefix_word_applies()):
             return self.postfix(self.primary())
         self.advance()
         operand = self.assignment() if token.text == "expand" and not self._open_angles else self._nested_unary()
@@ -140,7 +137,9 @@ class ExpressionParser(Cursor):
             elif self.accept(".", "::"):
                 result = self._member(result)
             elif self.accept("->"):
-                result = self._member(ast.Unsupported(start, "a pointer"))
+                result = self._member(ast.Prefix(result.span, "*", result))
+            elif self._at_last_stars():
+                result = self.stars(result)
             elif step := self.accept("++", "--"):
                 result = ast.Postfix(self.since(start), step.text, result)
             elif self.at("<") and (generic := self._generic_in_expression(result)):
@@ -154,6 +153,19 @@ class ExpressionParser(Cursor):
         kind = ast.Call if self.at("(") else ast.Index
         arguments = self.bracketed(self.token.text, self.assignment)
         return kind(self.since(base.span), base, arguments)
+
+    def _at_last_stars(self) -> bool:
+        """Whether what comes next can only end a pointer type, as in `(float*)` and `Optional<int**>`."""
+        stars = sum(1 for _ in takewhile(lambda k: self.peek(k).text == "*", count())) if self.at("*") else 0
+        return bool(stars) and self.peek(stars).text in (")", ">", ",")
+
+    def stars(self, type_: ast.Expr) -> ast.Expr:
+        depth = self.depth
+        while self.accept("*"):
+            self.descend()
+            type_ = ast.Pointer(self.since(type_.span), type_)
+        self.depth = depth
+        return type_
 
     def _member(self, base: ast.Expr) -> ast.Expr:
         token = self.expect_name("the name of a member")
@@ -171,7 +183,8 @@ class ExpressionParser(Cursor):
         if start not in self._generic_lists:  # remembered, or `a < b < c < ...` would take exponential time
             self._generic_lists[start] = self.attempt(self.generic_arguments), self.position
         arguments, self.position = self._generic_lists[start]
-        if arguments is not None and (self.token.text in _AFTER_GENERIC or (self._open_angles and self.at(">"))):
+        ends_type = (self._open_angles and self.at(">")) or self._at_last_stars()
+        if arguments is not None and (self.token.text in _AFTER_GENERIC or ends_type):
             may_be_operand = self.at("(", ">") and self.peek().text != ")"
             if not (may_be_operand and any(map(self._is_not_constant, arguments))):
                 return ast.Generic(self.since(base.span), base, arguments)
@@ -198,8 +211,6 @@ class ExpressionParser(Cursor):
     def generic_argument(self) -> ast.Expr:
         if self.at_name() and self.token.text in (*_LAYOUT_WORDS, "functype"):
             return self.type()
-        if self.peek().text == "*" and self.peek(2).text in (">", ",", "*"):
-            return self.type()
         self._open_angles += 1
         try:
             return self.conditional(in_angles=True)
@@ -213,7 +224,7 @@ class ExpressionParser(Cursor):
             self.advance()
             self.skip()
             return ast.Unsupported(token.span, "inline assembly")
-        if token.text in _PACK_QUERIES:
+        if token.text == "__packBranch":
             return self._type_head()
         if self.at_name() or token.text == "::":
             return self._name()
@@ -243,11 +254,11 @@ class ExpressionParser(Cursor):
 
     def _parenthesised(self) -> ast.Expr:
         start = self.token.span
-        starts_parameters = self.peek().text == ")" or self.at_name(2) or self.peek(2).text in ("<", ":")
-        if self.peek().text != "(" and starts_parameters and self.attempt(self._lambda):
-            return ast.Unsupported(self.since(start), "a lambda")
+        starts_parameters = self.peek().text == ")" or self.at_name(2) or self.peek(2).text in ("<", ":", ".", "*", "[")
+        if self.peek().text != "(" and starts_parameters and self._at_lambda():
+            return self.lambda_()
         opener = self.advance()
-        inner = self.type() if self._ends_with_star() or self.at("const", "unsigned") else self.expression()
+        inner = self.type() if self.at("const", "unsigned") else self.expression()
         self.close(opener)
         if self._is_cast(inner):
             value = self._nested_unary()
@@ -256,21 +267,14 @@ class ExpressionParser(Cursor):
             inner.brackets = "()"
         return inner
 
-    def _ends_with_star(self) -> bool:
-        """Whether the brackets that were just opened hold a pointer type, as in `(vector<float, 3>*)`."""
-        distance = 0
-        while self.peek(distance).text not in ("(", ")", ""):
-            distance += 1
-        return self.peek(distance).text == ")" and self.peek(distance - 1).text == "*" and self.at_name()
+    def _at_lambda(self) -> bool:
+        """Whether `=>` follows these brackets, which hold no others."""
+        inside = takewhile(lambda k: self.peek(k).text not in ("(", ")", ";", ""), count(1))
+        end = 1 + sum(1 for _ in inside)
+        return self.peek(end).text == ")" and self.peek(end + 1).text == "=>"
 
-    def _lambda(self) -> bool:
-        self.skip()
-        self.expect("=>")
-        if self.at("{"):
-            self.skip()
-        else:
-            self.assignment()
-        return True
+    def lambda_(self) -> ast.Expr:
+        raise self.unexpected("an expression")  # it has statements, which a later grammar knows
 
     def _is_cast(self, inner: ast.Expr) -> bool:
         if self.at("+", "-", "++", "--", "*", "&"):
@@ -278,14 +282,16 @@ class ExpressionParser(Cursor):
         if isinstance(inner, ast.Name) and inner.name in self.variable_names:
             return False
         starts_operand = self.token.kind in ("number", "string") or self.at("(", "{", "!", "~")
-        could_be_type = isinstance(inner, ast.Name | ast.Member | ast.Generic | ast.Index | ast.Unsupported)
+        could_be_type = isinstance(
+            inner, ast.Name | ast.Member | ast.Generic | ast.Index | ast.Pointer | ast.Unsupported
+        )
         return could_be_type and (starts_operand or (self.at_name() and not self.at("is", "as")))
 
     def names_type(self, node: ast.Expr) -> bool:
         if isinstance(node, ast.Name | ast.Member):
             is_type = node.name in self.type_names or bool(_BUILTIN_TYPE.fullmatch(node.name))
             return is_type and node.name not in self.variable_names
-        return isinstance(node, ast.Generic)
+        return isinstance(node, ast.Generic | ast.Pointer)
 
     # type = name ("<" list ">" | "." name | "[" expression? "]" | "*")*
     def type(self) -> ast.Expr:
@@ -303,8 +309,8 @@ class ExpressionParser(Cursor):
             elif self.at("["):  # unlike after a name, the last size is the outermost
                 size = self.bracketed("[", self.assignment)
                 result = ast.Index(self.since(result.span), result, size)
-            elif self.accept("*"):
-                result = ast.Unsupported(self.since(result.span), "a pointer")
+            elif self.at("*"):
+                result = self.stars(result)
             else:
                 self.depth = depth
                 return ast.LaidOut(result.span, result, layout) if layout else result
@@ -318,12 +324,15 @@ class ExpressionParser(Cursor):
             operand = self.type()
             return node(self.since(start), "a variadic generic", operand)
         if self.accept("functype"):
-            self.skip()
-            self.expect("->")
             self.descend()
-            self.type()
-            return ast.Unsupported(self.since(start), "a function type")
-        if self.peek().text == "(" and self.accept(*_PACK_QUERIES):
+            parameters = self.bracketed("(", self.type)
+            self.expect("->")
+            result = self.type()
+            return ast.Callable(self.since(start), parameters, result)
+        if self.peek().text == "(" and self.at(*_PACK_QUERIES):
+            self.descend()
+            return self.application(self._name())
+        if self.peek().text == "(" and self.accept("__packBranch"):
             self.skip()
             return ast.Unsupported(self.since(start), "a variadic generic")
         if self.accept("unsigned"):

@@ -73,6 +73,9 @@ class GlslParser(Parser):
             result.base = ast.Index(base.span, result.base, count if is_implied else size)
         return result
 
+    def _at_last_stars(self) -> bool:
+        return False
+
     def _generic_in_expression(self, base: ast.Expr) -> None:
         return None
 

@@ -41,7 +41,7 @@ class Parser(HeaderParser):
             found = False
         else:
             is_product = self.peek().text == "*" and not self.names_type(ast.Name(self.token.span, self.token.text))
-            is_product &= self.peek(3).text != "="
+            is_product &= self.peek(3).text not in ("=", ";") and self.peek(2).text != "*"
             found = not self.at("try", "expand") and not is_product and self.attempt(self.type) is not None
             found = found and self.at_name() and not self.at("is", "as")
         self.position = start
@@ -260,12 +260,15 @@ class Parser(HeaderParser):
 
     # declarators = name (function | variable ("," name variable)* ";")
     def _declarators(self, header: ast.Declaration, type_: ast.Expr) -> list[ast.Declaration]:
-        named = self.named(header)
+        named = header if self.at(":") and self.peek().kind == "number" else self.named(header)  # bits left unused
         if self.at("(", "<"):
             return [self._function(named, type_)]
         variables: list[ast.Declaration] = [self._variable(named, type_)]
+        while isinstance(type_, ast.Pointer):  # as in C, a star belongs to one name
+            type_ = type_.element
         while self.accept(","):
-            variables.append(self._variable(self.named(header), type_))
+            own = self.stars(type_)
+            variables.append(self._variable(self.named(header), own))
         self.expect(";")
         return variables
 
@@ -286,16 +289,20 @@ class Parser(HeaderParser):
         header.modifiers = ast.Modifiers(header.modifiers.items + self.modifiers().items)
         return self.type()
 
-    # variable = ("[" size "]")* semantic ("=" assignment)?
+    # variable = ("[" size "]")* (":" number)? semantic ("=" assignment)?
     def _variable(self, header: ast.Declaration, type_: ast.Expr | None) -> ast.Variable:
         if type_ is not None:
             type_ = self.array_suffixes(type_)
+        bits = None
         if self.at(":") and self.peek().kind == "number":
-            self.position += 2
-            type_ = ast.Unsupported(header.span, "a bit field")
+            self.advance()
+            width = self.primary()
+            if not (isinstance(width, ast.Number) and isinstance(width.value, int)):
+                raise ParseError([error("the width of a bit field is a whole number", width.span)])
+            bits = width.value
         semantic = self._semantic()
         value = self.assignment() if self.accept("=") else None
-        return ast.Variable(header.span, header.name, header.modifiers, type_, value, semantic)
+        return ast.Variable(header.span, header.name, header.modifiers, type_, value, semantic, bits)
 
     # semantic = (":" name ("(" ... ")")?)*
     def _semantic(self) -> str:
@@ -309,7 +316,7 @@ class Parser(HeaderParser):
         return semantic
 
     # parameter = modifiers (name ":" type | type name?) variable
-    def _parameter(self) -> ast.Variable:
+    def parameter(self) -> ast.Variable:
         header = ast.Declaration(self.token.span, "", self.modifiers())
         if self.peek().text == ":":
             return self._modern_variable(header)
@@ -319,21 +326,25 @@ class Parser(HeaderParser):
     # function = generics? "(" parameters ")" ("->" type)? ("throws" type)? semantic where (block | ";")
     def _function(self, header: ast.Declaration, result: ast.Expr | None) -> ast.Function:
         self.generics(header)
-        parameters = self.bracketed("(", self._parameter)
+        parameters = self.bracketed("(", self.parameter)
         if len(parameters) == 1 and not parameters[0].name and getattr(parameters[0].type, "name", "") == "void":
             parameters = []
-        if self.accept("throws"):
-            self.type()
+        parameters[:0] = self._throws()
         if self.accept("->"):
             result = self._annotated_type(header)
-        if self.accept("throws"):
-            self.type()
+        parameters[:0] = self._throws()
         self._semantic()
         self.where(header)
         function = ast.Function(header.span, header.name, header.modifiers, parameters, result, None)
         function.body = self._function_body(parameters)
         _with_generics(function, header)
         return function
+
+    def _throws(self) -> list[ast.Variable]:
+        if not (keyword := self.accept("throws")):
+            return []
+        type_, out = self.type(), ast.Modifiers([ast.Attribute(keyword.span, "out")])
+        return [ast.Variable(keyword.span, ast.THROWN, out, ast.Thrown(type_.span, type_))]
 
     def _function_body(self, parameters: list[ast.Variable]) -> ast.Block | None:
         if self.accept(";"):
@@ -350,7 +361,7 @@ class Parser(HeaderParser):
         if self.at("__subscript"):
             header = self.named(header)
             self.generics(header)
-            parameters = self.bracketed("(", self._parameter)
+            parameters = self.bracketed("(", self.parameter)
             self.expect("->")
             type_ = self._annotated_type(header)
             self.where(header)
@@ -381,7 +392,7 @@ class Parser(HeaderParser):
         if not self.at("get", "set", "ref"):
             raise self.unexpected("`get` or `set`")
         keyword = self.advance()
-        parameters = self.bracketed("(", self._parameter) if self.at("(") else []
+        parameters = self.bracketed("(", self.parameter) if self.at("(") else []
         for parameter in parameters:
             if not parameter.name and isinstance(parameter.type, ast.Name):
                 parameter.name, parameter.type = parameter.type.name, None

@@ -15,7 +15,7 @@ from slangdiff.front.syntax.lexer import Token
 
 T = TypeVar("T")
 
-_UNSUPPORTED = {"discard": "`discard`", "throw": "error handling", "__intrinsic_asm": "inline assembly"}
+_UNSUPPORTED = {"discard": "`discard`", "__intrinsic_asm": "inline assembly"}
 
 
 class StatementParser(ExpressionParser, ABC):
@@ -31,6 +31,9 @@ class StatementParser(ExpressionParser, ABC):
 
     @abstractmethod
     def declaration(self) -> list[ast.Declaration]: ...
+
+    @abstractmethod
+    def parameter(self) -> ast.Variable: ...
 
     def repeat(self, production: Callable[[], Sequence[T]], *closers: str) -> list[T]:
         """Parse items up to a closer. One that fails is reported and skipped."""
@@ -69,6 +72,20 @@ class StatementParser(ExpressionParser, ABC):
         self.close(opener)
         self.variable_names = outer_names
         return ast.Block(opener.span, statements)
+
+    # lambda = "(" parameters ")" "=>" (block | assignment)
+    def lambda_(self) -> ast.Expr:
+        start, parameters = self.token.span, self.bracketed("(", self.parameter)
+        self.expect("=>")
+        outer = self.variable_names, self._open_angles
+        self.variable_names, self._open_angles = self.variable_names | {each.name for each in parameters}, 0
+        if self.at("{"):
+            body = self.block()
+        else:
+            value = self.assignment()
+            body = ast.Block(value.span, [ast.Return(value.span, value)])
+        self.variable_names, self._open_angles = outer
+        return ast.Lambda(self.since(start), parameters, body)
 
     def _body(self) -> ast.Block:
         start = self.token.span
@@ -182,11 +199,14 @@ class StatementParser(ExpressionParser, ABC):
     def _do(self, modifiers: ast.Modifiers) -> ast.Stmt:
         span, body = self.advance().span, self._body()
         if self.at("catch"):
+            handlers = []
             while self.accept("catch"):
-                if self.at("("):
-                    self.skip()
-                self._body()
-            return ast.Evaluate(span, ast.Unsupported(span, "error handling"))
+                caught = None
+                if opener := self.accept("("):
+                    caught = self.parameter()
+                    self.close(opener)
+                handlers.append((caught, self._body()))
+            return ast.Catching(span, body, handlers)
         self.expect("while")
         condition = self._condition()
         self.expect(";")
@@ -224,6 +244,10 @@ class StatementParser(ExpressionParser, ABC):
             return ast.Assembly(span, value.text)
         if keyword.text in _UNSUPPORTED:
             return ast.Evaluate(span, ast.Unsupported(span, _UNSUPPORTED[keyword.text]))
+        if keyword.text == "throw":
+            if value is None:
+                raise ParseError([error("expected a value after `throw`", span)])
+            return ast.Throw(span, value)
         if keyword.text == "return":
             return ast.Return(span, value)
         if value is not None and (keyword.text == "continue" or not isinstance(value, ast.Name)):

@@ -149,9 +149,9 @@ def test_what_would_grow_without_end_is_refused(text, expected):
     ("statement", "feature"),
     [
         ("return image.Load(0).x;", "this kind of texture or sampler"),
-        ("return WaveActiveSum(x);", "a wave operation"),
-        ("float* p = &x; return *p;", "a pointer"),
-        ("let g = (float y) => y; return g(x);", "a lambda"),
+        ("RayQuery<0> query; return x;", "ray tracing"),
+        ("SetMeshOutputCounts(3, 1); return x;", "a mesh stage"),
+        ("return spirv_asm { result: $$float = OpFNegate $x };", "inline assembly"),
         ("return float(BFloat16(x));", "this narrow float"),
     ],
 )

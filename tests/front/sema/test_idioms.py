@@ -12,9 +12,8 @@ TEXTURED = """
 Texture2DMS<float> image;
 [Differentiable] float lit_texel(float x) { return x * no_diff image.Load(int2(0), 0); }
 """
-STORED_THROUGH_A_POINTER = """
-uniform float* gradients;
-void store(float d) { gradients[0] += d; }
+STORED_IN_ASSEMBLY = """
+void store(float d) { spirv_asm { OpNop }; }
 void weigh_bwd(inout DifferentialPair<float> x, float d) { store(d); }
 [BackwardDerivative(weigh_bwd)] float weigh(float x) { return x; }
 """
@@ -134,15 +133,10 @@ def test_a_byte_address_buffer_holds_values_at_byte_offsets(interpret):
             target.InterlockedMax(16, pair.b.y, old);
             target.InterlockedAdd(20, old);
         }
-        uint narrow() { return source.Load<uint16_t>(2); }
-        void wide() { target.InterlockedAdd64(0, 1); }
     """)
     source, target = np.uint32([0, np.float32(1.5).view(np.uint32), 7, 9]), np.uint32([0, 100, 0, 0, 5, 1])
     module.copy.dispatch(1, source=source, target=target)
     assert target.tolist() == [16 + 7 + 100, np.float32(3).view(np.uint32), 9, 7, 9, 6]
-    for function in (module.narrow, module.wide):
-        with pytest.raises(sd.CompileError, match="is not supported"):
-            function(source=source, target=target)
 
 
 def test_a_custom_derivative_may_add_floats_to_a_byte_address_buffer(anywhere):
@@ -175,12 +169,12 @@ def test_printf_evaluates_its_arguments(interpret):
 
 @pytest.mark.parametrize("options", [[], ["--mode", "bwd"]])
 def test_translate_leaves_out_what_it_was_not_asked_for_and_cannot_do(tmp_path, capsys, options):
-    (file := tmp_path / "mixed.slang").write_text(TEXTURED + STORED_THROUGH_A_POINTER + SQUARE)
+    (file := tmp_path / "mixed.slang").write_text(TEXTURED + STORED_IN_ASSEMBLY + SQUARE)
     assert main(["translate", str(file), *options]) == 0
     code, messages = capsys.readouterr()
     assert "square_bwd" in code and "lit_texel" not in code and "weigh" not in code
     assert "warning: `lit_texel` is left out: this kind of texture or sampler is not supported" in messages
-    assert "warning: `weigh` is left out: a pointer is not supported" in messages
+    assert "warning: `weigh` is left out: inline assembly is not supported" in messages
 
 
 @pytest.mark.parametrize("command", [["translate"], ["gradcheck", "--device", "interpreter"]])
@@ -194,7 +188,7 @@ def test_what_we_lack_is_an_error_if_it_is_named_or_all_there_is(tmp_path, capsy
 
 
 def test_gradcheck_of_a_module_reports_what_it_could_not_check(interpret):
-    report = sd.gradcheck(interpret(TEXTURED + STORED_THROUGH_A_POINTER + SQUARE))
+    report = sd.gradcheck(interpret(TEXTURED + STORED_IN_ASSEMBLY + SQUARE))
     kinds = {each["function"]: [x["kind"] for x in each["findings"]] for each in report.as_dict()["functions"]}
     assert report and kinds == {"lit_texel": ["skipped"], "weigh": ["skipped"], "square": []}
 

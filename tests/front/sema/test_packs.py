@@ -1,4 +1,4 @@
-"""Variadic functions."""
+"""Variadic generics."""
 
 import pytest
 
@@ -38,6 +38,43 @@ def test_an_overload_with_no_pack_can_end_a_recursion_over_one(interpret):
     """)
 
     assert module.cube.vjp((2.0,), 1.0)["x"] == 3 * 2.0**2
+
+
+def test_a_variadic_type_has_a_form_for_each_length(interpret):
+    module = interpret("""
+        struct Shape<let each Sizes : int> { static int count() { int n = 1; expand n *= each Sizes; return n; } }
+        interface IMix<each T> { float mix(expand each T parts); }
+        struct Blend : IMix<float, int> { float mix(float x, int n) { return x * n; } }
+        extension<each T> Tuple<int, expand each T> { int others() { return countof(T); } }
+        int4 f(int n) {
+            IMix<float, int> mixer = Blend();
+            return int4(Shape<2, 3, 4>.count(), Shape<>.count(), mixer.mix(1.5, n), makeTuple(n, 1.0, 2u).others());
+        }
+    """)
+    assert module.f(4).tolist() == [24, 1, 6, 2]
+
+
+def test_a_tuple_expands_as_a_pack_does_and_keeps_its_derivatives(interpret):
+    module = interpret("""
+        [Differentiable] float product<each T : __BuiltinFloatingPointType>(expand each T factors) {
+            float result = 1.0;
+            expand result *= (each factors).toFloat();
+            return result;
+        }
+        [Differentiable] float ends<each T : __BuiltinFloatingPointType>(Tuple<T> all) {
+            return product(expand each all);
+        }
+        [Differentiable] float rest<each T : __BuiltinFloatingPointType>(T all) {
+            return __first(all).toFloat() + product(__trimFirst(all));
+        }
+        [Differentiable] float f(float x) {
+            var parts = makeTuple(x, 2.0, 3.0);
+            parts._2_0 = makeTuple(x * x, 5.0 * x);
+            return ends(parts) + rest(expand each parts);
+        }
+    """)
+    # It is 10 x**3 + 5 x + 2 x**2.
+    assert module.f.vjp((2.0,), 1.0)["x"] == 30 * 4 + 5 + 8
 
 
 @pytest.mark.parametrize(

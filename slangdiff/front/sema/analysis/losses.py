@@ -30,7 +30,7 @@ def lost_in_call(
 
 def lost_in_store(place: str, span: Span, struct: Type | None, member: Field | None) -> Diagnostic:
     if member is None:
-        cause = "buffers, globals and `no_diff` parameters hold no derivative"
+        cause = "buffers, globals, `no_diff` parameters and whatever a pointer reaches hold no derivative"
     else:
         cause = (
             f"`{member.name}` is `no_diff`"

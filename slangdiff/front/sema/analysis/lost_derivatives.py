@@ -33,11 +33,20 @@ from slangdiff.front.sema.analysis.marks import (
     losses,
     whole,
 )
-from slangdiff.front.sema.analysis.places import Aliases, root_of, written
-from slangdiff.front.sema.checker import derivatives, differentials, headers, numeric, statements
+from slangdiff.front.sema.analysis.places import POINTED, Aliases, followed, root_of, written
+from slangdiff.front.sema.checker import derivatives, differentials, headers, lambdas, numeric, statements
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.symbols import Field, Formal, Function, Global, Signature, Variable
-from slangdiff.front.sema.model.types import ArrayType, BufferType, EnumType, StructType, Type, without_arrays
+from slangdiff.front.sema.model.types import (
+    VOID,
+    ArrayType,
+    BufferType,
+    EnumType,
+    PointerType,
+    StructType,
+    Type,
+    without_arrays,
+)
 from slangdiff.ir.intrinsics import INTRINSICS
 from slangdiff.levels import Level
 
@@ -53,7 +62,11 @@ def summarise(function: Function, level: Level, known: dict[Function, Summary], 
         touches_buffers |= isinstance(node, tree.Expr) and isinstance(node.type, BufferType)
         for place, _ in written(node):
             summary.writes |= {key for key in aliases.keys(place) if not isinstance(key, Variable)}
-        if isinstance(node, tree.GlobalUse) and node.ref.variable.storage != "const":
+        summary.reads.update(*map(aliases.keys, followed(node)))
+        if isinstance(node, tree.Index | tree.Local) and root_of(node) is POINTED:
+            summary.reads |= aliases.keys(node)
+            summary.writes |= aliases.keys(node) if isinstance(node, tree.Local) else set()
+        elif isinstance(node, tree.GlobalUse) and node.ref.variable.storage != "const":
             summary.reads.add(node.ref.variable)
         elif isinstance(node, tree.Call):
             callee = known.get(node.callee.function, Summary())
@@ -112,8 +125,9 @@ class _Interpreter(ControlFlow):
             elif formal.differentiability and formal.direction != "out":
                 self.state[variable] = ACTIVE
         for key in self.summary.reads if self.is_tracing else ():
-            assert isinstance(key, Global)
-            self.state[key] = self._origins(key, headers.variable_type(key))
+            self.state[key] = self._origins(key, headers.variable_type(key) if isinstance(key, Global) else VOID)
+        for variable in (each for each in body.parameters if each.is_addressed):
+            self._declare(variable, self.state.pop(variable, CLEAN))
         self.statement(body.block)
         if self.is_live:
             self._leave(CLEAN, body.span)
@@ -128,8 +142,7 @@ class _Interpreter(ControlFlow):
     def statement(self, node: tree.Stmt) -> None:
         match node:
             case tree.Declare():
-                value = self.value(node.value)
-                self._set(node.variable, CLEAN if node.variable.no_diff else value)
+                self._declare(node.variable, self.value(node.value))
             case tree.Evaluate():
                 self.value(node.value)
             case tree.Return():
@@ -137,6 +150,13 @@ class _Interpreter(ControlFlow):
                 self.is_live = False
             case _:
                 super().statement(node)
+
+    def _declare(self, variable: Variable, value: Marks) -> None:
+        value = CLEAN if variable.no_diff else value
+        if variable.is_addressed:
+            self._store(tree.Local(variable.span, variable.type, variable), value, variable.span)
+        else:
+            self._set(variable, value)
 
     def _leave(self, result: Marks, span: Span) -> None:
         self._output(RESULT, self.signature.result, result, span)
@@ -182,6 +202,8 @@ class _Interpreter(ControlFlow):
         return marks if marks and self._may_hold_floats(expr.type) else CLEAN
 
     def _may_hold_floats(self, type_: Type) -> bool:
+        if isinstance(type_, PointerType):
+            return False
         if isinstance(type_, ArrayType):
             return self._may_hold_floats(type_.element)
         if isinstance(type_, StructType) and not differentials.differentiability(self.scope, type_):
@@ -192,6 +214,12 @@ class _Interpreter(ControlFlow):
 
     def _marks(self, expr: tree.Expr) -> Marks:
         match expr:
+            case tree.Local() if expr.variable.is_addressed:
+                return whole([self._contents(expr)])
+            case tree.Index(base=tree.Expr(type=PointerType())):
+                self.value(expr.base)
+                self.value(expr.index)
+                return whole([self._contents(expr)])
             case tree.Local() if isinstance(expr.type, BufferType):
                 return self._contents(expr) | self.state.get(expr.variable, CLEAN)
             case tree.Local() | tree.GlobalUse():
@@ -273,6 +301,11 @@ class _Interpreter(ControlFlow):
         if not is_active(value) or differentials.differentiability(self.scope, expr.type):
             return value
         message = f"the derivative of `{expr.value.span.text}` is dropped, since `{expr.type}` is not differentiable"
+        if lambdas.is_lambda(expr.value.type):
+            lost = f"the derivative of what this lambda captures is lost, since `{expr.type}` is not differentiable"
+            return lose(
+                value, error(lost, expr.span, fix="make that a parameter of the lambda, or capture `detach(...)`")
+            )
         self.scope.world.warn(
             message, expr.span, fix="make the interface inherit `IDifferentiable`, or write `detach(...)`"
         )
@@ -299,15 +332,15 @@ class _Interpreter(ControlFlow):
                 self.value(step.index)
             is_whole &= isinstance(step, tree.Member)
             step = step.base
-        if isinstance(root, Variable) and root.no_diff:
+        if isinstance(step, tree.Local) and step.variable.no_diff and not isinstance(step.type, BufferType):
             return
         is_plain = root in self.parameters and self.signature.parameters[self.parameters.index(root)].no_diff
         if blocker:
             value = lose(value, lost_in_store(place.span.text, span, blocker.base.type, blocker.field))
         elif value and (is_plain or not isinstance(root, Variable)):
             value = lose(value, lost_in_store(place.span.text, span, None, None))
-        prefix = tuple(path)
-        if is_whole and not isinstance(root, BufferType):
+        prefix, value = ((), whole([value])) if root is POINTED else (tuple(path), value)
+        if is_whole and not isinstance(root, BufferType) and root is not POINTED:
             self._set(root, frozenset(x for x in self.state.get(root, CLEAN) if x[0][: len(prefix)] != prefix))
         for key in self.aliases.keys(place):
             self._add(key, frozenset((prefix + inner, mark) for inner, mark in value))
@@ -326,7 +359,8 @@ class _Interpreter(ControlFlow):
         # What it does with globals and buffers is followed. Any other argument may reach every output.
         is_traced = summary.moves is not None and not (is_custom or call.modes)
         is_followed = [is_traced and isinstance(formal.type, BufferType) for formal in signature.parameters]
-        shared = made | whole(value for value, followed in zip(kept, is_followed, strict=True) if not followed)
+        shared = made | whole(value for value, is_apart in zip(kept, is_followed, strict=True) if not is_apart)
+        shared |= CLEAN if call.no_diff else whole(map(self._contents, followed(call)))
         given = State() if call.no_diff else self._effects(call, summary, kept, leaks)
         for buffer, _ in written(call) if callee.has("__stores") and shared else ():
             for key in self.aliases.keys(buffer):

@@ -4,23 +4,67 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from slangdiff.front.sema.analysis.marks import MemberChain, overlap
 from slangdiff.front.sema.checker import generics, headers, statements
 from slangdiff.front.sema.model import tree
-from slangdiff.front.sema.model.symbols import Direction, Function, Global, Variable
-from slangdiff.front.sema.model.types import BufferType, MatrixType, ScalarType, StructType, Type, VectorType
+from slangdiff.front.sema.model.symbols import Direction, Field, Function, Global, Symbol, Variable
+from slangdiff.front.sema.model.types import (
+    INT,
+    BufferType,
+    MatrixType,
+    PointerType,
+    ScalarType,
+    StructType,
+    Type,
+    VectorType,
+)
+from slangdiff.front.sema.model.world import Fault, Lacking, World
+
+POINTED = "what pointers reach"  # they are not told apart
 
 
 def root_of(place: tree.Expr) -> Hashable:
     """The variable or global that holds a place. A buffer that is passed around goes by its type."""
+    whole = place
     while isinstance(place, tree.Member | tree.Index | tree.Swizzle) and not isinstance(place.type, BufferType):
         place = place.base
+    is_followed = isinstance(place.type, PointerType) and place is not whole
+    if is_followed or (isinstance(place, tree.Local) and place.variable.is_addressed):
+        return POINTED
     if isinstance(place, tree.GlobalUse):
         return place.ref.variable
     return place.variable if isinstance(place, tree.Local) and not isinstance(place.type, BufferType) else place.type
+
+
+def reached_by_pointers(world: World) -> frozenset[Hashable]:
+    """The roots of all that a pointer may point to. If that is any buffer, it is taken to be every buffer."""
+    if POINTED not in world.memo:
+        nodes = [node for symbol in world.symbols for node in _nodes_of(symbol)]
+        roots = {root_of(node.place) for node in nodes if isinstance(node, tree.AddressOf)}
+        buffers = {root_of(x) for x in nodes if isinstance(x, tree.Expr) and type(x.type) is BufferType}
+        world.memo[POINTED] = frozenset({POINTED, *roots, *(() if roots.isdisjoint(buffers) else buffers)})
+    found: frozenset[Hashable] = world.memo[POINTED]
+    return found
+
+
+def _nodes_of(symbol: Symbol) -> Iterable[tree.Node]:
+    with suppress(Fault, Lacking):  # which is reported where the symbol is checked
+        if isinstance(symbol, Function) and symbol.syntax.body:
+            return statements.nodes(symbol)
+        if isinstance(symbol, Field | Global) and (initial := headers.initializer(symbol)):
+            return tree.walk(initial[0])
+    return ()
+
+
+def followed(node: tree.Node) -> list[tree.Expr]:
+    """What a call of the prelude may reach through its pointers. It has no summary to say so."""
+    arguments = node.arguments if isinstance(node, tree.Call) and node.callee.function.is_prelude else []
+    zero = tree.Literal(node.span, INT, 0)
+    return [tree.Index(x.span, x.type.element, x, zero) for x in arguments if isinstance(x.type, PointerType)]
 
 
 def written(node: tree.Node) -> list[tuple[tree.Expr, Direction]]:
@@ -31,7 +75,7 @@ def written(node: tree.Node) -> list[tuple[tree.Expr, Direction]]:
         case tree.BuiltinCall() if node.atomic:
             return [(node.operands[0], "inout")]
         case tree.Call() if node.callee.function.has("__stores"):
-            return [(x, "inout") for x in node.arguments if isinstance(x.type, BufferType)]
+            return [(x, "inout") for x in (*followed(node), *(x for x in node.arguments if type(x.type) is BufferType))]
         case tree.Call() if not node.modes:
             passed = zip(node.arguments, headers.signature(node.callee.function).parameters, strict=True)
             return [(argument, formal.direction) for argument, formal in passed if formal.direction != "in"]
@@ -72,6 +116,8 @@ class Aliases:
     def keys(self, place: tree.Expr) -> set[Hashable]:
         """Its root and, if that is a buffer that is passed around, all that the buffer may be."""
         root = root_of(place)
+        if root is POINTED:
+            return set(reached_by_pointers(self._function.scope.world))
         if not isinstance(root, BufferType):
             return {root}
         while isinstance(place, tree.Member | tree.Index | tree.Swizzle) and place.type != root:

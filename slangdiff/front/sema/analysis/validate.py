@@ -230,7 +230,7 @@ def _check_body(function: Function) -> None:
     body = statements.body(function)
     is_whole = _check_nodes(statements.nodes(function))
     result = headers.signature(function).result.type
-    if is_whole and result not in (VOID, ERROR) and _falls_through(body.block):
+    if is_whole and result not in (VOID, ERROR) and tree.falls_through(body.block):
         function.scope.world.warn(
             f"`{function.name}` may end without returning a value", function.span, "it then gives zero"
         )
@@ -244,25 +244,6 @@ def _check_nodes(nodes: Iterable[tree.Node]) -> bool:
             raise Fault(f"`{node.span.text}` has no getter", node.span)
         is_whole &= not isinstance(node, statements.Faulty | tree.Unsupported)
     return is_whole
-
-
-def _falls_through(node: tree.Stmt) -> bool:
-    def is_left() -> bool:
-        return any(isinstance(inner, tree.Break) and inner.target is node for inner in tree.walk(node))
-
-    match node:
-        case tree.Block():
-            return all(map(_falls_through, node.statements)) or (node.labelled and is_left())
-        case tree.If():
-            return node.otherwise is None or any(map(_falls_through, [*(arm for _, arm in node.arms), node.otherwise]))
-        case tree.Loop():
-            is_endless = node.condition is None or (
-                isinstance(node.condition, tree.Literal) and bool(node.condition.value)
-            )
-            return is_left() or (not is_endless and (node.tests_first or _falls_through(node.body)))
-        case tree.Switch():
-            return not any(case.is_default for case in node.cases) or _falls_through(node.cases[-1].body) or is_left()
-    return not isinstance(node, tree.Return | tree.Break | tree.Continue)
 
 
 def _check_derivatives(function: Function, summaries: dict[Function, Summary]) -> None:

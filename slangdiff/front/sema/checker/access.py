@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from slangdiff.diagnostics import Note, Span, near_miss
 from slangdiff.front.sema.checker import (
+    bit_fields,
     builtin_calls,
     calls,
     conformance,
@@ -21,10 +22,11 @@ from slangdiff.front.sema.checker import (
     lookup,
     names,
     numeric,
+    pointers,
 )
 from slangdiff.front.sema.loading.library import is_named
 from slangdiff.front.sema.model import tree
-from slangdiff.front.sema.model.meanings import Found, Overloads
+from slangdiff.front.sema.model.meanings import Found, Overloads, Projection
 from slangdiff.front.sema.model.scopes import Scope
 from slangdiff.front.sema.model.symbols import Field, FunctionRef, Interface, Property, Struct, Symbol, Variable
 from slangdiff.front.sema.model.types import (
@@ -36,6 +38,7 @@ from slangdiff.front.sema.model.types import (
     BufferType,
     EnumType,
     MatrixType,
+    PointerType,
     StructType,
     Type,
     TypeParameter,
@@ -46,9 +49,7 @@ from slangdiff.front.sema.model.world import Fault, Lacking
 Steps: TypeAlias = list[tree.Declare | tree.Evaluate]
 
 _MATRIX_SWIZZLE = re.compile(r"(_m[0-3]{2}){1,4}|(_[1-4]{2}){1,4}")
-_LACKING_IN_BUFFERS = re.compile(
-    r"Handle|(In|De)crementCounter|_?Interlocked\w+|_NvInterlocked\w+|(Load|Store)\dAligned"
-)
+_LACKING_IN_BUFFERS = re.compile(r"Handle|(In|De)crementCounter|_?Interlocked\w+|_NvInterlocked\w+")
 _LACKING_IN_TEXTURES = re.compile(
     r"Handle|mips|(Sample|Gather)Cmp\w*|Calculate\w+|query\w+|Interlocked\w+|Write\w+|SampleLevelZero|__\w+"
 )
@@ -112,9 +113,18 @@ def field(scope: Scope, base: tree.Expr, symbol: Field, bindings: Bindings, span
     if not isinstance(symbol.owner, Struct):
         raise Fault  # a field outside a struct is reported where it is declared
     headers.fields(symbol.owner)  # which numbers them
+    if symbol.syntax.bits is not None:
+        return bit_fields.member(scope, upcast(scope, base, symbol.owner), symbol, span)
     return tree.Member(
         span, generics.apply(scope, headers.variable_type(symbol), bindings), upcast(scope, base, symbol.owner), symbol
     )
+
+
+def projected(scope: Scope, projection: Projection) -> tree.Expr:
+    """Read it, in an expression that can be assigned too."""
+    result = projection.get(projection.base)
+    scope.world.projections[result] = projection
+    return result
 
 
 def swizzle(scope: Scope, base: tree.Expr, name: str, span: Span) -> tree.Expr | None:
@@ -197,6 +207,7 @@ def index(scope: Scope, base: tree.Expr, indices: list[tree.Expr], span: Span) -
         position = (
             indices[0] if numeric.is_of(scope, indices[0].type, numeric.INTEGERS) else conversions.cast(indices[0], INT)
         )
+        pointers.require_element(type_, span)
         element = VectorType(type_.element, type_.columns) if isinstance(type_, MatrixType) else type_.element
         if (
             isinstance(base, tree.Swizzle)
@@ -270,12 +281,25 @@ def target(scope: Scope, expr: tree.Expr, verb: str, is_read: bool = True, pins:
     """
 
     def stable(part: tree.Expr, steps: Steps) -> tree.Expr:
-        return temporary(part, steps) if has_effects(part) or (pins and not isinstance(part.type, BufferType)) else part
+        is_fixed = (
+            isinstance(part, tree.GlobalUse)
+            and isinstance(part.type, BufferType)
+            and part.ref.variable.storage == "uniform"
+        )
+        return temporary(part, steps) if has_effects(part) or (pins and not is_fixed) else part
 
+    if projection := scope.world.projections.get(expr):
+        result = target(scope, projection.base, verb, pins=True)
+        whole, result.place = result.place, tree.Local(expr.span, expr.type, Variable("", expr.type, expr.span))
+        result.before.append(tree.Declare(expr.span, result.place.variable, projection.get(whole)))
+        result.after[:0] = projection.put(whole, result.place)
+        return result
     match expr:
         case Read():
             return _through_setter(scope, expr, verb, is_read)
         case tree.Index() if isinstance(expr.base.type, BufferType):
+            if isinstance(expr.base.type, PointerType) and not expr.base.type.writable:
+                raise Fault(f"cannot {verb} what a `{expr.base.type}` points to, which is read-only", expr.span)
             if not expr.base.type.writable:
                 raise Fault(
                     f"cannot {verb} an element of a read-only buffer", expr.span, fix="use `RWStructuredBuffer`"
@@ -304,10 +328,20 @@ def _is_constructing(scope: Scope) -> bool:
     return bool(scope.frame and scope.frame.function and scope.frame.function.is_constructor)
 
 
+def _is_captured(scope: Scope, variable: Variable) -> bool:
+    if not (scope.frame and scope.frame.is_lambda):
+        return False
+    outside = (level for level in scope.outwards() if level.frame is not scope.frame)
+    return variable is scope.frame.this or any(level.locals.get(variable.name) is variable for level in outside)
+
+
 def _require_mutable(scope: Scope, expr: tree.Expr, verb: str) -> None:
     has_slang_words = scope.module.dialect.names is None
     if isinstance(expr, tree.Local):
         variable = expr.variable
+        if _is_captured(scope, variable):
+            cause = "a lambda has a copy of each variable that it uses"
+            raise Fault(f"cannot {verb} `{variable.name}` inside a lambda", expr.span, cause, "return the new value")
         if variable.name == "this" and not variable.mutable:
             raise Fault(
                 f"cannot {verb} a part of `this` here",
@@ -337,8 +371,6 @@ def _require_mutable(scope: Scope, expr: tree.Expr, verb: str) -> None:
                 fix=fix,
                 notes=[names.declared_here(symbol)],
             )
-    elif isinstance(expr, tree.Sequence) and _TUPLE_SWIZZLE.fullmatch(expr.span.text.rpartition(".")[2]):
-        raise Lacking("writing to a swizzle of a tuple", expr.span)
     else:
         raise Fault(f"cannot {verb} a value that is not stored anywhere", expr.span, fix="put it in a variable first")
 

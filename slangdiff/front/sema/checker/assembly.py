@@ -23,8 +23,8 @@ _FUNCTIONS = {
 
 def returned(scope: Scope, node: ast.Assembly) -> tree.Stmt:
     frame, call, span = scope.frame, _CALL.fullmatch(node.text), node.span
-    assert frame and frame.function
-    parameters = frame.function.syntax.parameters
+    assert frame
+    parameters = frame.function.syntax.parameters if frame.function else []
     if call and call[1] in _FUNCTIONS and parameters and not frame.this:
         operand = names.as_value(names.resolve(scope, ast.Name(span, parameters[0].name)), span)
         if operand.type == frame.result and numeric.is_of(scope, operand.type, numeric.FLOATS):

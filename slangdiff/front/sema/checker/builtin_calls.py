@@ -16,16 +16,18 @@ from slangdiff.front.sema.checker import (
     headers,
     names,
     numeric,
+    pointers,
     type_constructors,
 )
 from slangdiff.front.sema.loading.library import is_named
 from slangdiff.front.sema.model import tree
-from slangdiff.front.sema.model.meanings import Builtin, Meaning, Overloads
+from slangdiff.front.sema.model.meanings import Builtin, Meaning, Overloads, Projection
 from slangdiff.front.sema.model.scopes import Scope
 from slangdiff.front.sema.model.types import (
     BOOL,
     INT,
     UINT,
+    UINT64,
     VOID,
     ArrayType,
     BufferType,
@@ -77,6 +79,10 @@ def _launch(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> M
     return replace(kernel, launch=tuple(sizes))
 
 
+def _address(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
+    return pointers.address(expressions.check(scope, arguments[0]), span)
+
+
 def _type_of(scope: Scope, node: ast.Expr) -> Type:
     meaning = names.resolve(scope, node)
     return meaning.type if isinstance(meaning, tree.Expr) else names.meant_as_type(scope, meaning, node.span)
@@ -86,6 +92,10 @@ def _layout(scope: Scope, type_: Type, span: Span) -> Layout:
     if scalar := constants.scalar_of(numeric.element(type_)):
         size = _BOOL_BYTES if scalar is BOOL else scalar.bits // 8
         return SLANG.vector(SLANG.scalar(size), numeric.scalar_count(type_) or 0)
+    if pointers.is_pointer(type_):
+        return SLANG.scalar(UINT64.bits // 8)
+    if type_ is VOID:
+        return SLANG.struct([])
     if isinstance(type_, ArrayType) and isinstance(type_.count, int):
         return SLANG.array(_layout(scope, type_.element, span), type_.count)
     if not isinstance(type_, StructType):
@@ -155,11 +165,25 @@ def _elements(scope: Scope, value: tree.Expr, steps: access.Steps) -> list[tree.
 
 
 def tuple_swizzle(scope: Scope, value: tree.Expr, indices: list[int], span: Span) -> tree.Expr:
-    steps: access.Steps = []
-    elements = _elements(scope, value, steps)
-    if max(indices) >= len(elements):
+    fields = headers.field_types(scope, _tuple_type(value.type, span))
+    if max(indices) >= len(fields):
         raise Fault(f"`{value.type}` has no element `_{max(indices)}`", span)
-    return access.after(steps, make_tuple(scope, [elements[i] for i in indices], span))
+
+    def get(whole: tree.Expr) -> tree.Expr:
+        steps: access.Steps = []
+        elements = _elements(scope, whole, steps)
+        return access.after(steps, make_tuple(scope, [elements[i] for i in indices], span))
+
+    def put(whole: tree.Expr, parts: tree.Expr) -> access.Steps:
+        if len(set(indices)) < len(indices):
+            raise Fault("cannot assign to a swizzle that repeats an element", span)
+        steps: access.Steps = []
+        for i, part in zip(indices, _elements(scope, parts, steps), strict=True):
+            place = tree.Member(span, part.type, whole, fields[i][0])
+            steps.append(tree.Evaluate(span, tree.Assign(span, part.type, place, part)))
+        return steps
+
+    return access.projected(scope, Projection(value, get, put))
 
 
 def _concat(scope: Scope, name: str, arguments: list[ast.Expr], span: Span) -> Meaning:
@@ -197,6 +221,7 @@ def _unescaped(text: str) -> str:
 # Each with the numbers of arguments that it takes, if there is a rule.
 _FUNCTIONS: dict[str, tuple[Callable[[Scope, str, list[ast.Expr], Span], Meaning], tuple[int, ...]]] = {
     **dict.fromkeys(MODES, (_derivative, (1,))),
+    "__getAddress": (_address, (1,)),
     "sizeof": (_size, (1,)),
     "alignof": (_size, (1,)),
     "countof": (_count, (1,)),

@@ -18,6 +18,7 @@ from slangdiff.front.sema.checker import (
     generics,
     headers,
     inference,
+    lambdas,
     lookup,
     names,
     numeric,
@@ -169,9 +170,7 @@ def inferable(function: Function) -> tuple[Parameter, ...]:
 
 
 def _unpacked(found: Found, overloads: Overloads, arguments: list[tree.Expr]) -> Found:
-    if not is_variadic(found.function) or "bwd" in overloads.modes:
-        return found
-    return packs.fitted(found, len(arguments))
+    return packs.fitted(found, overloads, arguments) if is_variadic(found.function) else found
 
 
 def _fit(scope: Scope, found: Found, overloads: Overloads, arguments: list[tree.Expr]) -> Choice:
@@ -185,6 +184,9 @@ def _fit(scope: Scope, found: Found, overloads: Overloads, arguments: list[tree.
         raise Misfit("it is not static, so it needs a value before the dot")
     missing = len(pattern.parameters) - len(given)
     _require_judgeable(function, declared, overloads.span, missing)
+    is_tried = any(isinstance(x, tree.Local) and x.variable.name == ast.THROWN for x in arguments[:1])
+    if not is_tried and any(formal.name == ast.THROWN for formal in pattern.parameters):
+        raise Misfit("it may throw, so it needs `try` before it")
     defaults = function.syntax.parameters[::-1][:missing] if missing > 0 else []
     if missing < 0 or not all(parameter.value for parameter in defaults) or (missing and "bwd" in overloads.modes):
         wanted = len(arguments) + missing
@@ -263,7 +265,7 @@ def _infer(scope: Scope, found: Found, overloads: Overloads, pattern: Signature,
     if inferable(function):
         solver = inference.Solver(scope, function, inferable(function), bindings)
         for formal, argument in zip(pattern.parameters, given, strict=False):
-            if argument.type is not LIST and argument.type is not NONE:
+            if argument.type not in (LIST, NONE, lambdas.FUNCTION):
                 by_value = formal.direction == "in" or isinstance(formal.type, InterfaceType)
                 (solver.accept if by_value else solver.equate)(formal.type, argument.type)
         if unknown := solver.solve():

@@ -8,6 +8,7 @@ from slangdiff.diagnostics import Span
 from slangdiff.front.sema.checker import (
     access,
     algebra,
+    bit_fields,
     calls,
     conformance,
     conversions,
@@ -17,6 +18,7 @@ from slangdiff.front.sema.checker import (
     lookup,
     names,
     numeric,
+    pointers,
 )
 from slangdiff.front.sema.model import tree
 from slangdiff.front.sema.model.meanings import Found, InitializerList, Overloads
@@ -44,6 +46,8 @@ def construct(scope: Scope, type_: Type, arguments: list[tree.Expr], span: Span)
         return only
     if only and type_ is VOID:
         return access.after([tree.Evaluate(span, conversions.settled(only))], tree.Zero(span, VOID))
+    if only and any(map(pointers.is_pointer, (type_, only.type))) and (cast := pointers.explicit(scope, only, type_)):
+        return cast
     if _is_builtin(scope, type_):
         arguments = [conversions.as_constrained(scope, each) for each in arguments]
     are_parts = (_is_builtin(scope, each.type) or each.type == numeric.element(type_) for each in arguments)
@@ -120,9 +124,10 @@ def _without_constructor(scope: Scope, type_: Type, arguments: list[tree.Expr], 
 def _settable(scope: Scope, struct: StructType, count: int) -> list[tuple[Field, Type]]:
     """The fields that `count` arguments go to: those as visible as the struct, if they are enough.
 
-    Otherwise only one that cannot be seen from here keeps its initialiser.
+    Otherwise only one that cannot be seen from here keeps its initialiser. As in Slang, bit fields take none.
     """
-    fields = headers.field_types(scope, struct)
+    words = {each.word for each in bit_fields.placements(struct.decl).values()}
+    fields = [(field, type_) for field, type_ in headers.field_types(scope, struct) if field not in words]
     exposed = [(field, type_) for field, type_ in fields if lookup.is_exposed(field)]
     if count <= len(exposed):
         return exposed

@@ -11,9 +11,11 @@ from slangdiff.front.sema.checker import (
     constants,
     construction,
     headers,
+    lambdas,
     lookup,
     names,
     numeric,
+    pointers,
 )
 from slangdiff.front.sema.loading.library import is_named
 from slangdiff.front.sema.model import tree
@@ -106,6 +108,11 @@ def implicit(scope: Scope, expr: tree.Expr, target: Type) -> tuple[int, tree.Exp
             return 0, construction.from_list(scope, target, expr.items, expr.span)
         except Fault:
             return None
+    if isinstance(expr, lambdas.Overloaded):
+        function = lambdas.chosen(scope, expr, target)
+        return implicit(scope, function, target) if function else None
+    if pointers.is_pointer(source) and (converted := pointers.implicit(expr, target)):
+        return converted
     if (cost := _numeric_cost(scope, expr, target)) is not None:
         return cost, cast(expr, target)
     if isinstance(target, InterfaceType) and source is not NONE and conformance.conforms(scope, source, target):

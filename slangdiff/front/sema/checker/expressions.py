@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 from slangdiff.diagnostics import Span
 from slangdiff.front.sema.checker import (
@@ -14,10 +15,14 @@ from slangdiff.front.sema.checker import (
     conversions,
     derivatives,
     dynamic,
+    lambdas,
     lookup,
     names,
     numeric,
     operators,
+    packs,
+    pointers,
+    throwing,
 )
 from slangdiff.front.sema.loading import library
 from slangdiff.front.sema.model import tree
@@ -58,6 +63,8 @@ def check(scope: Scope, node: ast.Expr) -> tree.Expr:
             return _cast(scope, node)
         case ast.List():
             return _list(scope, node)
+        case ast.Lambda():
+            return lambdas.check(scope, node)
         case ast.String():
             raise Lacking("a string", span)
         case ast.Unsupported():
@@ -74,12 +81,29 @@ def check_for_effect(scope: Scope, node: ast.Expr) -> tree.Expr:
 
 def call(scope: Scope, node: ast.Call) -> Meaning:
     """What `base(arguments)` means. It is a function, not a value, if it is `fwd_diff(f)`."""
+    if packs.is_query(node):
+        return packs.queried(scope, node)
     callee = names.resolve(scope, node.base)
     if isinstance(callee, Builtin) and callee.name in builtin_calls.NAMES:
-        return builtin_calls.call(scope, callee, node)
+        written = node if callee.name == "countof" else replace(node, arguments=packs.spread(scope, node.arguments))
+        return builtin_calls.call(scope, callee, written)
     if isinstance(callee, Overloads) and not callee.candidates[0].symbol.is_prelude:
         calls.require_supported(callee, node.span)
-    return _apply(scope, callee, [check(scope, argument) for argument in node.arguments], node.base.span, node.span)
+    return _apply(scope, callee, arguments(scope, callee, node.arguments), node.base.span, node.span)
+
+
+def arguments(scope: Scope, callee: Meaning, nodes: list[ast.Expr]) -> list[tree.Expr]:
+    """Those of a call. Where the callee takes functions, one may be the name of a function."""
+
+    def argument(node: ast.Expr) -> tree.Expr:
+        meaning = (
+            names.resolve(scope, node) if isinstance(node, ast.Name | ast.Member | ast.Generic) else check(scope, node)
+        )
+        if isinstance(meaning, Overloads) and isinstance(callee, Overloads) and lambdas.takes_functions(callee):
+            return lambdas.as_value(scope, meaning, node.span)
+        return names.as_value(meaning, node.span)
+
+    return [argument(node) for node in packs.spread(scope, nodes)]
 
 
 def _apply(scope: Scope, callee: Meaning, arguments: list[tree.Expr], callee_span: Span, span: Span) -> tree.Expr:
@@ -112,7 +136,7 @@ def _cast(scope: Scope, node: ast.Cast) -> tree.Expr:
 
 def _list(scope: Scope, node: ast.List) -> tree.Expr:
     if node.brackets == "{}":
-        return InitializerList(node.span, LIST, [check(scope, item) for item in node.items])
+        return InitializerList(node.span, LIST, [check(scope, item) for item in packs.spread(scope, node.items)])
     if node.brackets == "()" and scope.module.language_version >= _FIRST_VERSION_WITH_TUPLES:
         return builtin_calls.make_tuple(scope, [check(scope, item) for item in node.items], node.span)
     steps: access.Steps = [tree.Evaluate(item.span, check_for_effect(scope, item)) for item in node.items[:-1]]
@@ -126,12 +150,16 @@ def _prefix(scope: Scope, node: ast.Prefix) -> tree.Expr:
         and (lowest := _LOWEST.get(node.operand.span.text))
     ):
         return constants.literal(-node.operand.value, lowest, node.span)
+    if node.operator == "try":
+        return throwing.attempt(scope, node)
     operand = check(scope, node.operand)
     if node.operator == "no_diff":
         if isinstance(node.operand, ast.Name):
             fix = f"write `detach({node.operand.name})`"
             raise Fault("`no_diff` goes before a call or an element, not a variable", node.span, fix=fix)
         return derivatives.without_derivative(conversions.settled(operand), isinstance(node.operand, ast.Call))
+    if node.operator in ("*", "&"):
+        return pointers.followed(operand, node.span) if node.operator == "*" else pointers.address(operand, node.span)
     if node.operator in ("++", "--"):
         return operators.step(scope, node.operator, operand, node.span, gives_old=False)
     return operators.apply(scope, node.operator, [operand], node.span)
@@ -169,6 +197,7 @@ def _logical(scope: Scope, node: ast.Chain) -> tree.Expr:
     """`&&` and `||` stop early on scalars, and work on all the elements of anything else."""
     symbol = node.links[0].operator
     operands = [check(scope, operand) for operand in (node.first, *(link.operand for link in node.links))]
+    operands = [conversions.coerce(scope, x, BOOL) if pointers.is_pointer(x.type) else x for x in operands]
     if all(constants.scalar_of(each.type) or numeric.is_scalar(scope, each.type) for each in operands):
         return tree.Logical(node.span, BOOL, symbol == "&&", [conversions.cast(each, BOOL) for each in operands])
     steps: access.Steps = []

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from slangdiff.front.sema.checker import (
+    bit_fields,
     conformance,
     constants,
     conversions,
@@ -216,6 +217,9 @@ def declared_type(scope: Scope, written: ast.Expr) -> Type:
 
 
 def storable(scope: Scope, syntax: ast.Variable, type_: Type) -> Type:
+    is_field = isinstance(scope.parent and scope.parent.container, Struct) and not syntax.modifiers.has("static")
+    if syntax.bits is not None and not is_field:
+        scope.world.record(Fault("only a field of a struct can have a width in bits", syntax.span))
     if type_ is not VOID:
         return type_
     scope.world.record(Fault(f"`{syntax.name}` cannot be of type `void`", syntax.span))
@@ -266,7 +270,7 @@ def initializer(symbol: Field | Global) -> tuple[tree.Expr, Variable | None] | N
 
 @query
 def fields(struct: Struct) -> list[Field]:
-    found = [member for member in struct.declared if isinstance(member, Field)]
+    found = bit_fields.stored(struct, [member for member in struct.declared if isinstance(member, Field)])
     if base := conformance.base_of(struct.scope, StructType(struct, struct.generics)):
         syntax = ast.Variable(struct.span, "base", ast.Modifiers(), Known(struct.span, base))
         found.insert(0, Field("base", syntax, struct.inner, struct))

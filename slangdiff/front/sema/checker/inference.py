@@ -20,6 +20,7 @@ from slangdiff.front.sema.model.types import (
     MatrixType,
     NominalType,
     Parameter,
+    PointerType,
     ScalarType,
     ShapedLike,
     StructType,
@@ -65,6 +66,8 @@ class Solver:
             self._loose[pattern] = numeric.join(self.scope, earlier, actual) or earlier
         elif isinstance(pattern, VectorType | MatrixType):
             self._accept_numeric(pattern, actual)
+        elif isinstance(pattern, PointerType) and isinstance(actual, PointerType):
+            self.equate(pattern.element, actual.element)
         elif isinstance(pattern, InterfaceType):
             self._conform(actual, pattern)
         elif isinstance(pattern, StructType) and pattern.decl.name == "Optional" and not _same_head(pattern, actual):

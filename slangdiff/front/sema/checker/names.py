@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from itertools import takewhile
 
 from slangdiff.diagnostics import Note, Span, near_miss
 from slangdiff.front.prelude import variadic
@@ -17,6 +18,8 @@ from slangdiff.front.sema.checker import (
     headers,
     inference,
     lookup,
+    packs,
+    pointers,
     type_constructors,
 )
 from slangdiff.front.sema.loading import library
@@ -45,11 +48,13 @@ from slangdiff.front.sema.model.types import (
     ERROR,
     LAYOUTS,
     NONE,
+    NULLPTR,
     Argument,
     AssociatedType,
     Bindings,
     InterfaceType,
     Parameter,
+    PointerType,
     StructType,
     Type,
     TypeParameter,
@@ -84,6 +89,8 @@ def resolve(scope: Scope, node: ast.Expr) -> Meaning:
             meaning = expressions.call(scope, node)
         case ast.LaidOut():
             meaning = with_layout(resolve_type(scope, node.type), LAYOUTS[node.layout])
+        case ast.Pointer() | ast.Callable() | ast.Thrown():
+            meaning = type_constructors.spelled(scope, node)
         case Known():
             meaning = node.type
         case _:
@@ -235,7 +242,8 @@ def _implicit_this(scope: Scope, level: Scope | None, span: Span) -> tree.Expr |
 def _local(scope: Scope, local: Variable | Argument, span: Span) -> Meaning:
     if isinstance(local, Variable):
         home = next(level for level in scope.outwards() if level.locals.get(local.name) is local)
-        if home.frame is not scope.frame:
+        between = takewhile(lambda level: level.frame is not home.frame, scope.outwards())
+        if not all(level.frame and level.frame.is_lambda for level in between):
             constant = scope.world.constants.get(local)
             if constant is None or constants.evaluate(scope, constant) is None:
                 raise Lacking("using a local variable in a static variable or a local type", span)
@@ -264,8 +272,8 @@ def _predefined(scope: Scope, name: str, span: Span, hidden: list[Found]) -> Mea
         return type_
     if name in _CONSTANTS:
         return tree.Literal(span, BOOL, _CONSTANTS[name])
-    if name == "none":
-        return tree.Zero(span, NONE)
+    if name in (NONE.name, NULLPTR.name):
+        return tree.Zero(span, NONE if name == NONE.name else NULLPTR)
     if name in type_constructors.NAMES or name in builtin_calls.NAMES or name in variadic.NAMES:
         return Builtin(name)
     if name == "this" and scope.frame and scope.frame.this:
@@ -320,6 +328,8 @@ def member(scope: Scope, base: tree.Expr | Type, name: str, name_span: Span, spa
     if receiver and (swizzled := access.swizzle(scope, receiver, name, span)):
         return swizzled
     found = lookup.accessible(scope, lookup.members(scope, type_, name), name_span)
+    if not found and receiver and isinstance(type_, PointerType):
+        return member(scope, pointers.followed(receiver, receiver.span), name, name_span, span)
     if not found:
         raise access.no_member(scope, type_, name, name_span)
     return meaning_of(scope, found, receiver, span)
@@ -381,7 +391,7 @@ def _type_named(scope: Scope, symbol: Symbol, bindings: Bindings) -> Type:
 
 
 def _generic(scope: Scope, base: Meaning, node: ast.Generic) -> Meaning:
-    arguments = [(resolve(scope, argument), argument.span) for argument in node.arguments]
+    arguments = [(resolve(scope, argument), argument.span) for argument in packs.spread(scope, node.arguments)]
     match base:
         case Overloads() if not base.modes:
             return replace(base, generic_arguments=arguments, span=node.span)
@@ -396,9 +406,9 @@ def _generic(scope: Scope, base: Meaning, node: ast.Generic) -> Meaning:
 
 def instantiate(scope: Scope, generic: Found, arguments: list[tuple[Meaning, Span]], span: Span) -> Type:
     """A generic struct, interface or alias with these arguments."""
+    if any(parameter.is_pack for parameter in generic.symbol.syntax.generics):
+        generic = packs.instance(generic, len(arguments), span)
     symbol = generic.symbol
-    if any(parameter.is_pack for parameter in symbol.syntax.generics):
-        raise Lacking("a variadic generic", span)
     solver = inference.Solver(scope, symbol, symbol.own_generics, explicit_bindings(scope, generic, arguments, span))
     for parameter in solver.unknowns:
         default = headers.default_argument(scope, parameter)

@@ -15,6 +15,7 @@ from slangdiff.front.sema.checker import (
     lookup,
     names,
     numeric,
+    pointers,
 )
 from slangdiff.front.sema.loading.library import is_named
 from slangdiff.front.sema.model import tree
@@ -98,6 +99,10 @@ def apply(scope: Scope, symbol: str, operands: list[tree.Expr], span: Span) -> t
 
 def _builtin(scope: Scope, symbol: str, operator: Operator, operands: list[tree.Expr], span: Span) -> tree.Expr | None:
     first = operands[0].type
+    if any(pointers.is_pointer(each.type) for each in operands):
+        if symbol == "!":
+            return tree.Op(span, BOOL, "not", [conversions.coerce(scope, operands[0], BOOL)])
+        return pointers.apply(scope, operator.op, operands, span)
     types = [each.type.decl.tag if isinstance(each.type, EnumType) else each.type for each in operands]
     if not all(numeric.kinds(scope, type_) for type_ in types):
         return None
@@ -255,7 +260,7 @@ def step(scope: Scope, symbol: str, destination: tree.Expr, span: Span, gives_ol
     custom, _ = _overloaded(scope, symbol, [destination], span, must_be_exact=False)
     if custom:
         return custom
-    if _is_atomic(destination.type):
+    if _is_atomic(destination.type) or pointers.is_pointer(destination.type):
         return update(scope, symbol[0], destination, tree.Literal(span, INT, 1), span, gives_old)
     if not numeric.is_of(scope, destination.type, numeric.NUMBERS):
         raise Fault(f"`{symbol}` cannot be applied to `{destination.type}`", span)

@@ -14,8 +14,11 @@ from slangdiff.front.sema.checker import (
     conversions,
     expressions,
     headers,
+    lambdas,
     names,
     numeric,
+    packs,
+    throwing,
 )
 from slangdiff.front.sema.loading import declare, library
 from slangdiff.front.sema.model import tree
@@ -43,7 +46,11 @@ def body(function: Function) -> tree.Body:
     written = [None] * function.takes_this + list(syntax.parameters)
     parameters = [
         Variable(
-            formal.name, formal.type, each.span if each else function.span, _is_mutable(each, formal.direction == "in")
+            formal.name,
+            formal.type,
+            each.span if each else function.span,
+            _is_mutable(each, formal.direction == "in"),
+            is_copied_back=formal.direction != "in",
         )
         for formal, each in zip(signature.parameters, written, strict=True)
     ]
@@ -55,16 +62,17 @@ def body(function: Function) -> tree.Body:
     scope = function.scope.child()
     frame = scope.frame = Frame(function, signature.result.type, parameters[0] if function.takes_this else None)
     for parameter in parameters[function.takes_this :]:
-        _introduce(scope, parameter)
+        introduce(scope, parameter)
+    frame.thrown = next((each for each in parameters if each.name == ast.THROWN), None)
     start: list[tree.Stmt] = []
     if function.is_constructor:
         frame.this = Variable("this", frame.result, function.span)
         start = [_start_constructor(scope, function.span)]
-    block = _block(scope, syntax.body)
-    block.statements[:0] = start
+    whole = check_block(scope, syntax.body)
+    whole.statements[:0] = start
     if frame.this and function.is_constructor:
-        block.statements.append(tree.Return(function.span, tree.Local(function.span, frame.result, frame.this)))
-    return tree.Body(function.span, parameters, block)
+        whole.statements.append(tree.Return(function.span, tree.Local(function.span, frame.result, frame.this)))
+    return tree.Body(function.span, parameters, whole)
 
 
 @query
@@ -99,7 +107,7 @@ def _start_constructor(scope: Scope, span: Span) -> tree.Stmt:
     return tree.Declare(span, this, tree.Zero(span, this.type))
 
 
-def _introduce(scope: Scope, variable: Variable) -> None:
+def introduce(scope: Scope, variable: Variable) -> None:
     earlier = scope.locals.get(variable.name)
     if isinstance(earlier, Variable) and variable.name:
         notes = [Note("the first is here", earlier.span)]
@@ -129,27 +137,30 @@ def _condition(scope: Scope, node: ast.Expr) -> tree.Expr:
     return _value(scope, node, BOOL, lambda value: conversions.condition(scope, value))
 
 
-def _block(scope: Scope, node: ast.Block) -> tree.Block:
+def check_block(scope: Scope, node: ast.Block) -> tree.Block:
     return _statements(scope.child(), node.statements, node.span)
 
 
 def _statements(scope: Scope, nodes: list[ast.Stmt], span: Span) -> tree.Block:
     frame, statements = _frame(scope), []
-    waiting = len(frame.deferred)
+    waiting, outer_attempts, frame.attempts = len(frame.deferred), frame.attempts, {}
     for node in nodes:
         try:
-            statements += _statement(scope, node)
+            found = _statement(scope, node)
+            statements += throwing.lifted(scope, frame, found) if frame.attempts else found
         except (Fault, Lacking) as failure:
             statements.append(tree.Evaluate(node.span, _stand_in(scope, failure, node.span, VOID)))
     statements += reversed(frame.deferred[waiting:])
     del frame.deferred[waiting:]
+    frame.attempts = outer_attempts
     return tree.Block(span, statements)
 
 
 def _statement(scope: Scope, node: ast.Stmt) -> list[tree.Stmt]:
     match node:
         case ast.Evaluate():
-            return [tree.Evaluate(node.span, expressions.check_for_effect(scope, node.value))]
+            values = packs.spread(scope, [node.value])
+            return [tree.Evaluate(node.span, expressions.check_for_effect(scope, value)) for value in values]
         case ast.Variable() if not node.modifiers.has("static", "groupshared") or _is_local_constant(node):
             return [_variable(scope, node)]
         case ast.Function() | ast.Property():
@@ -158,7 +169,7 @@ def _statement(scope: Scope, node: ast.Stmt) -> list[tree.Stmt]:
             declare.declare(node, scope, _frame(scope).function)
             return []
         case ast.Block():
-            return [_block(scope, node)]
+            return [check_block(scope, node)]
         case ast.If():
             return [_if(scope, node)]
         case ast.Loop():
@@ -171,6 +182,11 @@ def _statement(scope: Scope, node: ast.Stmt) -> list[tree.Stmt]:
             return _defer(scope, node)
         case ast.Assembly():
             return [assembly.returned(scope, node)]
+        case ast.Catching():
+            return [throwing.do(scope, _frame(scope), node)]
+        case ast.Throw():
+            error = conversions.settled(expressions.check(scope, node.value))
+            return throwing.throw(scope, _frame(scope), error, node.span)
         case ast.Jump():
             return _jump(scope, node)
     assert isinstance(node, ast.Return)
@@ -199,7 +215,7 @@ def _variable(scope: Scope, node: ast.Variable) -> tree.Stmt:
     variable = Variable(node.name, type_, node.span, is_mutable, node.modifiers.has("no_diff"))
     if not is_mutable:
         scope.world.constants[variable] = value
-    _introduce(scope, variable)
+    introduce(scope, variable)
     return tree.Declare(node.span, variable, value)
 
 
@@ -211,8 +227,8 @@ def _if(scope: Scope, node: ast.If) -> tree.Stmt:
         else:
             condition = _condition(scope, test)
             facts = _proved_by(condition)
-            arms.append((condition, _block(scope.assuming(facts) if facts else scope, block)))
-    return tree.If(node.span, arms, _block(scope, node.otherwise) if node.otherwise else None)
+            arms.append((condition, check_block(scope.assuming(facts) if facts else scope, block)))
+    return tree.If(node.span, arms, check_block(scope, node.otherwise) if node.otherwise else None)
 
 
 def _proved_by(condition: tree.Expr) -> list[Fact]:
@@ -241,8 +257,8 @@ def _if_let(scope: Scope, binding: ast.Variable, block: ast.Block) -> tuple[tree
         unknown = UnsupportedType(failure.feature) if isinstance(failure, Lacking) else ERROR
         condition, first = _stand_in(scope, failure, span, BOOL), tree.Zero(span, unknown)
     variable = Variable(binding.name, first.type, span, mutable=False)
-    _introduce(scope, variable)
-    return condition, tree.Block(block.span, [tree.Declare(span, variable, first), _block(scope, block)])
+    introduce(scope, variable)
+    return condition, tree.Block(block.span, [tree.Declare(span, variable, first), check_block(scope, block)])
 
 
 def _loop(scope: Scope, node: ast.Loop) -> list[tree.Stmt]:
@@ -259,7 +275,7 @@ def _loop(scope: Scope, node: ast.Loop) -> list[tree.Stmt]:
         except (Fault, Lacking) as failure:
             loop.step = _stand_in(scope, failure, step.span, VOID)
     frame.exits.append(Exit(loop, None, len(frame.deferred)))
-    loop.body = _block(scope, node.body)
+    loop.body = check_block(scope, node.body)
     frame.exits.pop()
     return [tree.Block(node.span, [*start, loop])] if start else [loop]
 
@@ -315,17 +331,17 @@ def _with_shared_variables(switch: tree.Switch) -> tree.Stmt:
 def _labelled(scope: Scope, node: ast.Labelled) -> tree.Stmt:
     frame, block = _frame(scope), tree.Block(node.span, [], labelled=True)
     frame.exits.append(Exit(block, node.label, len(frame.deferred)))
-    block.statements = _block(scope, node.body).statements
+    block.statements = check_block(scope, node.body).statements
     frame.exits.pop()
     return block
 
 
 def _defer(scope: Scope, node: ast.Defer) -> list[tree.Stmt]:
     frame = _frame(scope)
-    saved = frame.exits, frame.deferred, frame.in_defer
-    frame.exits, frame.deferred, frame.in_defer = [], [], True
-    block = _block(scope, node.body)
-    frame.exits, frame.deferred, frame.in_defer = saved
+    saved = frame.exits, frame.deferred, frame.handlers, frame.in_defer
+    frame.exits, frame.deferred, frame.handlers, frame.in_defer = [], [], [], True
+    block = check_block(scope, node.body)
+    frame.exits, frame.deferred, frame.handlers, frame.in_defer = saved
     frame.deferred.append(block)
     return []
 
@@ -346,20 +362,22 @@ def _jump(scope: Scope, node: ast.Jump) -> list[tree.Stmt]:
 
 def _return(scope: Scope, node: ast.Return) -> list[tree.Stmt]:
     frame, span = _frame(scope), node.span
-    assert frame.function
+    name = f"`{frame.function.name}`" if frame.function else "this lambda"
     if frame.in_defer:
         raise Fault("a deferred statement cannot `return`", span)
     deferred = frame.deferred[::-1]
-    if node.value is None:
-        if frame.function.is_constructor and frame.this:
+    value = expressions.check(scope, node.value) if node.value else None
+    if frame.is_lambda:
+        lambdas.settle_result(scope, frame, value)
+    if value is None:
+        if frame.function and frame.function.is_constructor and frame.this:
             return [*deferred, tree.Return(span, tree.Local(span, frame.result, frame.this))]
         if names.usable(frame.result, span) is not VOID:
-            raise Fault(f"`{frame.function.name}` must return a `{frame.result}`", span)
+            raise Fault(f"{name} must return a `{frame.result}`", span)
         return [*deferred, tree.Return(span, None)]
-    value = expressions.check(scope, node.value)
     if frame.result is VOID:
         if value.type is not VOID:
-            raise Fault(f"`{frame.function.name}` returns `void`, so it cannot return a value", value.span)
+            raise Fault(f"{name} returns `void`, so it cannot return a value", value.span)
         return [tree.Evaluate(span, value), *deferred, tree.Return(span, None)]
     steps: access.Steps = []
     value = conversions.coerce(scope, value, frame.result)

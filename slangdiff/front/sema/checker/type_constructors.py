@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from slangdiff.diagnostics import Span
 from slangdiff.front.prelude import variadic
-from slangdiff.front.sema.checker import constants, expressions, generics, names, numeric
+from slangdiff.front.sema.checker import constants, expressions, generics, names, numeric, packs
 from slangdiff.front.sema.model.meanings import Meaning
 from slangdiff.front.sema.model.scopes import Scope
 from slangdiff.front.sema.model.types import (
@@ -17,6 +17,7 @@ from slangdiff.front.sema.model.types import (
     AssociatedType,
     BufferType,
     MatrixType,
+    PointerType,
     ScalarType,
     StructType,
     Type,
@@ -40,12 +41,14 @@ _PARAMETERS: dict[str, tuple[type | Argument, ...]] = {
     "ParameterBlock": (Type,),
     "__Like": (Type, Type),
 }
-NAMES = tuple(_PARAMETERS)
+NAMES = (*_PARAMETERS, "Ptr")
 
 
 def instantiate(scope: Scope, name: str, given: list[tuple[Meaning, Span]], span: Span) -> Type:
     if name in variadic.NAMES:
         return variadic_type(scope, name, [names.meant_as_type(scope, *each) for each in given], span)
+    if name == "Ptr":
+        return _pointer(scope, given, span)
     first, *rest = arguments = _arguments(scope, name, given, span)
     generics.limit_size(tuple(arguments), span)
     element = as_type(first)
@@ -56,6 +59,28 @@ def instantiate(scope: Scope, name: str, given: list[tuple[Meaning, Span]], span
     if name == "__Like":
         return numeric.like(scope, element, as_type(rest[0]))
     return BufferType(element, name.startswith("RW")) if name.endswith("StructuredBuffer") else element
+
+
+def spelled(scope: Scope, node: ast.Pointer | ast.Callable | ast.Thrown) -> Type:
+    """A type that has syntax of its own."""
+    match node:
+        case ast.Pointer():
+            return _pointer(scope, [(names.resolve(scope, node.element), node.span)], node.span)
+        case ast.Callable():
+            types = [names.resolve_type(scope, each) for each in (node.result, *node.parameters)]
+            return variadic_type(scope, "IFunc", types, node.span)
+        case ast.Thrown():
+            return StructType(scope.world.library.struct("Optional"), (names.resolve_type(scope, node.error),))
+
+
+def _pointer(scope: Scope, given: list[tuple[Meaning, Span]], span: Span) -> Type:
+    """`Ptr<T, access, address space, layout>`."""
+    if not 1 <= len(given) <= 4:
+        raise Fault(f"`Ptr` takes 1 to 4 generic arguments, but is given {len(given)}", span)
+    element = names.meant_as_type(scope, *given[0])
+    generics.limit_size((element,), span)
+    access = [constants.require(scope, names.as_value(*each), INT) for each in given[1:3]]
+    return PointerType(element, not access or access[0] == 0 or not isinstance(access[0], int))
 
 
 def _shaped(name: str, element: Type, values: list[Value], span: Span) -> Type:
@@ -96,6 +121,7 @@ def variadic_type(scope: Scope, name: str, arguments: list[Type], span: Span) ->
     if not arguments and name != "Tuple":
         raise Fault(f"`{name}` needs its result type as a generic argument", span)
     decl = scope.world.library.variadic(name, len(arguments))
+    packs.extend(scope.world, name, len(arguments))
     return names.checked_instance(scope, decl, dict(zip(decl.generics, arguments, strict=True)), span)
 
 

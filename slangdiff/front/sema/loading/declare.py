@@ -53,7 +53,7 @@ def declare(syntax: ast.Declaration, scope: Scope, owner: Symbol | None) -> Symb
         scope.world.symbols.append(symbol)
     if symbol.name.startswith("operator"):
         scope.world.operators.add(symbol.name)
-    if not isinstance(symbol, Extension):
+    if symbol.name and not isinstance(symbol, Extension):
         _enter(symbol, _table(scope, owner))
     if isinstance(symbol, Container):
         declare_members(symbol)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -21,6 +22,15 @@ class InitializerList(tree.Expr):
     """`{a, b}` while the type that it makes is not known. None is left in a checked body."""
 
     items: list[tree.Expr]
+
+
+@dataclass(frozen=True)
+class Projection:
+    """How an expression that is no place, such as a bit field, is read from a value and written to it."""
+
+    base: tree.Expr
+    get: Callable[[tree.Expr], tree.Expr]
+    put: Callable[[tree.Expr, tree.Expr], list[tree.Declare | tree.Evaluate]]
 
 
 @dataclass(eq=False, repr=False)

@@ -55,8 +55,17 @@ class Exit:
 
 
 @dataclass(eq=False, repr=False)
+class Handler:
+    """A `catch`, which follows `target`, and how many deferred blocks were waiting outside its `do`."""
+
+    variable: Variable | None  # if there is none, it catches every type
+    target: tree.Block
+    deferred: int
+
+
+@dataclass(eq=False, repr=False)
 class Frame:
-    """The function being checked. A field's initialiser has a frame for the sake of `this`, but no function."""
+    """The function being checked. A field's initialiser and a lambda have a frame, but no function."""
 
     function: Function | None
     result: Type
@@ -64,6 +73,10 @@ class Frame:
     exits: list[Exit] = field(default_factory=list)
     deferred: list[tree.Block] = field(default_factory=list)
     in_defer: bool = False
+    is_lambda: bool = False
+    thrown: Variable | None = None  # the parameter for what it throws
+    handlers: list[Handler] = field(default_factory=list)  # the nearest last
+    attempts: dict[tree.Node, tree.Stmt] = field(default_factory=dict)  # each `try`, and the test that must follow it
 
 
 class Scope:

@@ -169,6 +169,8 @@ class Variable:
     span: Span
     mutable: bool = True
     no_diff: bool = False  # what is stored in it loses its derivative
+    is_copied_back: bool = False  # it is an `out` or `inout` parameter
+    is_addressed: bool = False  # a pointer may reach it
 
 
 @dataclass(frozen=True)

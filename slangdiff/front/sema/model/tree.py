@@ -4,7 +4,8 @@ Conversions, constructors, initialiser lists, default arguments, accessors, comp
 spelled out. Operands are evaluated from left to right. Types and references may mention the function's generic
 parameters. Long chains are flat or cut into temporaries, so depth is bounded by the nesting of the source.
 
-A *place* is a `Local` or a `GlobalUse`, or a `Member`, `Index` or `Swizzle` of a place, or an `Index` into any buffer.
+A *place* is a `Local` or a `GlobalUse`, or a `Member`, `Index` or `Swizzle` of a place, or an `Index` into any buffer
+or pointer.
 """
 
 from __future__ import annotations
@@ -89,6 +90,13 @@ class Swizzle(Expr):
 
     base: Expr
     components: tuple[int, ...]
+
+
+@dataclass(eq=False, repr=False)
+class AddressOf(Expr):
+    """A pointer to a place."""
+
+    place: Expr
 
 
 @dataclass(eq=False, repr=False)
@@ -350,3 +358,22 @@ def walk(node: Node) -> Iterator[Node]:
     while pending:
         yield (current := pending.pop())
         pending += reversed(children(current))
+
+
+def falls_through(node: Stmt) -> bool:
+    """Whether control may run off its end."""
+
+    def is_left() -> bool:
+        return any(isinstance(inner, Break) and inner.target is node for inner in walk(node))
+
+    match node:
+        case Block():
+            return all(map(falls_through, node.statements)) or (node.labelled and is_left())
+        case If():
+            return node.otherwise is None or any(map(falls_through, [*(arm for _, arm in node.arms), node.otherwise]))
+        case Loop():
+            is_endless = node.condition is None or (isinstance(node.condition, Literal) and bool(node.condition.value))
+            return is_left() or (not is_endless and (node.tests_first or falls_through(node.body)))
+        case Switch():
+            return not any(case.is_default for case in node.cases) or falls_through(node.cases[-1].body) or is_left()
+    return not isinstance(node, Return | Break | Continue)

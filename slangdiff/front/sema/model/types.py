@@ -1,7 +1,7 @@
 """Semantic types, and the compile-time integers that they may hold.
 
 Types are immutable and compare by structure. A type is *concrete* when it mentions no generic parameter; it is then
-made of scalars, vectors, matrices, arrays, structs, enums, buffers and dynamic types alone. `Optional`, `Tuple` and
+made of scalars, vectors, matrices, arrays, structs, enums, buffers, pointers and dynamic types. `Optional`, `Tuple` and
 `DifferentialPair` are ordinary structs of the prelude.
 """
 
@@ -145,10 +145,17 @@ class BufferType(Type):
         return (self.element,)
 
     def with_parts(self, parts: tuple[Argument, ...]) -> Term:
-        return BufferType(as_type(parts[0]), self.writable)
+        return type(self)(as_type(parts[0]), self.writable)
 
     def __str__(self) -> str:
         return f"{'RW' * self.writable}StructuredBuffer<{self.element}>"
+
+
+class PointerType(BufferType):
+    """A buffer and a position in it, from which it is indexed."""
+
+    def __str__(self) -> str:
+        return f"{self.element}*" if self.writable else f"Ptr<{self.element}, Access.Read>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -327,6 +334,7 @@ SCALARS = (BOOL, INT8, UINT8, INT16, UINT16, INT, UINT, INT64, UINT64, HALF, FLO
 
 VOID = SpecialType("void")
 NONE = SpecialType("none")
+NULLPTR = SpecialType("nullptr")
 ERROR = SpecialType("<error>")  # of an expression whose fault has been reported; it fits anywhere
 
 

@@ -24,6 +24,7 @@ from slangdiff.front.syntax import limits
 if TYPE_CHECKING:
     from slangdiff.front.sema.checker.derivatives import Custom
     from slangdiff.front.sema.loading.library import Builtins
+    from slangdiff.front.sema.model.meanings import Projection
     from slangdiff.front.sema.model.scopes import Module, Scope
     from slangdiff.front.sema.model.symbols import Extension, Function, Global, Interface, Symbol, Variable
     from slangdiff.front.sema.model.tree import Expr
@@ -72,6 +73,7 @@ class World:
         self.losses: dict[Function, list[Diagnostic]] = {}  # why one of those has no higher level
         self.varied: set[Global] = set()
         self.constants: dict[Variable, Expr] = {}  # the values of immutable locals
+        self.projections: dict[Expr, Projection] = {}
         self.customs: defaultdict[tuple[Function, str], list[Custom]] = defaultdict(list)
         self.assertions: defaultdict[Function, list[tuple[Value, str, Span]]] = defaultdict(list)  # on generic values
         self.pending: deque[Callable[[], object]] = deque()  # checks put off to avoid false cycles
