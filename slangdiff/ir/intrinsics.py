@@ -38,7 +38,7 @@ class IntrinsicOp:
     writes: bool = False  # its slots, which it otherwise reads
     prints: bool = False  # it has an output outside memory, so it is neither dropped nor replayed
     text: str = ""  # what it prints: a format for its values
-    syncs: bool = False  # it is a barrier too
+    syncs: bool = False  # it orders memory, as a barrier does, so it is neither dropped nor moved
     reduces: bool = False  # through the group's scratch memory, so all threads must reach it together
     in_waves: bool = False  # it needs real groups, whose threads form waves; `kernel.waves` expands it
     varies: bool | None = None  # whether its results differ between lanes; None if they do when an argument does
@@ -148,6 +148,8 @@ _ROWS = (
     IntrinsicOp(
         "most", _takes([I32], [I32]), lambda thread, n: [max(thread.exchange(n))], varies=False, bounds=lambda n: n
     ),
+    # Other threads see this one's earlier writes before its later ones. It waits for none of them.
+    IntrinsicOp("fence", _takes([], []), lambda _: [], syncs=True),
     # What a lane of the wave gives, natively. All its threads must reach it together, and that lane must exist.
     IntrinsicOp("shuffle", _across_lanes, _wave_read, syncs=True, varies=True),
     # Its operand, in a form that the driver cannot see through.

@@ -29,6 +29,7 @@ SAMPLES = {
     "any": (lambda t: [t.b.apply("eq", t.lane, 5)], 1),
     "most": (lambda t: [t.lane], 7),
     "shuffle": (lambda t: [t.row[0], t.b.cast(t.mirrored, U32)], X[::-1, :1]),
+    "fence": (lambda t: t.b.store(t.y[0], [t.lane], t.row[0], checked=False) or [], X[:, :1]),
     "hidden": (lambda t: [const(I32, 3)], 3),
     "sincos": (lambda t: t.row[:1], np.c_[np.sin(X[:, 0]), np.cos(X[:, 0])]),
     "gather": (lambda t: [*t.x, t.mirrored], X[::-1]),
@@ -49,10 +50,10 @@ SAMPLES = {
 }
 SPELLED = {
     "interpreter": set(INTRINSICS),
-    "items": {"group", "lane", "sum"},
+    "items": {"group", "lane", "sum", "fence"},
     "lanes": {name for name, op in INTRINSICS.items() if not op.in_waves} - {"hidden", "shuffle"},
-    "glsl": {"group", "lane", "sum", "hidden"},
-    "cuda": {"group", "lane", "sum", "shuffle"},
+    "glsl": {"group", "lane", "sum", "fence", "hidden"},
+    "cuda": {"group", "lane", "sum", "fence", "shuffle"},
     "wgsl": {"group", "lane", "sum", "hidden"},
 }
 

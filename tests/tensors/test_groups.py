@@ -173,3 +173,19 @@ def test_an_atomic_operation_on_a_copy_is_refused(interpret):
 
     with pytest.raises(sd.CompileError, match="no place for an atomic"):
         module.f(cells=np.zeros(1, np.int32))
+
+
+def test_a_component_of_a_shared_vector_can_be_chosen_at_run_time(anywhere):
+    kernel = anywhere("""
+        groupshared float3 tile[5];
+        [numthreads(1, 1, 1)]
+        void run(uniform RWStructuredBuffer<float> y) {
+            for (int k = 0; k < 15; k++) tile[k / 3][k % 3] = y[k];
+            for (int k = 0; k < 5; k++) y[k] = dot(tile[k], float3(1, 10, 100));
+        }
+    """).run
+    y = np.arange(15, dtype=np.float32)
+
+    kernel.dispatch(1, y=y)
+
+    assert y[:5].tolist() == (np.arange(15).reshape(5, 3) @ [1, 10, 100]).tolist()

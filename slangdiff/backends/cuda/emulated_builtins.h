@@ -47,6 +47,7 @@ SD_ATOMIC(atomicAdd, old + x) SD_ATOMIC(atomicMin, min(old, x)) SD_ATOMIC(atomic
 SD_ATOMIC(atomicAnd, old & x) SD_ATOMIC(atomicOr, old | x) SD_ATOMIC(atomicXor, old ^ x) SD_ATOMIC(atomicExch, x)
 template <class T> T atomicCAS(T* place, T expected, T x) { T old = *place; if (old == expected) *place = x; return old; }
 
+inline void __threadfence() {}
 static void __syncthreads();
 static unsigned __activemask();
 // Each lane of `mask` gives a word, and gets those of its whole warp.

@@ -123,6 +123,7 @@ CUDA = Target(
             for space in ("buffer", "shared")
             for operation in get_args(AtomicOperation)
         },
+        "fence": Spelling("__threadfence()"),
         "barrier": Spelling("__syncthreads()"),
     },
     keywords=frozenset(_KEYWORDS.split()),

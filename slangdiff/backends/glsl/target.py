@@ -96,6 +96,7 @@ GLSL = Target(
         "round": call("roundEven"),
         "rsqrt": call("inversesqrt"),
         "group": Spelling("sd_first_group + int(gl_WorkGroupID.x)", SUM),
+        "fence": Spelling("memoryBarrier()"),
         "barrier": Spelling("groupMemoryBarrier(); barrier()"),
         "hidden": Spelling("{0} + sd_zero", SUM),
         "lane": Spelling("int(gl_LocalInvocationID.x)"),

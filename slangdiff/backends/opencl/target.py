@@ -158,6 +158,7 @@ OPENCL = Target(
             for operation in get_args(AtomicOperation)
         },
         "pair_compare_exchange": Spelling("sd_buffer_compare_exchange_{s}((global ulong*)&{all})"),
+        "fence": Spelling("mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"),
         "barrier": Spelling("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)"),
     },
     keywords=frozenset(_KEYWORDS.split()),

@@ -36,6 +36,7 @@ from slangdiff.front.lower.leaves import (
     part,
     scalar,
     scalars,
+    under,
     variant_step,
     views,
 )
@@ -276,6 +277,9 @@ def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
             return {(): const(U32, layout(cx.layout.data_type(source.element, node.span, True), DECLARED).size)}
         case "reinterpret" if isinstance(source, PointerType) and isinstance(type_, PointerType):
             return pointers.converted(cx, operands[0], source.element, type_.element)
+        case "wrap":
+            assert isinstance(type_, types.StructType)
+            return under(operands[0], cx.layout.members(type_)[0][0])
         case "reinterpret":
             return bytewise.reinterpret(cx, operands[0], source, type_)
         case "dynamic_object":

@@ -32,7 +32,7 @@ R __read_as<R, E, B>(B memory, uint offset, int index) where B : IArray<E>
         return __slang_noop_cast<R>(memory[int(offset / sizeof(E)) + index]);
     let address = offset + index * sizeof(R);
     E whole[(sizeof(R) + sizeof(E) - 1) / sizeof(E)];
-    for (int i = 0; i < whole.getCount(); i++)
+    for (int i = 0; i < (sizeof(R) + sizeof(E) - 1) / sizeof(E); i++)
         whole[i] = memory[address / sizeof(E) + i];
     return reinterpret<R[(sizeof(E) + sizeof(R) - 1) / sizeof(R)]>(whole)[address % sizeof(E) / sizeof(R)];
 }
@@ -66,7 +66,7 @@ extension<E> RWStructuredBuffer<E> : __IReadable, __IWritable
         if (sizeof(R) < sizeof(E))
             return __update(offset + index * sizeof(R), value, false);
         let parts = reinterpret<E[(sizeof(R) + sizeof(E) - 1) / sizeof(E)]>(value);
-        for (int i = 0; i < parts.getCount(); i++)
+        for (int i = 0; i < (sizeof(R) + sizeof(E) - 1) / sizeof(E); i++)
             this[(offset + index * sizeof(R)) / sizeof(E) + i] = parts[i];
     }
 
@@ -211,18 +211,18 @@ struct CoopVec<T : __BuiltinArithmeticType, let N : int> : IArray<T>, IRWArray<T
 
     static This load<B : __IReadable>(B memory, int offset = 0)
     {
-        This result;
+        vector<T, N> result;
         for (int i = 0; i < N; i++)
-            result.__all[i] = memory.__read<T>(offset, i);
-        return result;
+            result[i] = memory.__read<T>(offset, i);
+        return __cooperative(result);
     }
     static This load<let M : int>(T data[M], int offset = 0) { return loadAny(data, offset); }
     static This loadAny<E, let M : int>(E data[M], int offset = 0)
     {
-        This result;
+        vector<T, N> result;
         for (int i = 0; i < N; i++)
-            result.__all[i] = __read_as<T, E>(data, offset, i);
-        return result;
+            result[i] = __read_as<T, E>(data, offset, i);
+        return __cooperative(result);
     }
 
     [__opaque] [__stores] void store<B : __IWritable>(B memory, int offset = 0)
@@ -281,12 +281,8 @@ extension<T : __BuiltinFloatingPointType, let N : int> CoopVec<T, N> : IDifferen
     static Differential dadd(Differential a, Differential b) { return a + b; }
 }
 
-CoopVec<T, N> __cooperative<T : __BuiltinArithmeticType, let N : int>(vector<T, N> components)
-{
-    CoopVec<T, N> result;
-    result.__all = components;
-    return result;
-}
+// It has the leaves of its components, so nothing is copied.
+[__intrinsic("wrap")] CoopVec<T, N> __cooperative<T : __BuiltinArithmeticType, let N : int>(vector<T, N> components);
 
 CoopVec<T, N> coopVecLoad<let N : int, T : __BuiltinArithmeticType>(StructuredBuffer<T> buffer, int offset = 0)
 {
@@ -319,7 +315,7 @@ CoopVec<T, M> coopVecMatMulAddPacked<
     constexpr CoopVecMatrixLayout layout, constexpr bool transpose, uint stride)
 {
     let steps = __matrix_steps(int2(M, count), layout, transpose, stride, matrixType);
-    CoopVec<T, M> result;
+    vector<T, M> result;
     for (int i = 0; i < M; i++)
     {
         var sum = __component<T>(bias, biasOffset, i, biasType);
@@ -328,9 +324,9 @@ CoopVec<T, M> coopVecMatMulAddPacked<
             let weight = __component<T>(matrix, matrixOffset, i * steps.x + j * steps.y, matrixType);
             sum += weight * __operand<T>(input.__all, j, inputType);
         }
-        result.__all[i] = sum;
+        result[i] = sum;
     }
-    return result;
+    return __cooperative(result);
 }
 
 CoopVec<T, M> coopVecMatMulAdd<

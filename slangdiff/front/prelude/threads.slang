@@ -8,6 +8,10 @@
 [__intrinsic("barrier")] void DeviceMemoryBarrierWithGroupSync();
 [__intrinsic("barrier")] void AllMemoryBarrierWithGroupSync();
 
+[__intrinsic("fence")] void GroupMemoryBarrier();
+[__intrinsic("fence")] void DeviceMemoryBarrier();
+[__intrinsic("fence")] void AllMemoryBarrier();
+
 // These work on the place itself, and give what it held. `original` also gets that.
 [__intrinsic("atomic_add")] T __atomic_add<T>(inout T place, T value);
 [__intrinsic("atomic_min")] T __atomic_min<T>(inout T place, T value);

@@ -66,7 +66,7 @@ _LACKING = {
         "nonuniform",
     ],
     "this atomic operation": [r"Interlocked[A-Z]\w+", r"__atomic_\w+"],
-    "a memory fence that waits for no thread": ["(All|Device|Group)MemoryBarrier", r"memoryBarrier\w*"],
+    "a memory fence that waits for no thread": [r"memoryBarrier\w*"],
     "a screen-space derivative": ["(dd[xy]|fwidth)(_coarse|_fine)?", "clip"],
     "ray tracing": [
         "RaytracingAccelerationStructure",
