@@ -19,6 +19,7 @@ SECTIONS = {
     "scaling": ("scaling", "tenfold"),
     "overhead": ("overhead", "tiny_call"),
     "sums": ("sums", "shared_gradients"),
+    "textures": ("textures", "against_grid_sample"),
     "glsl": ("glsl", "against_slangc"),
 }
 

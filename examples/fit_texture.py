@@ -11,6 +11,7 @@ import slangdiff as sd
 SHADER = Path(__file__).with_name("texture.slang")
 GLAZES = np.array([[0.01, 0.05, 0.32], [0.8, 0.76, 0.64], [0.01, 0.36, 0.38], [0.75, 0.3, 0.02]])
 GROUT = np.array([0.1, 0.08, 0.06])
+CLAMPED = {"filtering": sd.Sampler(address="clamp")}
 
 
 def true_material(size):
@@ -34,7 +35,7 @@ def fit(shader, truth, start, steps=300, samples=80_000):
     rng = np.random.default_rng(0)
 
     def objective(material, _):
-        scene = {
+        scene = CLAMPED | {
             "pixel": 1.84 * rng.random((samples, 2), np.float32) - 0.92,
             "light": 2 * rng.random((samples, 3), np.float32) - np.float32([1, 1, 0.3]),
         }
@@ -50,8 +51,9 @@ def main():
     shader, truth, start = sd.load(SHADER), true_material(256), plain_material(256)
     print(f"Fitting {sum(texture.size for texture in start.values()):,} numbers in two textures")
     fitted = fit(shader, truth, start)
-    images = [shrink(shader.ball(pixels(512), [-0.5, 0.6, 0.8], **material), 2) for material in (start, fitted, truth)]
-    save_comparison("texture", *images)
+    materials, light = (start, fitted, truth), [-0.5, 0.6, 0.8]
+    save_comparison("texture", *(shrink(shader.ball(pixels(512), light, **each, **CLAMPED), 2) for each in materials))
+    save_comparison("texture_albedo", *(np.sqrt(each["albedo"]) for each in materials))
 
 
 if __name__ == "__main__":

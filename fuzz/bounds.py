@@ -17,6 +17,7 @@ from slangdiff.ir.nodes import Access, Apply, Call, Load, Node, Store
 from slangdiff.ir.types import F32, Number
 
 EPSILON = 2.0**-23
+_HALF_EPSILON, _LEAST_HALF = 2.0**-11, 2.0**-14
 MARGIN = 4  # for code that sums in another order or rewrites an operation, and for second-order terms
 _FUNCTION_ULPS = 4
 _HUGE = 1e12  # products of larger values may overflow a float32
@@ -105,6 +106,8 @@ class Bounded(Interpreter):
             return result
         if name == "detach":
             return _held(args[0])
+        if name == "half":
+            return near(result, error_of(args[0]) + max(abs(result), _LEAST_HALF) * _HALF_EPSILON)
         if name in ("neg", "abs"):
             return near(result, error_of(args[0]))
         if name in ("add", "sub"):

@@ -4,7 +4,19 @@ from __future__ import annotations
 
 from functools import partial
 
-from fuzz import devices, effects, interpreted, kernels, mutation, programs, reference, round_trip, standalone, validity
+from fuzz import (
+    devices,
+    effects,
+    interpreted,
+    kernels,
+    mutation,
+    programs,
+    reference,
+    round_trip,
+    standalone,
+    textures,
+    validity,
+)
 from fuzz.campaign import Mode
 
 MODES = {
@@ -29,6 +41,7 @@ MODES = {
     "validity": Mode(validity.check, partial(programs.generate, setting="alone")),
     "reference": Mode(reference.check, partial(programs.generate, setting="portable"), bundle=20),
     "effects": Mode(effects.check, effects.generate),
+    "textures": Mode(textures.check, textures.generate),
     "mutation": Mode(mutation.check, mutation.generate),
     "glsl-mutation": Mode(partial(mutation.check, language="glsl"), partial(mutation.generate, language="glsl")),
     "round-trip": Mode(round_trip.check, partial(programs.generate, setting="bare")),

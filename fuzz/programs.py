@@ -132,6 +132,8 @@ class _Author:
         if Random(f"waves {world.prefix}").random() < {"kernel": 0.25, "batch": 0.05}.get(self.setting, 0):
             world.has_waves, world.nesting = True, 0
             self.ready_made(snippets.THROUGH_THE_WAVE)
+        if not world.portable and Random(f"halves {world.prefix}").random() < 0.04:
+            self.ready_made(snippets.HALVES)
         if world.chance(0.25):
             closed_form = snippets.WRITTEN_OUT.format(*rng.choice(CLOSED_FORMS))
             others = snippets.BINARY + snippets.OUR_BINARY * (not world.portable)

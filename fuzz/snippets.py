@@ -47,6 +47,13 @@ return v[0] * v[3] + v[8];
 _PRINTING = """[Differentiable]
 float @(float x, float y) { if (x < y) printf("", x, y *= 0.5); return x * y; }"""
 
+HALVES = """[Differentiable]
+float @(float x, float y) {
+half2 v = half2(sin(x), cos(y));
+v *= 0.25h * v.yx + 0.5h;
+return x + 0.125 * dot(v, half2(0.5h, -0.3h));
+}"""
+
 _OPTIONAL = """[Differentiable]
 float @(float x, float y) {
 Optional<float2> found = none;
