@@ -139,6 +139,14 @@ def test_a_kernel_writes_a_texture_in_place(anywhere):
     assert counts.tolist() == [2, 2]
 
 
+def test_a_function_may_be_generic_in_its_texels(interpret):
+    module = interpret("""
+        T first<T : ITexelElement>(RWTexture1D<T, 0, 0> t) { return T.elementCount > 1 ? t[0] : T(T.Element(7)); }
+        float3 f(RWTexture1D<float2> a, RWTexture1D<int> b) { return float3(first(a), first(b)); }""")
+
+    assert module.f([[1, 2]], [3]).tolist() == [1, 2, 7]
+
+
 def test_a_store_takes_its_cotangent_from_the_pair(interpret):
     store = interpret("[Differentiable] void f(RWTexture2D<float> t, int2 at, float x) { t[at] = x * x; }").f
 

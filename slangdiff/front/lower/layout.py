@@ -315,7 +315,8 @@ class TypeLeaves:
             return None
         count, cube, layered = (size(types.as_value(x)) for x in bases["__Texels"].arguments[1:])
         kind = bool(cube), bool(layered), "__Mipped" in bases, "__Combined" in bases
-        return textures.TextureType(tensor.element, True, tensor.name, count + cube, count - layered, *kind)
+        name = f"{next(iter(bases))}<{tensor.element}>"
+        return textures.TextureType(tensor.element, True, name, count + cube, count - layered, *kind)
 
     def _pointer(self, type_: PointerType, span: Span, enclosing: tuple[Type, ...]) -> outside.DataType:
         element = type_.element

@@ -7,6 +7,7 @@ interface ITexelElement
 {
     associatedtype Element : __BuiltinArithmeticType;
     static const int elementCount;
+    __init(Element value);
 
     // A channel that it lacks is 0, or 1 for alpha.
     [Differentiable] vector<Element, 4> __channels();

@@ -181,6 +181,8 @@ def no_member(scope: Scope, type_: Type, name: str, span: Span) -> Fault | Lacki
         return Lacking(f"`{name}` of a buffer", span)
     if is_texture(scope, type_) and _LACKING_IN_TEXTURES.fullmatch(name):
         return Lacking(f"`{name}` of a texture", span)
+    if name == "Handle" and isinstance(type_, StructType) and is_named(type_.decl, "SamplerState"):
+        return Lacking("a descriptor handle", span)
     if name == "atomicAdd" and conformance.conforms_to_prelude(scope, type_, "IAtomicAddable"):
         return Lacking("slangpy's `atomicAdd`", span)
     fix = near_miss(name, lookup.member_names(scope, type_))
