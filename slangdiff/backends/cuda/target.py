@@ -118,6 +118,7 @@ CUDA = Target(
         "shuffle": support("shuffle"),
         "lane": Spelling("(int)threadIdx.x", UNARY),
         "atomic_add": Spelling("sd_atomic_add_{s}(&{0}, {1})"),
+        "pair_compare_exchange": Spelling("atomicCAS((unsigned long long*)&{all})"),
         **{
             f"{space}_{operation}": Spelling(f"sd_fetch_{operation}_{{s}}(&{{all}})")
             for space in ("buffer", "shared")

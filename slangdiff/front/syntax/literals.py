@@ -2,6 +2,7 @@
 
 import math
 import re
+from decimal import Decimal
 
 _INTEGER = re.compile(r"(0[xX][\da-fA-F]+|0[bB][01]+|\d+)([uUlLzZ]*)", re.ASCII)
 _DECIMAL = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)(#INF)?([a-zA-Z]*)", re.ASCII)
@@ -19,6 +20,7 @@ _INTEGER_SUFFIXES = {
     **dict.fromkeys(("ull", "llu", "uz", "zu"), ("uint64_t",)),
 }
 _VALUE_BITS = {"int": 31, "uint": 32, "int64_t": 63, "uint64_t": 64}
+_PRECISION = {"half": 11, "float": 24, "double": 53}
 _ESCAPES = {"n": 10, "t": 9, "r": 13, "0": 0, "\\": 92, "'": 39, '"': 34}
 _MAX_DIGITS = 100
 
@@ -39,7 +41,16 @@ def number(text: str) -> tuple[int | float, str]:
         value = math.inf if match[2] else float.fromhex(match[1]) if match.re is _HEXADECIMAL else float(match[1])
     except OverflowError:
         value = math.inf
-    return value, _FLOAT_SUFFIXES[match[3].lower()]
+    name = _FLOAT_SUFFIXES[match[3].lower()]
+    return _off_a_tie(value, match[1], name) if match.re is _DECIMAL else value, name
+
+
+def _off_a_tie(value: float, digits: str, name: str) -> float:
+    """A double that only rounding put halfway between two narrower floats moves towards what was written."""
+    halves = math.frexp(value)[0] * 2 ** (_PRECISION[name] + 1)
+    if halves % 2 != 1 or Decimal(digits) == value:
+        return value
+    return math.nextafter(value, math.inf if Decimal(digits) > value else 0)
 
 
 def _character(text: str) -> int:

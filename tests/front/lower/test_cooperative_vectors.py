@@ -146,3 +146,9 @@ def test_halves_are_multiplied_and_added_up_where_they_lie(interpret, buffer):
     f([[1, 2, 3], [0, 0, 1]], memory.view(np.uint32) if "Byte" in buffer else memory)
 
     assert memory[6:].tolist() == [6 + 8 + 2, 7 + 26 + 5]
+
+
+def test_one_made_from_its_components_keeps_their_derivatives(interpret):
+    f = interpret("[Differentiable] float f(float x) { return CoopVec<float, 2>(x, x * x)[1]; }").f
+
+    assert f.vjp((3.0,), 1.0)["x"] == 6

@@ -1,7 +1,5 @@
 """A pointer is a buffer and an index. Expected bytes come from NumPy's views of the same memory."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -240,10 +238,11 @@ def test_a_byte_address_buffer_holds_narrow_values_at_any_offset(interpret):
     assert memory[6:12].view(np.int16).tolist() == module.get(6, bytes=memory).tolist() == [-2, 5, 6]
 
 
-@pytest.mark.parametrize("schedule", ["interpreter", "items", "lanes"])
-def test_a_byte_address_buffer_has_atomics_of_64_bits(request, interpret, schedule):
-    load = interpret if schedule == "interpreter" else partial(request.getfixturevalue("on_opencl"), schedule=schedule)
-    module = load("""
+@pytest.mark.parametrize(
+    "anywhere", ["interpreter", "items", "lanes", pytest.param("cuda", marks=pytest.mark.slow)], indirect=True
+)
+def test_a_byte_address_buffer_has_atomics_of_64_bits(anywhere):
+    module = anywhere("""
         RWByteAddressBuffer bytes;
         int64_t f(int64_t k) {
             int64_t old;

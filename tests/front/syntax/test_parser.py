@@ -83,6 +83,14 @@ def test_declarations_are_told_from_expressions(text, kind):
     assert [type(statement) for statement in statements(text)] == [kind]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("16777217.0", 16777216), ("16777217.000000000000000001", 16777218), ("16777218.999999999999999999", 16777218)],
+)
+def test_a_float_is_rounded_once(interpret, text, expected):
+    assert interpret(f"float f() {{ return {text}; }}").f() == expected
+
+
 def test_chains_are_flat():
     sum_, branch = statements("a" + " + a" * 1999 + ";" + " else ".join(["if (a) b;"] * 500))
 

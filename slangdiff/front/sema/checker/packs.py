@@ -106,7 +106,8 @@ def _written_out(symbol: Symbol, total: int) -> Symbol | None:
         written.generics += [replace(each, name=x.name, is_pack=False) for each in packs for x in elements[each.name]]
         written.modifiers.items.append(ast.Attribute(syntax.span, "__unpacked"))
         made = world.memo[key] = declare.make(written, symbol.scope.parent, symbol.owner)
-        world.symbols.append(made)
+        if not made.is_prelude:
+            world.symbols.append(made)
         if isinstance(made, Container):
             declare.declare_members(made)
     found: Symbol = world.memo[key]
