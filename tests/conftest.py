@@ -51,6 +51,15 @@ def best_device(target):
 
 
 @pytest.fixture(scope="session")
+def new_queue(opencl):
+    """Makes a queue in a context of its own. That is kept, since on Intel's driver a queue does not keep it usable."""
+    import pyopencl as cl
+
+    contexts = []
+    return lambda: contexts.append(cl.Context([opencl])) or cl.CommandQueue(contexts[-1])
+
+
+@pytest.fixture(scope="session")
 def opengl():
     return best_device("glsl")
 

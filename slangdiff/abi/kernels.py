@@ -59,6 +59,10 @@ Role = Literal[
     "size",
     "tile",
     "span",
+    # For a GPU. An array with `shape` for each group of one launch, which nothing else reads or writes.
+    "scratch",
+    # For a GPU. An int: how many groups earlier launches of this call had.
+    "first_group",
     # An array of one int that starts as 0. If it ends as n, the kernel met `traps[n - 1]`.
     # With a path, it is the log of `printf`.
     "status",
@@ -108,6 +112,7 @@ class Request:
     tiling: Tiling | None = None
     has_few_groups: bool = False  # so few that each can have its own copy of a large sum
     has_shuffles: bool = False  # the lanes of a wave can read each other's values with no shared memory
+    in_launches: bool = False  # see `kernel/launches.py`
     group_shape: tuple[int, int, int] | None = None  # makes any task a dispatch, in groups of this size
 
     @property
@@ -141,7 +146,7 @@ class Argument:
 
     @property
     def is_array(self) -> bool:
-        return self.role not in ("length", "count", "rounds", "width", "height", "size", "tile", "span")
+        return self.role not in ("length", "count", "rounds", "width", "height", "size", "tile", "span", "first_group")
 
 
 @dataclass(frozen=True)

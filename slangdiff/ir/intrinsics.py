@@ -152,6 +152,8 @@ _ROWS = (
     IntrinsicOp("fence", _takes([], []), lambda _: [], syncs=True),
     # What a lane of the wave gives, natively. All its threads must reach it together, and that lane must exist.
     IntrinsicOp("shuffle", _across_lanes, _wave_read, syncs=True, varies=True),
+    # A term and a key. Threads that give one key may move their terms to one of them, and the others then get zero.
+    IntrinsicOp("pooled", _takes([F32, I32], [F32]), lambda _, term, key: [term], varies=True),
     # Its operand, in a form that the driver cannot see through.
     IntrinsicOp("hidden", _same_number, lambda _, n: [n], bounds=lambda n: n),
     IntrinsicOp("sincos", _takes([F32], [F32, F32]), _sincos),

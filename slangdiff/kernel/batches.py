@@ -13,7 +13,9 @@ from slangdiff.abi.signature import Field
 from slangdiff.ir.builder import Formula, Values, named
 from slangdiff.ir.nodes import TRUE, Block, Slot, Value, Var, const
 from slangdiff.ir.types import I32
+from slangdiff.kernel import group_sums
 from slangdiff.kernel.arguments import Arguments
+from slangdiff.kernel.group_sums import Terms
 from slangdiff.kernel.schedules import Items, Offset, Visit
 
 TERMS = 256  # that a thread adds up in single precision, before it hands them in
@@ -195,6 +197,9 @@ class Tiles(Batch):
 
             self.open(by_column)
             schedule.for_each_element(rounds, visit_row, flush, max(TERMS // self.longest_tile, 1))
+            if schedule.sums_together(schedule.size, [slot for each in by_column for slot in each.private]):
+                self.hand_in_together(by_column, start, width)
+                return
             each_column(lambda: self.hand_in_columns([each for each in by_column if along in each.axes]))
             self.hand_in_columns([each for each in by_column if along not in each.axes])
 
@@ -222,3 +227,17 @@ class Tiles(Batch):
 
         for each in sums:
             self.b.each(each.part.axes, partial(hand_in, each))
+
+    def hand_in_together(self, sums: list[_PartialSum], start: Formula, width: Value) -> None:
+        def deliver(each: _PartialSum, slot: Slot, at: Values, total: Value) -> None:
+            exists: Value = TRUE
+            if self.tiling.along in each.axes:
+                exists = self.b.apply("lt", at[0], width)
+                self.indices[self.tiling.along], at = start + Formula(self.b, at[0]), at[1:]
+            with self.b.only_if(exists):
+                position = self.offset(each.axes, self.copies[each.copies]).start
+                self.b.accumulate(slot, (position, *at), total, checked=False)
+
+        pairs = [(each, *pair) for each in sums for pair in zip(each.slots, each.private, strict=True)]
+        terms = [Terms(private, partial(deliver, each, slot)) for each, slot, private in pairs]
+        group_sums.add_up(self.b, self.request, terms)

@@ -34,6 +34,7 @@ from slangdiff.kernel.arguments import Arguments
 from slangdiff.kernel.barriers import converge, cooperation, has_waves
 from slangdiff.kernel.batches import Batch, Tiles
 from slangdiff.kernel.globals import BindGlobals, localise_statics
+from slangdiff.kernel.launches import in_launches
 from slangdiff.kernel.printing import log_prints
 from slangdiff.kernel.reports import with_reports
 from slangdiff.kernel.schedules import Groups, Items, Lanes
@@ -103,6 +104,7 @@ class KernelBuilder:
             function = converge(function, request.group_size, request.has_shuffles)
         work, passes = costs.per_element(pipeline.prepare(self.task.function))
         function = self.with_sums(function)
+        function = in_launches(function, arguments, request.group_size) if request.in_launches else function
         traps = [node for node in all_nodes(function) if isinstance(node, Trap)]
         status = arguments.add_status(Slot(I32, "", (), Space.BUFFER)) if traps and in_rounds else None
         tables = arguments.add_tables(effects.of_function(function).slots) if in_rounds else {}

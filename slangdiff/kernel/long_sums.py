@@ -7,7 +7,7 @@ first, so the two together are exact.
 
 from __future__ import annotations
 
-from slangdiff.ir.builder import Builder, Formula, Values
+from slangdiff.ir.builder import Builder, Formula, Values, named
 from slangdiff.ir.nodes import TRUE, Atomic, AtomicOperation, Block, Function, Slot, Value, Var, const
 from slangdiff.ir.types import F32, I32, U32
 
@@ -20,24 +20,25 @@ _PERIOD = 61  # a prime, so that every place in the code, and every lane, has it
 TABLE_SIZE = 2 * _ENTRIES + 1  # in scalars
 
 
-def _rounded_away(high: Formula, moved: Formula) -> Formula:
+def rounded_away(high: Formula, moved: Formula) -> Formula:
     total = high + moved
     return (total - total).eq(0.0).select(moved - (total - high), 0.0)
 
 
-def carrying_add(cells: Slot) -> Function:
+def carrying_add(cells: Slot, pools: bool) -> Function:
     """`add(low, high, term)` for threads that share `cells`. The first two are positions."""
-    low, high, term = params = Var(I32, "low"), Var(I32, "high"), Var(F32, "term")
+    low, high, given = params = Var(I32, "low"), Var(I32, "high"), Var(F32, "term")
     b = Builder(params)
 
     def atomic(operation: AtomicOperation, at: Value, value: Value) -> Formula:
         return Formula(b, b.emit(Atomic((cells, at, value), (Var(F32),), None, False, operation))[0])
 
+    term: Value = named(b.intrinsic("pooled", given, low)[0], "pooled") if pools else given
     with b.only_if(b.apply("ne", term, 0.0)):  # many terms of a gradient are zero, and need not wait for the others
         before = atomic("add", low, term)
         with b.only_if((before.abs() > Formula(b, term).abs() * _CARRY_RATIO).value):
             moved = atomic("exchange", low, const(F32, 0))
-            b.accumulate(cells, [low], _rounded_away(atomic("add", high, moved.value), moved).value, checked=False)
+            b.accumulate(cells, [low], rounded_away(atomic("add", high, moved.value), moved).value, checked=False)
     return Function("add_with_carry", b.finish(()))
 
 
@@ -110,6 +111,6 @@ class Skimmer:
             with b.only_if((is_own | is_larger).value):
                 high, moved = self._float(b, start, entry), self._float(b, start, cell)
                 self._set(b, start, entry, high + moved)
-                self._set(b, start, cell, _rounded_away(high, moved))
+                self._set(b, start, cell, rounded_away(high, moved))
         b.loop(count, (), body)
         return Function("skim", b.finish(()))

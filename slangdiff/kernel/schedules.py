@@ -11,6 +11,7 @@ from slangdiff.abi.signature import Field
 from slangdiff.ir.builder import Builder, Formula, Values, named
 from slangdiff.ir.nodes import TRUE, Block, Slot, Value, Var, const
 from slangdiff.ir.types import F32, I32, Scalar
+from slangdiff.kernel import group_sums
 
 _MOST_WRITTEN_OUT = 64  # scalars
 
@@ -29,6 +30,7 @@ class Items:
 
     most_private_sums = 512  # scalars of shared gradients that a thread adds up by itself
     tile_room = 64  # likewise, for those along a tile
+    has_board = True  # its groups have shared memory to spare
 
     def __init__(self, builder: Builder, size: int, count: Value) -> None:
         self.b = builder
@@ -86,6 +88,11 @@ class Items:
         with b.only_if(b.apply("eq", b.intrinsic("lane")[0], 0)):
             b.accumulate(slot, indices, total, checked=False)
 
+    @classmethod
+    def sums_together(cls, size: int, slots: Sequence[Slot]) -> bool:
+        """Whether to give these private sums to `group_sums`, rather than one by one to `add_up`."""
+        return cls.has_board and group_sums.pays(size, slots)
+
     def each_index(self, field: Field, visit: Callable[[Values], object]) -> None:
         """Go through the arrays of one element."""
         self.b.each(field.axes, visit)
@@ -102,6 +109,8 @@ class Items:
 class Groups(Items):
     """Whole work-groups whose threads wait for each other. No thread is past the end."""
 
+    has_board = False
+
     def for_each_element(self, rounds: Value | None, visit: Visit, flush: Visit | None = None, every: int = 1) -> None:
         self.element = self.b.apply("add", self.b.apply("mul", self.group, self.size), self.lane)
         visit()
@@ -114,6 +123,7 @@ class Lanes(Items):
 
     most_private_sums = 4096
     tile_room = 512
+    has_board = False
 
     def repeat(self, turns: Value, body: Block, flush: Visit | None, every: int) -> None:
         b = self.b

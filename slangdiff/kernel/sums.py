@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from slangdiff.abi.kernels import Argument, Reduction, Request
@@ -30,6 +31,7 @@ from slangdiff.ir.nodes import (
 )
 from slangdiff.ir.rewriter import DeepRewriter
 from slangdiff.ir.types import F32, I32
+from slangdiff.kernel import group_sums
 from slangdiff.kernel.addresses import address_of
 from slangdiff.kernel.arguments import Arguments
 from slangdiff.kernel.globals import localise_statics
@@ -127,7 +129,7 @@ class _Router(DeepRewriter):
             name = "_".join([*argument.path, "sum"])
             self.privates[each] = Slot(argument.scalar, name, (math.prod(argument.shape),), Space.STATIC)
         elif argument.scalar is F32 and argument.reduction is Reduction.ATOMIC:
-            self.adders[each] = carrying_add(alias(argument))
+            self.adders[each] = carrying_add(alias(argument), self.request.has_shuffles)
         elif argument.scalar is F32:
             self.skimmers[each] = Skimmer(alias(argument, rank=2), alias(argument, rank=2, type=I32))
 
@@ -200,6 +202,14 @@ class _Router(DeepRewriter):
                 self.added.setdefault(each, {}).setdefault(position, set()).add(offset)
 
     def flush(self) -> None:
+        def deliver(each: Sum, at: Values, total: Value) -> None:
+            cells = self.arguments.alias(each.argument, rank=2)
+            self.b.accumulate(cells, [self.copies[each].start, *at], total, checked=False)
+
+        if self.schedule.sums_together(self.request.group_size, list(self.privates.values())):
+            terms = [group_sums.Terms(slot, partial(deliver, each)) for each, slot in self.privates.items()]
+            group_sums.add_up(self.b, self.request, terms)
+            return
         for each in self.sums.values():
             if each in self.privates or each.has_products:
                 self.hand_in(each)

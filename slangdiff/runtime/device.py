@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from slangdiff.abi.kernels import CompiledKernel, Kernel, Schedule
@@ -16,8 +16,18 @@ GroupShape = tuple[Schedule, int]  # a schedule and a group size
 
 # Takes a dense array or an int for each of a kernel's arguments, the number of groups, and the memory of the call.
 # The launch is queued behind all earlier work on that memory. It is waited for only if it writes to a NumPy array, as
-# one that can trap does.
+# one that can trap does. For `scratch` it is given a `Description`, and finds the memory itself.
 Launcher = Callable[[Sequence[Any], int, "Memory"], None]
+
+
+def each_launch(values: Sequence[Any], groups: int) -> Iterator[tuple[Sequence[Any], int]]:
+    """The values and the groups of each launch. For `first_group`, a launcher is given the range of all its values."""
+    k = next((k for k, value in enumerate(values) if isinstance(value, range)), None)
+    if k is None:
+        yield values, groups
+        return
+    for first in values[k]:
+        yield [*values[:k], first, *values[k + 1 :]], min(values[k].step, groups - first)
 
 
 class Device(ABC):
@@ -33,6 +43,8 @@ class Device(ABC):
     has_few_groups = False  # so few that each can have its own copy of a large sum
     most_passes: int | None = None  # that a thread may make through all of its loops
     most_buffer_bytes = 1 << 62
+    is_gpu = False  # and its launcher uses `each_launch`; OpenGL has ways of its own
+    scratch_bytes = 0  # that a GPU can spare for the private arrays of one launch
 
     @abstractmethod
     def group_shapes(self, preference: Preference, tiny: bool) -> list[GroupShape]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from slangdiff.abi.kernels import Argument, Axes, CompiledKernel, Copies, Key, Reduction, Tiling
+from slangdiff.errors import DeviceError
 from slangdiff.ir.types import ceiling
 from slangdiff.runtime.device import Device
 from slangdiff.runtime.memory import Shape
@@ -16,6 +17,8 @@ _MOST_TERMS = 2048  # in any one sum, which is then still good to 1e-4
 _PARTIAL_BYTES = 16 << 20
 _OPS_PER_BYTE = 4  # what clearing and summing a copy costs, beside the work of an element
 _SMALL_SHARE = 20  # copies for more groups than there are cores may add one part in this many
+_HEAVY = 4  # a GPU holds this many times fewer groups of a kernel whose threads keep sums
+_OPS_IN_LAUNCH = 1 << 22  # for each thread of a full GPU: some tens of milliseconds, where a watchdog allows 2 s
 _SHORTEST_ROW = 32  # of a last axis that is worth giving to the threads, for their neighbouring reads and writes
 
 
@@ -74,9 +77,29 @@ def divide(kernel: CompiledKernel, device: Device, sizes: Shape, copy_bytes: Map
     if kernel.tiling:
         return _in_tiles(kernel, kernel.tiling, device, sizes, copy_bytes, most, stint * in_stints)
     runs = ceiling(count, kernel.group_size)
-    rounds = min(ceiling(runs, device.groups), _TERMS * stint if in_stints else runs)
+    busy = device.groups // _HEAVY if device.is_gpu and in_stints else device.groups
+    rounds = min(ceiling(runs, busy), _TERMS * stint if in_stints else runs, _most_elements(kernel, device) or runs)
     rounds = max(rounds, ceiling(runs, most))
     return Division(rounds, ceiling(runs, rounds), terms=rounds // stint * in_stints)
+
+
+def groups_in_launch(kernel: CompiledKernel, device: Device, division: Division) -> int:
+    """On a GPU, as many as end well before a display's watchdog would stop them, and have room for their arrays."""
+    elements = division.rounds * division.tile * division.span
+    most = device.groups * max(_most_elements(kernel, device) // elements, 1)
+    if size := sum(math.prod(x.shape) * x.scalar.size for x in kernel.arguments if x.role == "scratch"):
+        if size > device.scratch_bytes:
+            raise DeviceError(
+                f"`{kernel.name}` needs {size:,} bytes of arrays for a group of {kernel.group_size} threads, but "
+                f"{device.name} has room for {device.scratch_bytes:,}: make them smaller, or keep them in a buffer"
+            )
+        most = min(most, device.scratch_bytes // size)
+    return max(min(most, division.groups), 1)
+
+
+def _most_elements(kernel: CompiledKernel, device: Device) -> int:
+    """For a thread of a GPU in one launch, or 0 on any other device."""
+    return max(_OPS_IN_LAUNCH // kernel.work, 1) * device.is_gpu
 
 
 def _most_groups(kernel: CompiledKernel, device: Device, count: int, copy_bytes: Mapping[Argument, int]) -> int:

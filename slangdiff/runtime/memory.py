@@ -124,6 +124,11 @@ class Memory:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
                 list(pool.map(add, range(0, flat.size, _PIECE)))
 
+    def totals(self, sums: Sequence[tuple[Array, Array]]) -> None:
+        """`total` for each pair, which a device may do in one launch."""
+        for partials, into in sums:
+            self.total(partials, into)
+
     def assign(self, target: Array, source: Array) -> None:
         target[...] = source
 

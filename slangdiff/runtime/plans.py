@@ -15,7 +15,7 @@ from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.types import I32, ceiling, round_up
 from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.device import Device, GroupShape
-from slangdiff.runtime.division import divide
+from slangdiff.runtime.division import divide, groups_in_launch
 from slangdiff.runtime.memory import Array, Description, DType, Shape
 from slangdiff.runtime.values import STORED, title
 
@@ -29,12 +29,12 @@ _MOST_SCALARS = I32.highest - (1 << 24)  # kernels index with `int`, and the las
 class Step:
     """How a call comes by one of the kernel's arguments."""
 
-    source: Literal["read", "index", "written", "summed", "number", "buffer", "length", "status", "table"]
+    source: Literal["read", "index", "written", "summed", "number", "buffer", "length", "status", "table", "scratch"]
     key: Key
     dtype: DType
     shape: Shape = ()  # as the kernel has it
     final: Shape | None = None  # of a result
-    number: int = 0
+    number: int | range = 0
     contents: Array | None = None  # of a table
 
 
@@ -164,6 +164,7 @@ def make_plan(
     *_, height, width = (1, 1, *batch)
     numbers = {"width": width, "height": height, "count": sizes[kernel.tiling.across if kernel.tiling else 0]}
     numbers |= {"rounds": division.rounds, "tile": division.tile, "span": division.span}
+    at_once = groups_in_launch(kernel, device, division)
 
     def step(argument: Argument) -> Step:
         role, key, dtype = argument.role, (argument.role, argument.path), STORED[argument.scalar]
@@ -182,6 +183,10 @@ def make_plan(
             return Step(role, key, dtype, argument.shape)
         if role == "table":
             return Step(role, key, dtype, contents=np.array(kernel.tables[argument], dtype).reshape(argument.shape))
+        if role == "scratch":
+            return Step(role, key, dtype, (at_once, *argument.shape))
+        if role == "first_group":
+            return Step("number", key, dtype, number=range(0, division.groups, at_once))
         if argument.is_array:
             return Step("read", key, dtype, shapes[key])
         return Step("number", key, dtype, number=sizes[int(argument.path[0])] if role == "size" else numbers[role])

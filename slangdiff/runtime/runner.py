@@ -24,7 +24,7 @@ from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.cache import cached
 from slangdiff.runtime.device import Device, Launcher
 from slangdiff.runtime.division import tile
-from slangdiff.runtime.memory import HOST, Array, Memory, Shape, adopter
+from slangdiff.runtime.memory import HOST, Array, Description, Memory, Shape, adopter
 from slangdiff.runtime.pieces import run_in_pieces
 from slangdiff.runtime.plans import LaunchPlan
 from slangdiff.runtime.selection import Settings
@@ -167,6 +167,7 @@ class Runner:
             with_gradient=frozenset(tensor.path for tensor in with_gradient),
             has_few_groups=device.has_few_groups,
             has_shuffles=device.has_shuffles,
+            in_launches=device.is_gpu and self.settings.schedule != "lanes",
         )
         for tensor in with_gradient:
             shapes |= tensor.gradient_shapes(shapes)
@@ -255,6 +256,8 @@ def _values(plan: LaunchPlan, bound: Arguments, buffers: dict[FieldPath, Buffer]
                     value = memory.empty(step.shape, step.dtype)
             case "summed":
                 value = memory.zeros(step.shape, step.dtype)
+            case "scratch":
+                value = Description(step.shape, step.dtype)
             case "buffer":
                 value = buffers[step.key[1]].data
             case "length":
@@ -278,20 +281,27 @@ def _direct_targets(bound: Arguments, buffers: dict[FieldPath, Buffer], memory: 
 
 
 def _collect(plan: LaunchPlan, values: list[Any], targets: dict[Key, Array], memory: Memory) -> dict[Key, Array]:
-    arrays = {}
+    arrays, sums = {}, {}
     for step, array in zip(plan.steps, values, strict=True):
         if step.final is not None and step.key[0] != "buffer":
             if step.source == "summed":
-                partials, array = array, memory.empty(step.final, step.dtype)
-                memory.total(partials, array)
-                _warn_of_nan(step.key, array)
-            out = arrays[step.key] = targets.get(step.key, array)
-            if out is not array:
-                memory.assign(out, array)
+                partials, array = array, targets.get(step.key)
+                if array is None or array.shape != step.final or not memory.can_hold(array, step.dtype):
+                    array = memory.empty(step.final, step.dtype)
+                sums[step.key] = partials, array
+            arrays[step.key] = array
         elif step.source == "status" and array[0] and step.key[1] and plan.kernel.log:
             print(plan.kernel.log.text(array.tolist()), end="")
         elif step.source == "status" and array[0]:
             raise _failure(plan.kernel.failures[array[0] - 1], plan, values)
+    if sums:
+        memory.totals(list(sums.values()))
+        for key in sums:
+            _warn_of_nan(key, arrays[key])
+    for key in targets.keys() & arrays.keys() if targets else ():
+        if targets[key] is not arrays[key]:
+            memory.assign(targets[key], arrays[key])
+            arrays[key] = targets[key]
     return arrays
 
 

@@ -75,7 +75,7 @@ def test_passing_that_bound_raises(anywhere):
         gradient(anywhere(STATE + UNREPLAYABLE % "[MaxIters(2)]"), 3, np.zeros(1, np.float32))
 
 
-def test_standalone_code_has_no_one_to_tell_and_gives_nan(opencl):
+def test_standalone_code_has_no_one_to_tell_and_gives_nan(new_queue):
     import pyopencl as cl
     import pyopencl.array
 
@@ -91,7 +91,7 @@ def test_standalone_code_has_no_one_to_tell_and_gives_nan(opencl):
             }
         }
     """
-    queue = cl.CommandQueue(cl.Context([opencl]))
+    queue = new_queue()
     state, out = (cl.array.to_device(queue, np.zeros(2, np.float32)) for _ in range(2))
     built = cl.Program(queue.context, translate(Pipeline(), [unit], OPENCL).source + caller).build()
     built.run(queue, (1,), (1,), state.data, out.data)

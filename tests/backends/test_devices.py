@@ -34,8 +34,8 @@ LARGE = """
 
 
 @pytest.fixture(scope="module")
-def queue(opencl):
-    return cl.CommandQueue(cl.Context([opencl]))
+def queue(new_queue):
+    return new_queue()
 
 
 @pytest.fixture(scope="module")
@@ -118,8 +118,8 @@ def test_a_call_with_device_arrays_is_not_run_as_an_earlier_one_with_host_arrays
     assert_array_equal(f.vjp((cl.array.to_device(queue, t), rows), 1.0)["t"].get(), expected)
 
 
-def test_arrays_from_two_contexts_are_refused(m, opencl, queue):
-    x, y = (cl.array.to_device(q, np.ones(2, np.float32)) for q in (queue, cl.CommandQueue(cl.Context([opencl]))))
+def test_arrays_from_two_contexts_are_refused(m, new_queue, queue):
+    x, y = (cl.array.to_device(q, np.ones(2, np.float32)) for q in (queue, new_queue()))
     with pytest.raises(sd.ArgumentError, match="must share a context"):
         m.product(x, y)
 
@@ -221,8 +221,8 @@ def test_a_damaged_cache_home_is_an_error_that_says_what_to_delete(opencl, tmp_p
     assert re.search("DeviceError: .* delete the folders `pytools` and `pocl`", with_cache_home(tmp_path))
 
 
-def test_calls_on_device_arrays_are_queued_and_do_not_wait(opencl):
-    queue = cl.CommandQueue(cl.Context([opencl]))
+def test_calls_on_device_arrays_are_queued_and_do_not_wait(new_queue):
+    queue = new_queue()
     other = cl.CommandQueue(queue.context)
     f = sd.loads("[Differentiable] float f(float x, float k) { return k * x * x; }").f
     x, ones = cl.array.to_device(queue, np.float32([1, 2])), cl.array.to_device(other, np.float32([1, 1]))

@@ -30,6 +30,7 @@ SAMPLES = {
     "most": (lambda t: [t.lane], 7),
     "shuffle": (lambda t: [t.row[0], t.b.cast(t.mirrored, U32)], X[::-1, :1]),
     "fence": (lambda t: t.b.store(t.y[0], [t.lane], t.row[0], checked=False) or [], X[:, :1]),
+    "pooled": (lambda t: [t.row[0], t.lane], X[:, :1]),
     "hidden": (lambda t: [const(I32, 3)], 3),
     "sincos": (lambda t: t.row[:1], np.c_[np.sin(X[:, 0]), np.cos(X[:, 0])]),
     "gather": (lambda t: [*t.x, t.mirrored], X[::-1]),
@@ -51,9 +52,9 @@ SAMPLES = {
 SPELLED = {
     "interpreter": set(INTRINSICS),
     "items": {"group", "lane", "sum", "fence"},
-    "lanes": {name for name, op in INTRINSICS.items() if not op.in_waves} - {"hidden", "shuffle"},
+    "lanes": {name for name, op in INTRINSICS.items() if not op.in_waves} - {"hidden", "shuffle", "pooled"},
     "glsl": {"group", "lane", "sum", "fence", "hidden"},
-    "cuda": {"group", "lane", "sum", "fence", "shuffle"},
+    "cuda": {"group", "lane", "sum", "fence", "shuffle", "pooled"},
     "wgsl": {"group", "lane", "sum", "hidden"},
 }
 

@@ -15,13 +15,12 @@ def resident_pages():
 
 
 @pytest.mark.skipif(not PAGES.exists(), reason="it reads the memory of the process from Linux")
-def test_ten_thousand_pullbacks_leave_memory_flat(opencl, on_opencl):
+def test_ten_thousand_pullbacks_leave_memory_flat(new_queue, on_opencl):
     """Each saves a page from the host and one on the device, whose memory on a CPU is that of the process."""
-    import pyopencl as cl
     import pyopencl.array
 
     f, ones = on_opencl(SOURCE).f, np.ones(1024, np.float32)
-    on_device = pyopencl.array.to_device(cl.CommandQueue(cl.Context([opencl])), ones)
+    on_device = pyopencl.array.to_device(new_queue(), ones)
 
     def make_and_drop(count):
         for k in range(count):

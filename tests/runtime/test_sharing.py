@@ -100,8 +100,8 @@ def test_a_structured_out_that_lacks_a_member_loses_no_gradient(m):
     assert m.joined.vjp((TWO,), 1.0, "v.a", {"v": out})["v"] is out
 
 
-def test_members_of_one_device_array_are_apart(m, opencl):
-    queue = cl.CommandQueue(cl.Context([opencl]))
+def test_members_of_one_device_array_are_apart(m, new_queue):
+    queue = new_queue()
     out = cl.array.to_device(queue, np.zeros(2, [("a", "f4"), ("b", "f4")]))
     m.joined.vjp((TWO,), 1.0, out={"v": out})
     assert out.get().tolist() == [(3, 1), (4, 2)]

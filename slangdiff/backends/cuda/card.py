@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
 
 from slangdiff.abi.kernels import CompiledKernel
+from slangdiff.errors import DeviceError
 
 LEGACY_STREAM = 1  # the handle of the default stream, in the driver's interface and in DLPack's
 
@@ -23,9 +24,10 @@ class Card(ABC):
     name: str
     ordinal = 0  # as frameworks count devices
     processors: int
+    memory_bytes: int
 
     def current(self) -> AbstractContextManager[object]:
-        """All the methods that take a stream are called inside this, as are entries and `load`."""
+        """`load`, entries and the methods that take a stream are called inside this, but for the last three."""
         return nullcontext()
 
     @abstractmethod
@@ -61,3 +63,16 @@ class Card(ABC):
         values = np.array(words, np.int64)
         pointers = values.ctypes.data + values.itemsize * np.arange(len(values), dtype=np.int64)
         entry(groups, pointers.ctypes.data, stream)
+
+    def release(self, address: int, stream: int) -> None:
+        """`free`, for a finaliser, which has nobody to tell of a failure."""
+        with suppress(DeviceError), self.current():
+            self.free(address, stream)
+
+    @abstractmethod
+    def order(self, first: int, second: int) -> None:
+        """Puts later work on the stream `second` behind what is now on `first`."""
+
+    @abstractmethod
+    def hold(self, owners: object, stream: int) -> None:
+        """Keeps `owners` alive until the work that is now on `stream` has ended."""

@@ -12,10 +12,10 @@ import numpy as np
 
 from slangdiff.abi.kernels import Argument, CompiledKernel, Kernel
 from slangdiff.backends.cuda.card import LEGACY_STREAM, Card, Entry
-from slangdiff.errors import DeviceError
+from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.types import round_up
-from slangdiff.runtime.device import Device, GroupShape, Launcher, Offer, Preference
-from slangdiff.runtime.memory import HOST
+from slangdiff.runtime.device import Device, GroupShape, Launcher, Offer, Preference, each_launch
+from slangdiff.runtime.memory import HOST, Description
 
 _GROUP_SIZE = 64
 _GROUPS_PER_PROCESSOR = 32  # as many as one can hold
@@ -34,7 +34,7 @@ def _nvidia() -> ModuleType:
 
 def offers() -> list[Offer]:
     def offer(ordinal: int) -> Offer:
-        card: Any = numbered(ordinal).card
+        card = numbered(ordinal).card
         details = f"CUDA, {card.processors} multiprocessors, {card.memory_bytes / 2**30:.1f} GiB"
         return Offer(card.name, details, functools.partial(numbered, ordinal))
 
@@ -48,6 +48,17 @@ def numbered(ordinal: int) -> CudaDevice:
 
 
 @functools.cache
+def is_usable() -> bool:
+    """Whether kernels can be built and run. If not, a framework's arrays go through the host."""
+    try:
+        for ordinal in range(_nvidia().count()):
+            numbered(ordinal).card.build('extern "C" __global__ void trial() {}', "trial")
+    except DeviceError:
+        return False
+    return True
+
+
+@functools.cache
 def stand_in() -> CudaDevice:
     from slangdiff.backends.cuda.emulator import Emulator
 
@@ -58,11 +69,13 @@ class CudaDevice(Device):
     has_shuffles = True
     most_threads = 1024
     most_group_bytes = 48 << 10
+    is_gpu = True
 
     def __init__(self, card: Card) -> None:
         self.card = card
         self.name = card.name
         self.groups = _GROUPS_PER_PROCESSOR * card.processors
+        self.scratch_bytes = min(card.memory_bytes // 8, 1 << 30)
 
     def group_shapes(self, preference: Preference, tiny: bool) -> list[GroupShape]:
         return [("items", _GROUP_SIZE)]
@@ -80,19 +93,28 @@ class CudaDevice(Device):
             return functools.partial(self._launch, kernel, self.card.load(kernel))
 
     def _launch(self, kernel: CompiledKernel, entry: Entry, values: Sequence[Any], groups: int, memory: Any) -> None:
-        card, stream = self.card, LEGACY_STREAM if memory is HOST else memory.stream
-        words = [0 if isinstance(x, np.ndarray) else getattr(x, "address", x) for x in values]
-        on_host = [k for k, x in enumerate(values) if isinstance(x, np.ndarray) and x.size]
-        on_host.sort(key=lambda k: (not _is_read(kernel.arguments[k]), values[k].nbytes))
-        *starts, size = itertools.accumulate((round_up(values[k].nbytes, _ALIGNMENT) for k in on_host), initial=0)
+        card, stream, arguments = self.card, LEGACY_STREAM if memory is HOST else memory.stream, kernel.arguments
+        words, staged = list(values), []
+        for k, (argument, value) in enumerate(zip(arguments, values, strict=True)):
+            if isinstance(value, np.ndarray | Description):
+                words[k] = 0
+                staged += [k] if value.size else []
+            elif argument.is_array:
+                words[k] = address_to_write(value) if argument in kernel.written else value.address
+        sizes = {k: values[k].size * values[k].dtype.itemsize for k in staged}
+        staged.sort(key=lambda k: (not _is_read(arguments[k]), sizes[k]))
+        *starts, size = itertools.accumulate((round_up(sizes[k], _ALIGNMENT) for k in staged), initial=0)
         with card.current():
             block = card.allocate(size, stream) if size else 0
             try:
-                for k, start in zip(on_host, starts, strict=True):
+                for k, start in zip(staged, starts, strict=True):
                     words[k] = block + start
-                self._upload([(words[k], values[k]) for k in on_host if _is_read(kernel.arguments[k])], stream)
-                card.launch(entry, groups, words, stream)
-                written = [k for k in on_host if kernel.arguments[k] in kernel.written]
+                    if arguments[k].copies:
+                        card.clear(words[k], sizes[k], stream)
+                self._upload([(words[k], values[k]) for k in staged if _is_read(arguments[k])], stream)
+                for some, count in each_launch(words, groups):
+                    card.launch(entry, count, some, stream)
+                written = [k for k in staged if arguments[k] in kernel.written and arguments[k].role != "scratch"]
                 if written or memory is HOST:
                     card.wait(stream)
                 for k in written:
@@ -114,5 +136,11 @@ class CudaDevice(Device):
             self.card.upload(address, array, stream)
 
 
+def address_to_write(array: Any) -> int:
+    if array.is_frozen:
+        raise ArgumentError("a JAX array cannot be written in place, since JAX's arrays never change")
+    return int(array.address)
+
+
 def _is_read(argument: Argument) -> bool:
-    return not argument.written or argument.shared
+    return not argument.written or (argument.role in ("buffer", "status") and not argument.copies)

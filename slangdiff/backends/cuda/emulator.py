@@ -31,6 +31,7 @@ _UNWRITTEN = 0xFF  # new memory holds NaNs, so that reading it shows
 class Emulator(Card):
     name = "emulator"
     processors = 1
+    memory_bytes = 1 << 30
 
     def __init__(self) -> None:
         driver_guards.claim_drivers()
@@ -89,4 +90,10 @@ class Emulator(Card):
         ctypes.memmove(target.ctypes.data, address, target.nbytes)
 
     def wait(self, stream: int) -> None:
-        """Nothing is ever pending."""
+        """Nothing is ever pending, so this and the next two have nothing to do."""
+
+    def order(self, first: int, second: int) -> None:
+        pass
+
+    def hold(self, owners: object, stream: int) -> None:
+        pass

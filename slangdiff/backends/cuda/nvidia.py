@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import threading
 import time
 import weakref
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -83,6 +85,8 @@ class NvidiaCard(Card):
 
     def __init__(self, ordinal: int) -> None:
         self.ordinal = ordinal
+        self._held = deque[tuple[Any, object]]()  # each with the event that ends its use
+        self._lock = threading.RLock()
         self._device = _call(driver.cuDeviceGet, ordinal)
         self.processors = self._attribute("MULTIPROCESSOR_COUNT")
         self.capability = 10 * self._attribute("COMPUTE_CAPABILITY_MAJOR") + self._attribute("COMPUTE_CAPABILITY_MINOR")
@@ -184,3 +188,21 @@ class NvidiaCard(Card):
             if (waited := time.perf_counter() - start) > _SPIN_SECONDS:
                 time.sleep(min(waited / 50, 0.05))
         _call(driver.cuStreamSynchronize, stream)  # raises if a kernel failed
+
+    def _event(self, stream: int) -> Any:
+        event = _call(driver.cuEventCreate, driver.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        _call(driver.cuEventRecord, event, stream)
+        return event
+
+    def order(self, first: int, second: int) -> None:
+        if first != second:
+            with self.current():
+                _call(driver.cuStreamWaitEvent, second, event := self._event(first), 0)
+                _call(driver.cuEventDestroy, event)
+
+    def hold(self, owners: object, stream: int) -> None:
+        """What has ended is let go at a later call."""
+        with self._lock, self.current():
+            self._held.append((self._event(stream), owners))
+            while self._held and driver.cuEventQuery(self._held[0][0])[0] != driver.CUresult.CUDA_ERROR_NOT_READY:
+                _call(driver.cuEventDestroy, self._held.popleft()[0])

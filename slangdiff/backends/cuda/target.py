@@ -117,6 +117,7 @@ CUDA = Target(
         "group": Spelling("(int)blockIdx.x", UNARY),
         "shuffle": support("shuffle"),
         "lane": Spelling("(int)threadIdx.x", UNARY),
+        "pooled": support("pooled"),
         "atomic_add": Spelling("sd_atomic_add_{s}(&{0}, {1})"),
         "pair_compare_exchange": Spelling("atomicCAS((unsigned long long*)&{all})"),
         **{

@@ -17,7 +17,9 @@ from slangdiff.runtime.device import Offer
 _MOST_DEVICES = 16
 _MOST_BLOCKS = 32  # the uniform block takes the next binding, and every driver has that one
 _NO_DEVICE = (
-    "no OpenGL 4.3 device was found ({}): install your GPU vendor's driver, or Mesa for the CPU "
+    "no OpenGL 4.3 device was found ({}), as macOS ends at OpenGL 4.1: use the target `wgsl` or `opencl`"
+    if sys.platform == "darwin"
+    else "no OpenGL 4.3 device was found ({}): install your GPU vendor's driver, or Mesa for the CPU "
     "(`apt install libegl1 libegl-mesa0 libgl1 libgl1-mesa-dri`)"
 )
 

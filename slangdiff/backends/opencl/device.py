@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import functools
 import importlib
+import itertools
 import sqlite3
+import sys
 import threading
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,8 +23,8 @@ from slangdiff.backends.opencl import pocl_wheel
 from slangdiff.backends.waiting import DriverThread
 from slangdiff.errors import DeviceError
 from slangdiff.ir.nodes import all_nodes
-from slangdiff.ir.types import F64
-from slangdiff.runtime.device import Device, GroupShape, Launcher, Offer, Preference
+from slangdiff.ir.types import F64, round_up
+from slangdiff.runtime.device import Device, GroupShape, Launcher, Offer, Preference, each_launch
 from slangdiff.runtime.memory import HOST
 
 _LANE_WIDTHS = (16, 8, 4)
@@ -32,6 +34,8 @@ _STACK_SHARE = 0.75  # the rest is left to spilled registers and to the driver
 _POLL_SECONDS = 1e-4  # a tiny kernel ends sooner than another thread could report it
 _READ_IN_PLACE = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
 _WRITTEN_IN_PLACE = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+_COPIED = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+_ALIGNMENT, _POINTER_BYTES = 256, 8
 _COMPLETE = cl.command_execution_status.COMPLETE
 _KINDS = {cl.device_type.GPU: "GPU", cl.device_type.ACCELERATOR: "accelerator", cl.device_type.CPU: "CPU"}
 _NO_DEVICE = (
@@ -128,6 +132,14 @@ class OpenCLDevice(Device):
         self.has_doubles = has_doubles(device)
         self.register_lanes = max(int(device.native_vector_width_float), _LANE_WIDTHS[-1])
         self._is_cpu = self.has_few_groups = kind(device) == "CPU"
+        self.is_gpu, self.scratch_bytes = not self._is_cpu, min(device.max_mem_alloc_size // 2, 1 << 30)
+        is_unlimited = self._is_cpu and device.platform.name == _POCL  # whatever it reports
+        self._most_argument_bytes = sys.maxsize if is_unlimited else device.max_parameter_size
+        self._options = ["-w"]
+        if self.is_gpu and device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")  # or `w / w` may be below 1
+        if "cl_ext_float_atomics" in device.extensions.split() and device.version.startswith("OpenCL 3"):
+            self._options.append("-cl-std=CL3.0")  # the default, 1.2, lacks them
         # Other CPU drivers may work on a copy of memory that is not aligned to their liking.
         self._writes_in_place = self._is_cpu and device.platform.name == _POCL
         self._lock = threading.Lock()
@@ -153,19 +165,29 @@ class OpenCLDevice(Device):
         return 2 * self.register_lanes
 
     def compile(self, kernel: Kernel) -> CompiledKernel:
+        from slangdiff.backends.opencl.packed import render_packed
         from slangdiff.backends.opencl.target import OPENCL
         from slangdiff.emit.render import render_kernel
 
         if not self.has_doubles and _uses_doubles(kernel):
             raise DeviceError(f"`{kernel.name}` uses `double`, which {self.name} lacks: choose another device")
-        return kernel.compiled(render_kernel(kernel, OPENCL))
+        is_packed = _POINTER_BYTES * len(kernel.arguments) > self._most_argument_bytes
+        return kernel.compiled(render_packed(kernel) if is_packed else render_kernel(kernel, OPENCL), is_packed)
 
     def launcher(self, kernel: CompiledKernel) -> Launcher:
-        scalars = [None if argument.is_array else np.int32 for argument in kernel.arguments]
-        built = self.build(kernel.source, kernel.name, scalars)
+        is_packed: bool = kernel.bindings
+        scalars = [None if x.is_array else np.int32 for x in kernel.arguments]
+        built = self.build(kernel.source, kernel.name, [None, *filter(None, scalars)] if is_packed else scalars)
         local_size = kernel.group_size if kernel.schedule == "items" else 1
+        most = built.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+        if local_size > most:
+            raise DeviceError(
+                f"`{kernel.name}` needs {local_size:,} threads in a group, but {self.name} has registers for "
+                f"{most:,} of them: make the group smaller"
+            )
         arrays = [(k, replace(x, written=x in kernel.written)) for k, x in enumerate(kernel.arguments) if x.is_array]
-        return functools.partial(self._launch, built, local_size, arrays)
+        run = self._run_packed if is_packed else self.run
+        return functools.partial(self._launch, built, run, local_size, arrays)
 
     def build(self, source: str, name: str, scalars: Sequence[type | None] = ()) -> cl.Kernel:
         """`scalars` has the type of each argument that is a number, and `None` for the rest."""
@@ -175,7 +197,7 @@ class OpenCLDevice(Device):
                 warnings.simplefilter("ignore", cl.CompilerWarning)
                 # It opens PyOpenCL's cache, whose damage is an exception. Damage to PoCL's, read next, is an abort.
                 importlib.import_module("pyopencl.invoker")
-                built = cl.Kernel(cl.Program(self.context, source).build(["-w"], [self._device]), name)
+                built = cl.Kernel(cl.Program(self.context, source).build(self._options, [self._device]), name)
                 if scalars:
                     built.set_scalar_arg_dtypes(scalars)
                 return built
@@ -207,6 +229,28 @@ class OpenCLDevice(Device):
             self.waiter.abandon(queue.finish, values)
             raise
 
+    def _run_packed(
+        self, built: cl.Kernel, items: int, local_size: int, values: Sequence[Any], memory: Any, waits: bool
+    ) -> None:
+        """`run`, with all the buffers copied into one. See `packed.py`."""
+        queue = self.queue if memory is HOST else memory.queue
+        buffers: list[Any] = [x for x in values if isinstance(x, cl.MemoryObjectHolder)]
+        sizes = (round_up(size, _ALIGNMENT) for size in (_POINTER_BYTES * len(buffers), *(x.size for x in buffers)))
+        *starts, size = itertools.accumulate(sizes)
+        block = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+        header = cl.Buffer(self.context, _COPIED, hostbuf=np.array(starts, np.int64))
+        for buffer, start in zip([header, *buffers], [0, *starts], strict=True):
+            cl.enqueue_copy(queue, block, buffer, dst_offset=start, byte_count=buffer.size)
+        numbers = [x for x in values if not isinstance(x, cl.MemoryObjectHolder)]
+        self.run(built, items, local_size, [block, *numbers], memory, waits)
+        for buffer, start in zip(buffers, starts, strict=True):
+            if not buffer.flags & cl.mem_flags.READ_ONLY:
+                done = cl.enqueue_copy(queue, buffer, block, src_offset=start, byte_count=buffer.size)
+                if waits or not memory.is_followed:
+                    done.wait()
+                else:
+                    memory.publish(done)
+
     def _wait(self, queue: cl.CommandQueue, done: cl.Event, kernel: int) -> None:
         if threading.get_ident() == threading.main_thread().ident:  # no other is interrupted
             queue.flush()
@@ -220,6 +264,7 @@ class OpenCLDevice(Device):
     def _launch(
         self,
         built: cl.Kernel,
+        run: Callable[..., None],
         local_size: int,
         arrays: list[tuple[int, Argument]],
         values: Sequence[Any],
@@ -238,7 +283,8 @@ class OpenCLDevice(Device):
                     )
                 else:
                     bound[k] = self._buffer(values[k], argument)
-            self.run(built, groups * local_size, local_size, bound, memory, waits)
+            for some, count in each_launch(bound, groups) if self.is_gpu else [(bound, groups)]:
+                run(built, count * local_size, local_size, some, memory, waits)
             for k, argument in arrays if waits and not self._writes_in_place else ():
                 if argument.written and _is_on_host(values[k]):
                     cl.enqueue_copy(self.queue, values[k], bound[k])
@@ -249,6 +295,8 @@ class OpenCLDevice(Device):
         flags = cl.mem_flags
         if array.size == 0:  # OpenCL has no empty buffers
             return cl.Buffer(self.context, flags.READ_WRITE, 256)
+        if argument.role == "scratch":
+            return cl.Buffer(self.context, flags.READ_WRITE, array.size * array.dtype.itemsize)
         if not isinstance(array, np.ndarray):
             return array.base_data
         access = flags.READ_WRITE if argument.written else flags.READ_ONLY

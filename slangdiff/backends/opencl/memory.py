@@ -1,16 +1,15 @@
-"""PyOpenCL arrays, which stay on their device. One kernel converts, broadcasts, copies and sums them there."""
+"""PyOpenCL arrays, which stay on their device. One kernel converts, broadcasts and copies them there."""
 
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
 import pyopencl as cl
 import pyopencl.array
 
-from slangdiff.backends import driver_guards
+from slangdiff.backends import driver_guards, totals
 from slangdiff.backends.opencl.device import OpenCLDevice, open_handle
 from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.types import round_up
@@ -19,13 +18,12 @@ from slangdiff.runtime.memory import Array, DeviceMemory, DType, Shape, footprin
 _C_TYPES = {"b1": "uchar", "f4": "float", "f8": "double"}
 _C_TYPES |= {f"i{size}": name for size, name in ((1, "char"), (2, "short"), (4, "int"), (8, "long"))}
 _C_TYPES |= {f"u{size}": f"u{_C_TYPES[f'i{size}']}" for size in (1, 2, 4, 8)}
-# Any driver can load and store a half, as a float. Sums are never added to one.
+# Any driver can load and store a half, as a float.
 _C_TYPES["f2"] = "float"
 _READ = ("((global const source_t *)(at))->value", "vload_half(0, (global const half *)(at))")
 _WRITE = ("((global target_t *)(at))->value = (TARGET)(x)", "vstore_half((float)(x), 0, (global half *)(at))")
 
-# `plan` holds two byte offsets, four counts, whether to add to the target, then a length and two byte
-# strides for each axis, the kept ones first.
+# `plan` holds two byte offsets, how many axes and cells there are, then a length and two byte strides for each axis.
 # A field of a packed structured array may lie at any address, hence the packed structs.
 _TRANSFER = """
 #ifdef cl_khr_fp64
@@ -44,15 +42,11 @@ long place(long index, global const long *axes, long count, int side) {
 }
 
 kernel void transfer(global const char *source, global char *target, global const long *plan) {
-    long index = get_global_id(0), kept = plan[2], summed = plan[3], terms = plan[4];
-    global const long *axes = plan + 7;
-    if (index >= plan[5]) return;
-    source += plan[0] + place(index, axes, kept, 1);
-    SUM sum = READ(source);
-    for (long term = 1; term < terms; term++)
-        sum += READ(source + place(term, axes + 3 * kept, summed, 1));
-    target += plan[1] + place(index, axes, kept, 2);
-    WRITE(target, plan[6] ? ((global target_t *)target)->value + sum : sum);
+    long index = get_global_id(0);
+    if (index >= plan[3]) return;
+    source += plan[0] + place(index, plan + 4, plan[2], 1);
+    target += plan[1] + place(index, plan + 4, plan[2], 2);
+    WRITE(target, READ(source));
 }
 """
 
@@ -67,7 +61,6 @@ def _transfer_kernel(device: OpenCLDevice, source: DType, target: DType) -> cl.K
     if any(dtype.str[1:] not in _C_TYPES for dtype in (source, target)):
         raise ArgumentError(f"a device array cannot be converted from {source} to {target}")
     types = {"SOURCE": _C_TYPES[source.str[1:]], "TARGET": _C_TYPES[target.str[1:]]}
-    types["SUM"] = "double" if source.kind == "f" and device.has_doubles else types["SOURCE"]
     types["READ(at)"] = _READ[source == np.float16]
     types["WRITE(at, x)"] = _WRITE[target == np.float16]
     return device.build("".join(f"#define {name} {type}\n" for name, type in types.items()) + _TRANSFER, "transfer")
@@ -125,9 +118,10 @@ class OpenCLMemory(DeviceMemory):
         return array
 
     def total(self, partials: Array, into: Array, adds: bool = False) -> None:
-        rows = _view(partials, (len(partials), into.size), partials.strides, partials.dtype, 0)
-        flat = _view(into, (into.size,), (into.dtype.itemsize,), into.dtype, into.offset)
-        self._transfer(flat, rows, rows.shape, (0,), adds)
+        totals.add_up(self, [(partials, into)], adds)
+
+    def totals(self, sums: Sequence[tuple[Array, Array]]) -> None:
+        totals.add_up(self, sums, adds=False)
 
     def assign(self, target: Array, source: Array) -> None:
         if isinstance(target, np.ndarray):
@@ -138,7 +132,7 @@ class OpenCLMemory(DeviceMemory):
             for name in target.dtype.names:
                 self.assign(self.member(target, name), self.member(source, name))
         else:
-            self._transfer(target, source, target.shape, ())
+            self._transfer(target, source)
 
     def overlap(self, first: Array, second: Array) -> bool:
         if isinstance(first, np.ndarray) or isinstance(second, np.ndarray):
@@ -146,17 +140,13 @@ class OpenCLMemory(DeviceMemory):
         is_one_buffer = bool(first.size and second.size and first.base_data == second.base_data)
         return is_one_buffer and super().overlap(footprint(first), footprint(second))
 
-    def _transfer(
-        self, target: Array, source: Array, shape: Shape, summed: tuple[int, ...], adds: bool = False
-    ) -> None:
-        """Both arrays are broadcast to `shape`, and the source is added up along the axes `summed`."""
+    def _transfer(self, target: Array, source: Array) -> None:
+        """The source is broadcast."""
+        shape = target.shape
         if 0 in shape:
             return
-        axes = list(zip(shape, _strides(source, shape), _strides(target, shape), strict=True))
-        kept = [axis for k, axis in enumerate(axes) if k not in summed]
-        terms = math.prod(shape[k] for k in summed)
-        plan = [source.offset, target.offset, len(kept), len(summed), terms, target.size, adds]
-        plan += [number for axis in (*kept, *(axes[k] for k in summed)) for number in axis]
+        axes = zip(shape, _strides(source, shape), _strides(target, shape), strict=True)
+        plan = [source.offset, target.offset, len(shape), target.size, *(number for axis in axes for number in axis)]
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         table = cl.Buffer(self.device.context, flags, hostbuf=np.array(plan, np.int64))
         _, local_size = self.device.group_shapes("items", tiny=False)[0]

@@ -19,7 +19,6 @@ from slangdiff.abi.kernels import Argument, Kernel, Placement
 from slangdiff.abi.signature import fields
 from slangdiff.backends.shaders.launch import COUNT, FIRST_GROUP, WORD, BindingTable, InBlock, InUniforms
 from slangdiff.backends.shaders.rolled import keep_rolled
-from slangdiff.backends.shaders.spill import spill_arrays
 from slangdiff.backends.shaders.uniforms import MOST_BYTES, Uniform
 from slangdiff.emit.bindings import Bindings, hint_of, stored
 from slangdiff.emit.expressions import Expr, Name, index, invoke, linear, spell
@@ -28,6 +27,7 @@ from slangdiff.emit.storage import Root, SlotAddress, dense_index
 from slangdiff.emit.targets import Spelling
 from slangdiff.ir.nodes import Atomic, Call, Function, Slot, Store, as_slot, reachable
 from slangdiff.ir.types import F32, I32, U32, Scalar, ceiling, round_up
+from slangdiff.kernel.spill import spill_arrays
 
 if TYPE_CHECKING:
     from slangdiff.emit.module import ModuleEmitter

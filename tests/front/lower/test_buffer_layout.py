@@ -1,7 +1,6 @@
 """Where the bytes of a buffer's elements lie."""
 
 import numpy as np
-import pyopencl as cl
 import pytest
 from pyopencl.array import to_device
 
@@ -65,14 +64,14 @@ def test_an_array_with_the_axes_of_a_matrix_has_its_rows_first_and_a_flat_one_is
     assert [x.tolist() for x in flat] == [wanted.T.ravel().tolist()] * 3
 
 
-def test_a_structured_array_on_a_device_has_its_rows_first_too(opencl):
+def test_a_structured_array_on_a_device_has_its_rows_first_too(new_queue):
     source = f"""{TYPES}
         struct Item {{ int count; Inner inner[2]; }}
         float bump(RWStructuredBuffer<Item> items) {{ return items[1].inner[1].m[0][2] += items[1].count; }}
     """
     items = np.zeros(2, [("count", np.int32), ("inner", [("m", np.float32, (2, 3))], 2)])
     items["count"], items["inner"]["m"] = 10, MATRIX
-    resident = to_device(cl.CommandQueue(cl.Context([opencl])), items)
+    resident = to_device(new_queue(), items)
     items["inner"]["m"][1, 1, 0, 2] += 10
 
     assert sd.loads(source).bump(resident).get() == 12

@@ -136,12 +136,12 @@ def test_a_pair_of_half_arrays_is_used_in_place(interpret):
     assert (y[0], x[1]) == (9, 12)
 
 
-def test_arrays_on_a_device_stay_there(on_opencl, opencl):
+def test_arrays_on_a_device_stay_there(on_opencl, new_queue):
     import pyopencl as cl
     import pyopencl.array
 
     module = on_opencl("half f(half x, RWStructuredBuffer<half> kept) { kept[0] /= 3; return x * x; }")
-    queue = cl.CommandQueue(cl.Context([opencl]))
+    queue = new_queue()
     x, kept = (cl.array.to_device(queue, each) for each in (np.array([0.1], np.float32), halves(1)))
 
     assert_array_equal(module.f(x, kept).get(), halves(0.1) * halves(0.1))

@@ -1,4 +1,4 @@
-"""Takes large arrays out of local memory. The time that llvmpipe needs to build them grows with their size squared."""
+"""Takes large arrays out of local memory, of which a GPU has little, and which llvmpipe is very slow to build."""
 
 from __future__ import annotations
 
