@@ -57,6 +57,9 @@ void InterlockedCompareExchangeFloatBitwise(inout float place, float expected, f
 [__intrinsic("atomic_add")] void __atomic_reduce_inc<T>(inout T place, T step = __cast<T>(1));
 [__intrinsic("atomic_sub")] void __atomic_reduce_dec<T>(inout T place, T step = __cast<T>(1));
 
+interface IAtomicable {}
+extension<T : __Numbers> T : IAtomicable {}
+
 struct Atomic<T>
 {
     T value;

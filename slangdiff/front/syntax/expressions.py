@@ -26,7 +26,7 @@ _PACK_WORDS: dict[str, type[ast.Each | ast.Expand]] = {"each": ast.Each, "expand
 _AFTER_GENERIC = frozenset(("(", ")", "[", "]", "{", "}", ".", "::", ",", ";", ":", "?", "==", "!=", "&&", "||", ""))
 _LAYOUT_WORDS = frozenset(("row_major", "column_major", "unorm", "snorm", "const", "no_diff", "dyn", "some"))
 _PACK_QUERIES = ("__first", "__last", "__trimFirst", "__trimLast")
-_BUILTIN_TYPE = re.compile(r"(bool|half|float|double|u?int)(\d+_t)?([1-4](x[1-4])?)?")
+_BUILTIN_TYPE = re.compile(r"(bool|half|float|double|u?int)(\d+_t)?([1-4](x[1-4])?)?|(u?intptr|[us]?size)_t|dword")
 _TYPE_INTRODUCERS = frozenset(("struct", "enum", "class", "interface", "typealias", "associatedtype"))
 
 

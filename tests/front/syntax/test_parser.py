@@ -55,6 +55,7 @@ def show(node):
         ("p.x < b >> 1", "(p.x < (b >> 1))"),
         ("g(p.x < 0, a.y > (1))", "Call(g, (p.x < 0), (a.y > 1))"),
         ("(float)-a * b", "(Cast(float, -a) * b)"),
+        ("(size_t)-a", "Cast(size_t, -a)"),
         ("(S)+a", "Cast(S, +a)"),
         ("(a) - b", "(a - b)"),
         ("(unknown) - b", "(unknown - b)"),

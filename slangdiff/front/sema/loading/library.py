@@ -122,7 +122,6 @@ _LACKING = {
         "NullDifferential",
         "__is(Bool|Int|UnsignedInt|Float|Half|Vector)",
         "Ref",
-        "IAtomicable",
         "nextafter",
         r"(un)?pack(_|[US]norm|U?[Ii]nt)\w+",
         r"\w+DataLayout",
