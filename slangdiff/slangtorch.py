@@ -1,6 +1,6 @@
 """slangtorch's interface, on any device: `import slangdiff.slangtorch as slangtorch`.
 
-Kernels take PyTorch tensors on the CPU, or NumPy arrays, and write to them in place. PyTorch is never imported here.
+Kernels take PyTorch tensors, on the CPU or CUDA, or NumPy arrays, and write to them in place.
 The names are slangtorch's, which is why they are not in Python's style.
 """
 
@@ -163,7 +163,7 @@ class Launch:
 
     @uncompiled
     def launchRaw(self, blockSize: Iterable[int], gridSize: Iterable[int]) -> None:
-        """Runs `gridSize` groups of `blockSize` threads, and returns when they have finished."""
+        """Runs `gridSize` groups of `blockSize` threads, and returns when they have finished, unless on CUDA."""
         block, grid = _extent(blockSize, "blockSize", 1), _extent(gridSize, "gridSize", 0)
         self._bound.group_shape = block
         threads = tuple(size * count for size, count in zip(block, grid, strict=True))

@@ -39,7 +39,7 @@ MAY_IMPORT = {
         *("front.sema.program", FUNCTION_REFS, TABLE, "backends.interpreter"),
     ),
     "backends": ("ir", "abi", "kernel", "emit", "runtime.device", "runtime.memory", "numpy", *DRIVERS),
-    "frameworks": ("ir", "abi", "runtime", "numpy"),
+    "frameworks": (TABLE, "ir", "abi", "runtime", "numpy"),
     "gradient_check": ("ir", "abi", "pipeline", "runtime", "numpy"),
     "fitting": ("front", "abi", "compilation", "runtime", "numpy"),
     "jax": ("abi", "runtime", "frameworks"),

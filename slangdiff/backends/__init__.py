@@ -48,6 +48,18 @@ def _instance_of(module: str, *names: str) -> Callable[[object], bool]:
     return lambda value: any(isinstance(value, getattr(sys.modules.get(module), name, ())) for name in names)
 
 
+def _is_on_cuda(value: Any) -> bool:
+    """As DLPack tells. Where our kernels cannot run, it is left to its framework to bring to the host."""
+    if not hasattr(type(value), "__dlpack_device__"):
+        return False
+    try:
+        kind, _ = value.__dlpack_device__()
+    except (BufferError, TypeError, ValueError, RuntimeError):  # it is traced, sharded, or has no memory
+        return False
+    return kind in _DLPACK_CUDA and BACKENDS["cuda"].part("device").is_usable()
+
+
+_DLPACK_CUDA = (2, 13)  # plain memory, and managed
 DEFAULT = "opencl"
 BACKENDS = {
     "opencl": Backend(
@@ -59,7 +71,7 @@ BACKENDS = {
         adopts=_instance_of("pyopencl.array", "Array"),
     ),
     "glsl": Backend("slangdiff.backends.glsl", "GLSL", profiles=("opengl", "vulkan", "es300"), kernelless=("es300",)),
-    "cuda": Backend("slangdiff.backends.cuda", "CUDA C", stand_in="emulator"),
+    "cuda": Backend("slangdiff.backends.cuda", "CUDA C", stand_in="emulator", adopts=_is_on_cuda),
     "wgsl": Backend("slangdiff.backends.wgsl", "WGSL"),
 }
 

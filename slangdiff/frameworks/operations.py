@@ -22,7 +22,7 @@ from slangdiff.levels import Level
 from slangdiff.markers import Grid
 from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.indices import batch_of
-from slangdiff.runtime.memory import Array, Description, DType, Shape
+from slangdiff.runtime.memory import Array, Description, DType, Shape, memory_of
 from slangdiff.runtime.runner import Runner
 from slangdiff.runtime.structs import nest
 from slangdiff.runtime.textures import Form, Join, Packed, Sampler, has_levels, numbered
@@ -200,13 +200,14 @@ class Operation:
             return self._launch(arrays)
         described, outer = self.describe(arrays), self._outer(arrays)
         if shapes := self._fused_shapes(arrays):
-            fused = [np.broadcast_to(x, wide).reshape(shape) for x, (wide, shape) in zip(arrays, shapes, strict=True)]
+            fused = [_broadcast(x, wide).reshape(shape) for x, (wide, shape) in zip(arrays, shapes, strict=True)]
             return [array.reshape(x.shape) for array, x in zip(self._launch(fused), described, strict=True)]
-        results = [np.empty(x.shape, x.dtype) for x in described]
-        spread = [np.broadcast_to(array, outer + array.shape[self.depth :]) for array in arrays]
+        memory = memory_of(arrays)
+        results = [memory.empty(x.shape, x.dtype) for x in described]
+        spread = [_broadcast(array, outer + array.shape[self.depth :]) for array in arrays]
         for index in np.ndindex(outer):
             for result, part in zip(results, self._launch([array[*index, ...] for array in spread]), strict=True):
-                result[index] = part
+                memory.assign(result[*index, ...], part)
         return results
 
     @property
@@ -276,3 +277,7 @@ class Operation:
                 return None
             fused.append((mapped + inner, mapped + (1,) * (len(batch) - len(lead)) + inner))
         return fused
+
+
+def _broadcast(array: Array, shape: Shape) -> Array:
+    return np.broadcast_to(array, shape) if isinstance(array, np.ndarray) else array.broadcast_to(shape)

@@ -1,26 +1,28 @@
-"""Operations as one JAX primitive. Compiled code calls back to the host to run them."""
+"""Operations as one JAX primitive. Compiled code calls back to Python, which on a CUDA card only queues kernels."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 from jax.sharding import NamedSharding, get_abstract_mesh
 
 from slangdiff.abi.signature import FieldPath
+from slangdiff.backends import BACKENDS
 from slangdiff.errors import ArgumentError, Error
 from slangdiff.frameworks import holds, rules
 from slangdiff.frameworks.operations import Operation, Site, as_operand, leaves, shaped_grids, with_packed_textures
 from slangdiff.markers import Grid
 from slangdiff.runtime import destinations
 from slangdiff.runtime.binding import Binder
-from slangdiff.runtime.memory import Description, DType, Shape
+from slangdiff.runtime.memory import Description, DType, Shape, adopter, memory_of
 from slangdiff.runtime.textures import Region, Sampler
 from slangdiff.runtime.values import title
 
@@ -118,7 +120,40 @@ def _results(*types: Any, operation: Operation) -> list[jax.core.ShapedArray]:
     return [_SHAPED(result.shape, result.dtype, **place) for result in _describe(operation, types)]
 
 
+def _lends(platforms: Iterable[str]) -> bool:
+    """Whether our kernels can work in JAX's own buffers there."""
+    return set(platforms) == {"cuda"} and BACKENDS["cuda"].part("device").is_usable()
+
+
+def _stream_of(context: Any) -> int:
+    return int(context.stream)
+
+
+def _in_place(*operands: Any, operation: Operation) -> Any:
+    lent = BACKENDS["cuda"].part("arrays").lent
+
+    def callback(context: Any, outputs: Sequence[Any], *buffers: Any) -> None:
+        stream = _stream_of(context)
+        arrays, targets = ([lent(x, stream) for x in each] for each in (buffers, outputs))
+        results = operation.run(arrays)
+        memory = memory_of(targets)
+        for target, result in zip(targets, results, strict=True):
+            memory.assign(target, result)
+
+    return _BUFFER_CALLBACK(callback, [_STRUCT(x.shape, x.dtype) for x in _describe(operation, operands)])(*operands)
+
+
+@lru_cache(maxsize=256)
+def _jitted(operation: Operation) -> Callable[..., list[Any]]:
+    return jax.jit(partial(_PRIMITIVE.bind, operation=operation))
+
+
 def _run(*operands: Any, operation: Operation) -> list[Any]:
+    devices = {device for x in operands if isinstance(x, jax.Array) for device in x.devices()}
+    on_card = any(adopter(x) for x in operands)
+    if len(devices) == 1 and not operation.site.constants and _lends(["cuda"] * on_card):
+        with jax.disable_jit(False):
+            return _jitted(operation)(*operands)
     arrays = [np.asarray(x if isinstance(x, jax.Array) else jnp.asarray(x)) for x in operands]
     _describe(operation, arrays)
     shardings = (getattr(x, "sharding", None) for x in operands)
@@ -127,6 +162,9 @@ def _run(*operands: Any, operation: Operation) -> list[Any]:
 
 
 def _lower(context: mlir.LoweringRuleContext, *operands: Any, operation: Operation) -> Any:
+    if operands and _lends(context.module_context.platforms):
+        return mlir.lower_fun(partial(_in_place, operation=operation))(context, *operands)
+
     # `jax.pure_callback` would make JAX arrays of the operands, which can wait for the very thread that runs it.
     def callback(*arrays: Any) -> tuple[Any, ...]:
         return tuple(operation.run(arrays))
@@ -177,6 +215,8 @@ _SPEC: Callable[..., Any] = jax.sharding.PartitionSpec
 _RESHARD: Callable[..., Any] = jax.sharding.reshard
 _CAST: Callable[..., Any] = jax.lax.pcast
 _SHAPED: Callable[..., jax.core.ShapedArray] = jax.core.ShapedArray
+_STRUCT: Callable[..., Any] = jax.ShapeDtypeStruct
+_BUFFER_CALLBACK: Callable[..., Any] = buffer_callback
 _CALLBACK: Callable[..., Any] = mlir.emit_python_callback
 _PRIMITIVE: Any = Primitive("slangdiff")
 _PRIMITIVE.multiple_results = True

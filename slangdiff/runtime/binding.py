@@ -30,7 +30,7 @@ from slangdiff.errors import ArgumentError, CompileError, Error
 from slangdiff.markers import Grid
 from slangdiff.runtime.buffers import Buffer
 from slangdiff.runtime.indices import of_grid
-from slangdiff.runtime.memory import Array, Description, Shape, on_host
+from slangdiff.runtime.memory import Array, Description, Shape, on_host, viewed
 from slangdiff.runtime.structs import Convert, elements, form_of, members, nest, unpair, walk
 from slangdiff.runtime.tensors import TensorBinder
 from slangdiff.runtime.textures import TextureBinder, sampler_words
@@ -218,7 +218,7 @@ class Binder:
             if given is not None and variable.type is SAMPLER_WORDS:
                 given = sampler_words(given, variable.path)
             if given is not None and variable.path in self.buffers:
-                bound.buffers[variable.path] = given
+                bound.buffers[variable.path] = viewed(given)
             bound.arrays |= {("input", path): array for path, array in self._defaults.get(variable.path, ())}
             for path, type, value in split(
                 unflattened(given, variable.type), variable.type, variable.path, partial=True
@@ -230,7 +230,7 @@ class Binder:
             elif texture.tensor.is_optional:
                 texture.bind(bound, texture.black())
         for tensor in (x for x in self.tensors if x.path not in self.textures):
-            given, derivatives = unpair(look_up(values, tensor.path))
+            given, derivatives = map(viewed, unpair(look_up(values, tensor.path)))
             if given is not None:
                 for path, type, value in _split_tensor(given, tensor, "input"):
                     bound.arrays["input", path] = self._array(value, type, path, "input")
@@ -335,7 +335,7 @@ class Binder:
                 raise unknown_name(name, wanted, "`out` does not match this call, which has no gradient", "gradients")
             for path, _, part in self._split(bound, out, name, "out"):
                 if path in wrt:
-                    check_out(part, bound.arrays["input", path].shape, path)
+                    check_out(part := viewed(part), bound.arrays["input", path].shape, path)
                     bound.out["gradient", path] = part
 
     def select(self, wrt: Any, bound: Arguments | None = None) -> frozenset[FieldPath]:

@@ -238,9 +238,10 @@ class Function:
 
 def _gradients(runner: Runner, bound: Arguments, results: Results, wrt: frozenset[FieldPath]) -> Gradients:
     paths = [path for path in runner.binder.differentiable if ("gradient", path) in results.arrays]
-    found = {path: results.memory.result(results.arrays["gradient", path]) for path in paths if path in wrt}
-    for path in found.keys() & runner.binder.textures.keys():
-        found[path] = runner.binder.textures[path].gradient(bound, found[path], results.memory)
+    found, textures, memory = {}, runner.binder.textures, results.memory
+    for path in (path for path in paths if path in wrt):
+        array = results.arrays["gradient", path]
+        found[path] = textures[path].gradient(bound, array, memory) if path in textures else memory.result(array)
     return nest(found.items())
 
 

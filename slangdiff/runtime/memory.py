@@ -14,6 +14,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from slangdiff.backends import BACKENDS
+from slangdiff.errors import ArgumentError
 from slangdiff.runtime.device import Device
 
 # NumPy's, a description, or one on a device, which has NumPy's attributes and an `offset` in bytes.
@@ -42,6 +43,22 @@ def adopter(value: object) -> type[DeviceMemory] | None:
     return next((row.part("memory").MEMORY for row in BACKENDS.values() if row.adopts(value)), None)
 
 
+def viewed(value: Any) -> Array:
+    """An array on a device, in the form that the runtime takes. Anything else is left as it is."""
+    return kind.view(value) if value.__class__ is not np.ndarray and (kind := adopter(value)) else value
+
+
+def memory_of(arrays: Sequence[Array]) -> Memory:
+    """That of those which are on a device, or else the host's."""
+    found = [(kind, x) for x in arrays if x.__class__ is not np.ndarray and (kind := adopter(x))]
+    if not found:
+        return HOST
+    kind, *others = dict.fromkeys(kind for kind, _ in found)
+    if others:
+        raise ArgumentError(f"one call cannot take both a {kind.noun} and a {others[0].noun}")
+    return kind([array for _, array in found])
+
+
 def is_opaque(value: object) -> bool:
     """Whether `value` is an array whose numbers the host cannot see."""
     return not isinstance(value, np.ndarray | float | int) and (isinstance(value, Description) or bool(adopter(value)))
@@ -55,6 +72,7 @@ def on_host(array: Array) -> Array:
     """The numbers of an array on a device, in a NumPy array. Anything else is left as it is."""
     if not (kind := adopter(array)):
         return array
+    array = kind.view(array)
     result = np.empty(array.shape, array.dtype)
     kind([array]).assign(result, array)
     return result
@@ -166,6 +184,11 @@ class DeviceMemory(Memory, ABC):
 
     @abstractmethod
     def __init__(self, arrays: Sequence[Array]) -> None: ...
+
+    @staticmethod
+    def view(value: Any) -> Array:
+        """One of its framework's arrays, as an `Array`. `result` goes the other way."""
+        return value
 
     @staticmethod
     @abstractmethod

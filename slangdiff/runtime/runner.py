@@ -7,7 +7,7 @@ import math
 import warnings
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from slangdiff.runtime.buffers import Buffer, stage
 from slangdiff.runtime.cache import cached
 from slangdiff.runtime.device import Device, Launcher
 from slangdiff.runtime.division import tile
-from slangdiff.runtime.memory import HOST, Array, Description, Memory, Shape, adopter
+from slangdiff.runtime.memory import HOST, Array, Description, DeviceMemory, Memory, Shape, memory_of
 from slangdiff.runtime.pieces import run_in_pieces
 from slangdiff.runtime.plans import LaunchPlan
 from slangdiff.runtime.selection import Settings
@@ -75,15 +75,8 @@ class Runner:
 
     def place(self, bound: Arguments) -> tuple[Device, Memory]:
         """A call runs where its arrays are, if any is on a device."""
-        given = [*bound.arrays.values(), *bound.buffers.values(), *bound.out.values()]
-        foreign = [(kind, x) for x in given if x.__class__ is not np.ndarray and (kind := adopter(x))]
-        if not foreign:
-            return self.settings.device, HOST
-        kind, *others = dict.fromkeys(kind for kind, _ in foreign)
-        if others:
-            raise ArgumentError(f"one call cannot take both a {kind.noun} and a {others[0].noun}")
-        memory = kind([array for _, array in foreign])
-        return memory.device, memory
+        memory = memory_of([*bound.arrays.values(), *bound.buffers.values(), *bound.out.values()])
+        return self.settings.device if memory is HOST else cast(DeviceMemory, memory).device, memory
 
     def run(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath] = frozenset(), grid: Shape = ()) -> Results:
         device, memory = self.place(bound)

@@ -20,7 +20,7 @@ from slangdiff.abi.textures import (
     level_start,
 )
 from slangdiff.errors import ArgumentError
-from slangdiff.runtime.memory import HOST, Array, Description, Memory, Shape, adopter, on_host
+from slangdiff.runtime.memory import HOST, Array, Description, Memory, Shape, adopter, on_host, viewed
 from slangdiff.runtime.structs import elements, unpair
 from slangdiff.runtime.tensors import TensorBinder
 from slangdiff.runtime.values import STORED, as_array, check_out, describe, rounded, title
@@ -180,7 +180,7 @@ class TextureBinder(TensorBinder):
             return given
         regions = self._regions(bound.arrays["input", self.path].shape, form)
         for k, array in enumerate(self._one_each(given, form, "out")):
-            check_out(array, _shape_of(regions[k]), (*self.path, str(k)))
+            check_out(array := viewed(array), _shape_of(regions[k]), (*self.path, str(k)))
             bound.out["gradient", (*self.path, str(k))] = array
         return None
 
@@ -188,13 +188,13 @@ class TextureBinder(TensorBinder):
         """In the form of the argument."""
         form = self._form(bound)
         if not (form and form.levels):
-            return whole
+            return memory.result(whole)
         levels = []
         for k, region in enumerate(self._regions(whole.shape, form)):
             given = bound.out.get(("gradient", (*self.path, str(k))))
             levels.append(memory.empty(_shape_of(region), whole.dtype) if given is None else given)
             memory.assign(levels[-1], whole[region])
-        return levels
+        return list(map(memory.result, levels))
 
     @property
     def _wanted(self) -> str:
@@ -209,6 +209,7 @@ class TextureBinder(TensorBinder):
         return None if layout is None else Form.of(layout)
 
     def _level(self, given: Any) -> Array:
+        given = viewed(given)
         array = given if hasattr(given, "shape") and hasattr(given, "dtype") else self.numbers(given)
         if not (str(array.dtype).endswith("uint8") and self.texel.scalar.is_float):
             return array

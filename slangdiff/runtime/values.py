@@ -27,6 +27,7 @@ from slangdiff.runtime.memory import (
     is_opaque,
     on_host,
     overlaps_itself,
+    viewed,
 )
 from slangdiff.runtime.structs import members, nest
 
@@ -57,7 +58,7 @@ def shape_text(shape: Shape) -> str:
 
 def describe(value: object) -> str:
     if is_array(value):
-        array: Array = value
+        array: Array = viewed(value)
         return f"an array of {array.dtype} with shape {array.shape}"
     return "None" if value is None else f"a value of type {type(value).__name__}"
 
@@ -187,7 +188,7 @@ def tag_ids(type: DataType, path: FieldPath) -> dict[FieldPath, tuple[int, ...]]
 def as_array(value: Any, scalar: Scalar, path: FieldPath, type: DataType, role: str = "input") -> Array:
     """`value` as an array whose numbers `scalar` can hold, rounding aside. Its dtype is not yet changed."""
     try:
-        array = value if is_opaque(value) else np.asarray(value)
+        array = viewed(value) if is_opaque(value) else np.asarray(value)
         if array.dtype.kind == "O" and scalar.is_float and all(isinstance(x, Real) for x in array.flat):
             array = array.astype(float)  # NumPy has no dtype for an integer such as 10**30
     except (ValueError, TypeError, RuntimeError, OverflowError) as error:

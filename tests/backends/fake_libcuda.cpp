@@ -17,7 +17,7 @@ static Address arena = (Address)mmap(0, ROOM, PROT_NONE, MAP_PRIVATE | MAP_ANONY
 static std::map<Address, size_t> blocks;
 static thread_local std::vector<Handle> contexts;
 static std::string calls, taken;
-static int polls;
+static int polls, events;
 
 struct OnCard {
     OnCard(const char* name, Handle stream) {
@@ -105,6 +105,14 @@ static const std::map<std::string, void*> entries = {
     }),
     ENTRY(cuStreamQuery, (Handle stream) -> int { ON_CARD("wait", stream); return polls-- > 0 ? NOT_READY : OK; }),
     ENTRY(cuStreamSynchronize, (Handle stream) -> int { ON_CARD("wait", stream); return OK; }),
+    ENTRY(cuEventCreate, (Handle* out, unsigned flags) -> int { return *out = ++events, flags == 2 ? OK : INVALID_VALUE; }),
+    ENTRY(cuEventRecord, (Handle, Handle stream) -> int { ON_CARD("record", stream); return OK; }),
+    ENTRY(cuEventQuery, (Handle) -> int { return polls-- > 0 ? NOT_READY : OK; }),
+    ENTRY(cuEventDestroy, (Handle) -> int { return OK; }),
+    ENTRY(cuStreamWaitEvent, (Handle stream, Handle event, unsigned flags) -> int {
+        ON_CARD("follow", stream);
+        return event == events && !flags ? OK : INVALID_VALUE;
+    }),
     {"cuLaunchKernel", (void*)launch},
 };
 

@@ -17,7 +17,10 @@ DRIVER.take_calls.restype = ctypes.c_char_p
 
 import slangdiff as sd  # noqa: E402
 from slangdiff.backends.cuda import device, nvidia  # noqa: E402
+from slangdiff.backends.cuda.arrays import Home  # noqa: E402
+from slangdiff.backends.cuda.memory import CudaMemory  # noqa: E402
 from slangdiff.cli import main  # noqa: E402
+from slangdiff.runtime.memory import on_host  # noqa: E402
 
 SOURCE = "[Differentiable] float f(float x, float k) { return k * x * x; }"
 
@@ -62,6 +65,24 @@ def test_a_call_from_any_thread_is_right_and_leaves_nothing_behind(card):
     gc.collect()
     counts, _ = calls()
     assert counts["load"] == counts["unload"] > 0
+
+
+def test_arrays_on_the_card_stay_there_and_on_their_stream():
+    memory = CudaMemory([Home(device.numbered(0), 42).empty((1,), np.dtype("f"))])
+    x, k = memory.empty((2, 500), np.dtype("e")), memory.empty((), np.dtype("f"))
+    memory.assign(x, np.arange(500.0))
+    memory.assign(k, np.array(3.0))
+    f, x = sd.loads(SOURCE, "cuda").f, x.transpose((1, 0))
+    f.vjp((x, k), k)
+    calls()
+    found = f.vjp((x, k), k)
+    counts, streams = calls()
+    assert counts["launch"] == 3 and streams == {42}  # one makes floats of the halves
+    assert not counts.keys() & {"upload", "download", "wait"}
+    found["k"].__dlpack__(stream=43)
+    assert calls() == (Counter(record=1, follow=1), {42, 43})
+    assert on_host(found["k"]) == pytest.approx(6 * np.sum(np.arange(500.0) ** 2))
+    assert on_host(found["x"])[7, 1] == 126
 
 
 def test_a_full_card_says_so():

@@ -13,31 +13,32 @@ from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError
 from slangdiff.frameworks import holds
 from slangdiff.runtime.binding import Binder
-from slangdiff.runtime.memory import Array, DType
+from slangdiff.runtime.memory import Array, DType, adopter, viewed
 from slangdiff.runtime.values import title
 
 _NUMPY_FLOATS = (torch.float16, torch.float32, torch.float64)
 
 
 def to_array(tensor: torch.Tensor) -> Array:
-    """For reading. It shares the tensor's memory if NumPy can."""
+    """For reading. It shares the tensor's memory if NumPy can, or if that is on a card that runs our kernels."""
     is_foreign = tensor.dtype not in _NUMPY_FLOATS and tensor.is_floating_point()
-    return (tensor.float() if is_foreign else tensor).numpy(force=True)
+    tensor = tensor.float() if is_foreign else tensor
+    return viewed(tensor) if adopter(tensor) else tensor.numpy(force=True)
 
 
 def shared_array(tensor: torch.Tensor, path: FieldPath) -> Array:
     """For writing."""
     try:
-        return tensor.detach().numpy()
+        return viewed(tensor) if adopter(tensor) else tensor.detach().numpy()
     except (RuntimeError, TypeError):
         raise ArgumentError(
-            f"{title(path)} is used in place, so it wants a dense tensor on the CPU, of a dtype that NumPy has, "
-            f"but got one of {tensor.dtype} on {tensor.device}"
+            f"{title(path)} is used in place, so it wants a dense tensor of a dtype that NumPy has, on the CPU or, "
+            f"with the extra `cuda`, on a CUDA device, but got one of {tensor.dtype} on {tensor.device}"
         ) from None
 
 
 def to_tensor(array: Array, device: torch.device | None = None) -> torch.Tensor:
-    tensor = torch.from_numpy(array)
+    tensor: torch.Tensor = torch.from_numpy(array) if isinstance(array, np.ndarray) else array.home.give(array)
     return tensor if device is None else tensor.to(device)
 
 
