@@ -6,7 +6,7 @@ SEEDS ?= 0:
 FUZZ_SECONDS ?= 600
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-slow test-wheel fuzz lint bench clean
+.PHONY: demo test test-slow test-wheel fuzz lint bench gpu clean
 
 demo: $(VENV)/.base
 	$(BIN)/python examples/fit_material.py
@@ -38,6 +38,9 @@ lint: $(VENV)/.dev
 
 bench: $(VENV)/.bench
 	$(BIN)/python -m benchmarks.run $(OPTIONS)
+
+gpu: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.gpu $(OPTIONS)
 
 clean:
 	rm -rf $(VENV) build dist .mypy_cache .pytest_cache .ruff_cache

@@ -16,7 +16,7 @@ from slangdiff.backends.opencl import device as opencl
 
 PAGE = ROOT / "docs" / "performance.md"
 CHART = PAGE.with_suffix(".svg")
-PACKAGES = ("slangdiff", "numpy", "pyopencl", "jax", "drjit", "torch", "warp-lang")
+PACKAGES = ("slangdiff", "numpy", "pyopencl", "cuda-bindings", "wgpu", "jax", "drjit", "torch", "warp-lang")
 
 
 def processor() -> str:

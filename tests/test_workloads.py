@@ -1,6 +1,9 @@
 """The benchmark's shaders against finite differences of the unoptimised interpreter in double precision."""
 
 import functools
+import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -85,3 +88,11 @@ def test_a_texture_gets_its_gradient_through_the_bilinear_weights(opencl, schedu
 
     f = sd.load(SHADERS / "bilinear.slang", device=opencl, schedule=schedule).bilinear
     assert np.abs(f.vjp(given.args, given.cotangent)["texels"] - want).max() < 1e-4
+
+
+@pytest.mark.slow
+def test_the_report_for_a_gpu_names_the_device_and_has_a_time(opencl):
+    command = [sys.executable, "-m", "benchmarks.gpu", "--tests", "--workloads", "brdf", "--shrink", "256"]
+    done = subprocess.run(command, cwd=SHADERS.parent, capture_output=True, text=True)
+    assert done.returncode == 0 and opencl.name.strip() in done.stdout
+    assert re.search(r"slangdiff, OpenCL, ms +\| +\d", done.stdout)

@@ -1,5 +1,7 @@
 """slangdiff on its default device and schedule, from NumPy arrays to NumPy arrays."""
 
+from functools import partial
+
 import numpy as np
 
 import slangdiff as sd
@@ -19,7 +21,10 @@ def prepare(name: str, inputs: Inputs) -> Job:
     )
 
 
-def prepare_glsl(name: str, inputs: Inputs) -> Job:
-    function = sd.load(shader(name), "glsl")[name]
+def prepare_copying(target: str, name: str, inputs: Inputs) -> Job:
+    function, cotangent = sd.load(shader(name), target)[name], inputs.as_result(inputs.cotangent)
     out = {key: np.zeros_like(inputs.args[key]) for key in inputs.wrt}
-    return Job(lambda: function.vjp(inputs.args, inputs.cotangent, wrt=inputs.wrt, out=out), gradients=lambda: out)
+    return Job(lambda: function.vjp(inputs.args, cotangent, wrt=inputs.wrt, out=out), gradients=lambda: out)
+
+
+prepare_glsl, prepare_wgsl = partial(prepare_copying, "glsl"), partial(prepare_copying, "wgsl")

@@ -1,4 +1,4 @@
-"""PyTorch on the CPU, with `torch.compile`. Of a loop only the body is compiled, as unrolling it takes many minutes.
+"""PyTorch, with `torch.compile`. Of a loop only the body is compiled, as unrolling it takes many minutes.
 
 `mlp` and `bilinear` are the library's own kernels, called eagerly: matrix products and `grid_sample`.
 """
@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from benchmarks.inputs import Inputs
-from benchmarks.peers import Job
+from benchmarks.peers import Job, Unavailable
 from benchmarks.peers.componentwise import Vector, brdf, dot, gaussian, normalize, reproject
 
 compiled = partial(torch.compile, fullgraph=True, dynamic=False)
@@ -78,7 +78,7 @@ def mlp(pixel: Vector, first: Tensor, hidden: Tensor, last: Tensor) -> Vector:
 
 def bilinear(texels: Tensor, uv: Vector, target: Vector) -> Vector:
     """`grid_sample` divides its work by image, so each thread is given a view of the texture and its own lookups."""
-    threads = math.gcd(torch.get_num_threads(), len(uv[0]))
+    threads = math.gcd(torch.get_num_threads(), len(uv[0])) if texels.is_cpu else 1
     images = texels.permute(2, 0, 1).expand(threads, -1, -1, -1)
     grid = (2 * torch.stack(list(uv), dim=1) - 1).reshape(threads, 1, -1, 2)
     colour = grid_sample(images, grid, padding_mode="border", align_corners=False).unbind(1)
@@ -95,7 +95,7 @@ WORKLOADS: dict[str, Callable[..., Vector]] = {
 def upload(array: np.ndarray, shared: bool, wanted: bool = False) -> list[Tensor]:
     """One tensor if the array is shared, or else one for each component."""
     parts = [array] if shared else array.reshape(len(array), -1).T
-    return [torch.from_numpy(part.copy()).requires_grad_(wanted) for part in parts]
+    return [torch.tensor(part.copy()).requires_grad_(wanted) for part in parts]
 
 
 def prepare(name: str, inputs: Inputs) -> Job:
@@ -110,6 +110,14 @@ def prepare(name: str, inputs: Inputs) -> Job:
         latest.update(zip(wanted, torch.autograd.grad(WORKLOADS[name](**args), wanted, cotangent), strict=True))
 
     def gradient(key: str) -> np.ndarray:
-        return inputs.interleaved(key, np.array([latest[leaf].numpy() for leaf in leaves[key]]))
+        return inputs.interleaved(key, np.array([latest[leaf].numpy(force=True) for leaf in leaves[key]]))
 
     return Job(vjp, lambda: {key: gradient(key) for key in inputs.wrt})
+
+
+def prepare_cuda(name: str, inputs: Inputs) -> Job:
+    if not torch.cuda.is_available():
+        raise Unavailable("this build of PyTorch has no CUDA")
+    torch.set_default_device("cuda")
+    job = prepare(name, inputs)
+    return Job(lambda: (job.vjp(), torch.cuda.synchronize()), job.gradients)

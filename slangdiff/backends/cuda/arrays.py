@@ -33,7 +33,7 @@ _RECORD = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
 
 
 def _relabelled(capsule: Any, kind: int, ordinal: int) -> Any:
-    (ctypes.c_int32 * 2).from_address(_RECORD(capsule, b"dltensor") + _DEVICE_OFFSET)[:] = kind, ordinal
+    (ctypes.c_int32 * 2).from_address(_RECORD(capsule, b"dltensor") + _DEVICE_OFFSET)[:] = [kind, ordinal]
     return capsule
 
 
@@ -178,7 +178,7 @@ class CudaArray:
         dense = self if self.flags.c_contiguous else self._memory().copy(self, self.shape, self.dtype)
         array = dense._view(dense._layout.reshape(shape))
         array.whole = None if dense.whole is None else dense.whole.reshape(shape)
-        return array  # type: ignore[no-any-return]
+        return array
 
     def astype(self, dtype: DType, copy: bool = True) -> CudaArray:
         return self._memory().copy(self, self.shape, dtype) if copy or dtype != self.dtype else self

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.kernels import CompiledKernel
 from slangdiff.errors import DeviceError
 
 LEGACY_STREAM = 1  # the handle of the default stream, in the driver's interface and in DLPack's
@@ -35,8 +34,8 @@ class Card(ABC):
         """The image of a file that has the kernel `name`."""
 
     @abstractmethod
-    def load(self, kernel: CompiledKernel) -> Entry:
-        """Its `bindings` are its image."""
+    def load(self, image: bytes, name: str, threads: int, private_bytes: int = 0) -> Entry:
+        """The kernel `name`, for groups of that many threads."""
 
     @abstractmethod
     def allocate(self, size: int, stream: int) -> int: ...

@@ -90,7 +90,8 @@ class CudaDevice(Device):
 
     def launcher(self, kernel: CompiledKernel) -> Launcher:
         with self.card.current():
-            return functools.partial(self._launch, kernel, self.card.load(kernel))
+            entry = self.card.load(kernel.bindings, kernel.name, kernel.group_size, kernel.private_bytes)
+        return functools.partial(self._launch, kernel, entry)
 
     def _launch(self, kernel: CompiledKernel, entry: Entry, values: Sequence[Any], groups: int, memory: Any) -> None:
         card, stream, arguments = self.card, LEGACY_STREAM if memory is HOST else memory.stream, kernel.arguments

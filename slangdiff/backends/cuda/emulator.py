@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.kernels import CompiledKernel
 from slangdiff.backends import driver_guards
 from slangdiff.backends.cuda.card import Card, Entry
 from slangdiff.backends.waiting import DriverThread
@@ -52,15 +51,15 @@ class Emulator(Card):
                 raise DeviceError(f"{compiler} cannot build `{name}`. The fault is slangdiff's.\n{done.stderr}")
             return image.read_bytes()
 
-    def load(self, kernel: CompiledKernel) -> Entry:
+    def load(self, image: bytes, name: str, threads: int, private_bytes: int = 0) -> Entry:
         with tempfile.NamedTemporaryFile(suffix=".so") as file:
-            Path(file.name).write_bytes(kernel.bindings)
+            Path(file.name).write_bytes(image)
             run = ctypes.CDLL(file.name).sd_launch
         run.argtypes = [ctypes.c_uint, ctypes.c_uint, ctypes.c_size_t, ctypes.c_bool, ctypes.c_void_p]
-        stack = _SPARE_STACK + kernel.private_bytes + len(kernel.source)  # unoptimised, each variable has a place
+        stack = _SPARE_STACK + private_bytes + len(image)  # unoptimised, each variable has a place
 
         def entry(groups: int, arguments: int, stream: int) -> None:
-            work = functools.partial(run, groups, kernel.group_size, stack, self.is_backwards, arguments)
+            work = functools.partial(run, groups, threads, stack, self.is_backwards, arguments)
             self._thread.require_idle()
             try:
                 has_ended = self._thread.call(work)
@@ -68,7 +67,7 @@ class Emulator(Card):
                 self._thread.abandon(lambda: None, list(self._blocks.values()))
                 raise
             if not has_ended:
-                raise DeviceError(f"the threads of `{kernel.name}` wait for each other at different places")
+                raise DeviceError(f"the threads of `{name}` wait for each other at different places")
 
         return entry
 

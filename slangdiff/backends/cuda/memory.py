@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from slangdiff.abi.kernels import CompiledKernel
 from slangdiff.backends import totals
 from slangdiff.backends.cuda import arrays
 from slangdiff.backends.cuda.arrays import CudaArray
@@ -60,9 +59,7 @@ def _transfer_kernel(card: Card, source: DType, target: DType) -> Entry:
     macros = {"SOURCE": _C_TYPES[source.str[1:]], "TARGET": _C_TYPES[target.str[1:]], "AXES": _MOST_AXES}
     text = "".join(f"#define {name} {value}\n" for name, value in macros.items())
     text += _HALF * ("Half" in macros.values()) + _TRANSFER
-    outline = {"name": "transfer", "arguments": [], "schedule": "items", "group_size": _THREADS}
-    image = card.build(text, "transfer")
-    return card.load(CompiledKernel(**outline, source=text, written=frozenset(), failures=[], bindings=image))  # type: ignore[arg-type]
+    return card.load(card.build(text, "transfer"), "transfer", _THREADS)
 
 
 def _finish(card: Card, stream: int, others: list[int], borrowed: list[CudaArray]) -> None:

@@ -14,13 +14,10 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver, nvrtc  # type: ignore[import-untyped]
 
-from slangdiff.abi.kernels import CompiledKernel
 from slangdiff.backends import driver_guards
 from slangdiff.backends.cuda.card import Card, Entry
 from slangdiff.errors import DeviceError
 
-# A reverse sweep must retrace the forward one bit for bit, so the compiler may not choose what to fuse.
-_OPTIONS = ("--fmad=false", "--disable-warnings")
 _KEPT_BYTES = 1 << 30  # that our pool may hold on to, so that a warm call does not ask the system for memory
 _SPIN_SECONDS = 1e-3
 _NO_CARD = "no CUDA device was found ({}): install NVIDIA's driver, or choose the device `emulator` or another target"
@@ -53,8 +50,11 @@ def _nvrtc_version() -> tuple[int, int]:
     return major, minor
 
 
-def build(source: str, name: str, capability: int, *options: str) -> tuple[bytes, str]:
-    """The image and the log. For a card that is newer than NVRTC, the image is PTX, which the driver finishes."""
+def build(source: str, name: str, capability: int, *options: str, fuses: bool = False) -> tuple[bytes, str]:
+    """The image and the log. For a card that is newer than NVRTC, the image is PTX, which the driver finishes.
+
+    A reverse sweep must retrace the forward one bit for bit, so for our code the compiler may not choose what it fuses.
+    """
     version, known = _nvrtc_version(), _call(nvrtc.nvrtcGetSupportedArchs)
     if capability < min(known):
         raise DeviceError(
@@ -62,7 +62,8 @@ def build(source: str, name: str, capability: int, *options: str) -> tuple[bytes
         )
     nearest = max(each for each in known if each <= capability)
     architecture, kind = ("sm", "CUBIN") if nearest == capability else ("compute", "PTX")
-    flags = [flag.encode() for flag in (f"--gpu-architecture={architecture}_{nearest}", *_OPTIONS, *options)]
+    ours = f"--gpu-architecture={architecture}_{nearest}", f"--fmad={str(fuses).lower()}", "--disable-warnings"
+    flags = [flag.encode() for flag in (*ours, *options)]
     program = _call(nvrtc.nvrtcCreateProgram, source.encode(), f"{name}.cu".encode(), 0, [], [])
 
     def output(part: str) -> bytes:
@@ -134,9 +135,9 @@ class NvidiaCard(Card):
             )
         return build(source, name, self.capability)[0]
 
-    def load(self, kernel: CompiledKernel) -> Entry:
-        module = _call(driver.cuModuleLoadData, kernel.bindings)
-        function, threads = _call(driver.cuModuleGetFunction, module, kernel.name.encode()), kernel.group_size
+    def load(self, image: bytes, name: str, threads: int, private_bytes: int = 0) -> Entry:
+        module = _call(driver.cuModuleLoadData, image)
+        function = _call(driver.cuModuleGetFunction, module, name.encode())
 
         def entry(groups: int, arguments: int, stream: int) -> None:
             _call(driver.cuLaunchKernel, function, groups, 1, 1, threads, 1, 1, 0, stream, arguments, 0)
