@@ -6,6 +6,8 @@ from typing import Literal
 Mode = Literal["fwd", "bwd"]
 MODES: dict[Mode, str] = {"fwd": "forward", "bwd": "backward"}  # each with its word in messages
 VARIANTS = ("primal", *MODES)  # of a function; one of level n has the first n + 1
+GRAD = "grad"  # the value with the gradient, which is translated only on request
+TRANSLATED = (*VARIANTS, GRAD)
 
 
 class Level(IntEnum):

@@ -15,7 +15,8 @@ from slangdiff.diagnostics import near_miss
 from slangdiff.emit.standalone import Translation, Unit, translate
 from slangdiff.errors import CompileError, Error, UnsupportedError
 from slangdiff.front.sema.model.symbols import FunctionRef
-from slangdiff.levels import VARIANTS, Mode
+from slangdiff.kernel.gradients import with_gradient
+from slangdiff.levels import GRAD, VARIANTS, Level, Mode
 
 T = TypeVar("T")
 
@@ -102,7 +103,7 @@ def _named(compilation: Compilation, name: str) -> list[FunctionRef]:
 
 
 def _modes(export: Export, options: Options) -> tuple[str, ...]:
-    possible = VARIANTS[: export.level + 1]
+    possible = VARIANTS[: export.level + 1] + (GRAD,) * (export.level is Level.BACKWARD)
     for mode in options.mode or ():
         if options.function and mode not in possible:
             if export.losses:
@@ -144,6 +145,8 @@ def _translate(compilation: Compilation, wishes: list[_Wish], options: Options) 
         for mode in get_args(Mode):
             if mode in wish.modes:
                 exports[mode] = lowering.export(wish.ref, mode, wrt=wish.wrt)
+        if GRAD in wish.modes:
+            exports[GRAD] = with_gradient(primal, wish.wrt)
         units.append(Unit(primal, exports, wish.wrt))
     return units, translate(
         compilation.pipeline,

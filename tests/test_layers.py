@@ -33,7 +33,7 @@ MAY_IMPORT = {
     "kernel": ("ir", "abi", "opt", "pipeline"),
     "emit": ("ir", "abi", "pipeline", "kernel"),
     "compilation": ("front", "ir.dataflow", "abi", "pipeline", "kernel"),
-    "translation": ("abi", "emit", "compilation", FUNCTION_REFS, TABLE),
+    "translation": ("kernel.gradients", "abi", "emit", "compilation", FUNCTION_REFS, TABLE),
     "runtime": (
         *("ir", "abi", "kernel.tensors", "compilation", "translation", "frameworks", "numpy"),
         *("front.sema.program", FUNCTION_REFS, TABLE, "backends.interpreter"),

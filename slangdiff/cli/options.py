@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 
 from slangdiff.backends import BACKENDS, DEFAULT, offering
-from slangdiff.levels import VARIANTS
+from slangdiff.levels import TRANSLATED, VARIANTS
 
 LANGUAGES = ("slang", "hlsl", "glsl")
 STAGES = ("lowered", "optimised", "differentiated", "final")
@@ -29,8 +29,8 @@ def _names(text: str) -> list[str]:
 def _modes(text: str) -> list[str]:
     modes = _names(text)
     for mode in modes:
-        if mode not in VARIANTS:
-            raise argparse.ArgumentTypeError(f"unknown mode {mode!r} (choose from {', '.join(VARIANTS)})")
+        if mode not in TRANSLATED:
+            raise argparse.ArgumentTypeError(f"unknown mode {mode!r} (choose from {', '.join(TRANSLATED)})")
     return modes
 
 
@@ -131,7 +131,7 @@ def _translate(parser: Parser) -> None:
     add = parser.add_argument
     add("-f", "--function", action="append", default=[], metavar="FUNC", help="(default: every differentiable one)")
     add("-e", "--entry", action="append", default=[], help="a compute entry point")
-    add("--mode", type=_modes, action="extend", metavar="primal,fwd,bwd", help="(default: all that a function has)")
+    add("--mode", type=_modes, action="extend", metavar=",".join(TRANSLATED), help="(default: all but grad)")
     rows = [row for row in BACKENDS.values() if row.profiles]
     kinds = [f"the kind of {row.language} (default: {row.profiles[0]})" for row in rows]
     kinds += [f"{profile} implies --functions-only" for row in rows for profile in row.kernelless]

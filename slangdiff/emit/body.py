@@ -18,17 +18,21 @@ from slangdiff.emit.expressions import (
     ZERO,
     Expr,
     Name,
+    component,
     operate,
+    spell,
     variable,
     whole,
 )
 from slangdiff.emit.names import Namer
 from slangdiff.emit.storage import Root, SlotAddress
 from slangdiff.emit.targets import SUM
+from slangdiff.emit.vectors import JOIN, Swizzle, Vector, width
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import (
     TRUE,
     UNBOUNDED,
+    AdjointSpan,
     Alloc,
     Apply,
     Block,
@@ -51,6 +55,7 @@ if TYPE_CHECKING:
 MEMORY = "[]"  # in `Expr.reads`: an element of a slot that may change
 
 _LONGEST_INLINE = 44  # characters of an operand that is written in place, so that lines stay of ordinary width
+_SCALING = ("add", "sub", "mul", "div")  # these take a scalar beside a vector
 _UPDATES = ("+", "-", "*")  # `x = x + y` is written `x += y`
 
 
@@ -72,6 +77,7 @@ class BodyEmitter:
         self.storage: dict[Slot, SlotAddress] = {}
         self.roots: dict[Root, Expr] = {}
         self.quoted: tuple[object, ...] = ()
+        self.is_quoting = True
         self.span: Span | None = None
         self.uses: Counter[Value] = Counter()  # still to come
         self.far: set[Value] = set()  # used outside the block that defines them, or in every pass of a loop
@@ -90,6 +96,8 @@ class BodyEmitter:
                 own.update(node.results)
 
     def type_of(self, value: Value) -> str:
+        if isinstance(value, Vector):
+            return self.speller.vector_type(value.type, value.width)
         return self.speller.type(value.type, value in self.varying)
 
     def use(self, value: Value, varies: bool = False) -> Expr:
@@ -101,7 +109,9 @@ class BodyEmitter:
 
     def add(self, statement: s.Statement) -> None:
         span = self.span
-        if span and not span.source.is_prelude and (place := (span.source, span.line, type(span))) != self.quoted:
+        self.is_quoting |= isinstance(span, AdjointSpan)
+        is_quotable = span and self.is_quoting and not span.source.is_prelude
+        if span and is_quotable and (place := (span.source, span.line, type(span))) != self.quoted:
             self.quoted = place
             self.out.append(s.Comment(quote(span)))
         self.out.append(statement)
@@ -178,6 +188,8 @@ class BodyEmitter:
 
     def node(self, node: Node) -> None:
         match node:
+            case Apply() if any(isinstance(x, Vector) for x in (*node.args, *node.results)):
+                self.define(node.results[0], self.apply_to_vectors(node))
             case Apply():
                 self.define(node.results[0], self.apply(node))
             case If():
@@ -196,6 +208,18 @@ class BodyEmitter:
             args[0] = speller.resized_mask(args[0], operand.bits)
         expr = speller.op(node.op.name, args, operand, result.type, varies, self.fits(node))
         return speller.resized_mask(expr, 32) if varies and node.op.compares and operand.bits != 32 else expr
+
+    def apply_to_vectors(self, node: Apply) -> Expr:
+        (result,), args, speller = node.results, [self.use(x) for x in node.args], self.speller
+        if isinstance(node, Swizzle):
+            return component(args[0], node.components, width(node.args[0]))
+        if node.op is JOIN:
+            return speller.join(self.type_of(result), args)
+        name = "blend" if node.op.conditional and width(node.args[0]) > 1 else node.op.name
+        for k, value in enumerate(node.args):
+            if name not in _SCALING and k >= node.op.conditional and width(value) == 1:
+                args[k] = speller.construct(speller.vector_type(value.type, width(result)), [args[k]])
+        return spell(self.target.on_vectors[name], args)
 
     def fits(self, node: Apply) -> bool:
         if node.op.name == "rem" and node.args[0].type.is_integer:  # some languages leave it undefined if negative

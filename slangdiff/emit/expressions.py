@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import groupby
 from typing import TypeVar
 
 from slangdiff.emit.targets import C_LIKE, CONDITIONAL, PRIMARY, PRODUCT, Spelling
@@ -78,6 +79,12 @@ class Member(Expr):
     pass
 
 
+class Component(Member):
+    """One or more of a vector's."""
+
+    width: int  # of that vector, or 0 if it is not known
+
+
 class Brackets(Expr):
     pass
 
@@ -111,6 +118,25 @@ def index(array: Expr, position: Expr) -> Expr:
 
 def member(owner: Expr, name: str) -> Expr:
     return Member(f"{owner.within(PRIMARY)}.{name}").of(owner, Name(name))
+
+
+def component(vector: Expr, letters: str, width: int = 0) -> Expr:
+    node = Component(f"{vector.within(PRIMARY)}.{letters}").of(vector, Name(letters))
+    node.width = width
+    return node
+
+
+def swizzled(parts: Sequence[Expr]) -> list[Expr]:
+    """With the neighbouring components of one vector as one part."""
+    merged: list[Expr] = []
+    for vector, run in groupby(parts, lambda x: isinstance(x, Component) and x.operands[0]):
+        first, *_ = neighbours = list(run)
+        if vector and isinstance(first, Component):
+            letters = "".join(x.operands[1] for x in neighbours)
+            whole = vector if letters == "xyzw"[: first.width] else component(vector, letters, first.width)
+            neighbours = [reduce(Expr.reading, {name for x in neighbours for name in x.reads}, whole)]
+        merged += neighbours
+    return merged
 
 
 def spell(spelling: Spelling, args: Sequence[Expr], **fields: object) -> Expr:

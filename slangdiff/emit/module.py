@@ -18,6 +18,7 @@ from slangdiff.emit.statements import Declaration, DeclareArray, Definition
 from slangdiff.emit.storage import Root, SlotAddress, dense
 from slangdiff.emit.targets import Target
 from slangdiff.emit.textures import Declared
+from slangdiff.emit.vectors import regroup
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Function, Intrinsic, Slot, Space
 from slangdiff.ir.ops import OPS
@@ -41,10 +42,12 @@ class Struct:
 
 
 class ModuleEmitter:
-    def __init__(self, target: Target, has_kernels: bool = True) -> None:
+    def __init__(self, target: Target, has_kernels: bool = True, is_for_people: bool = False) -> None:
         self.language = target
         self.has_kernels = has_kernels
+        self.is_for_people = is_for_people
         self.namer = Namer(target)
+        self.stem = ""  # starts the names of what the file keeps to itself
         self.scalars: set[Scalar] = set()  # the types that it uses
         self.tables: list[Table] = []
         self.structs: list[Struct] = []
@@ -66,11 +69,17 @@ class ModuleEmitter:
         key = (function, pattern, self.target.lanes)
         if key not in self.names:
             # The suffix keeps it clear of the variables that its callers have named already.
-            self.names[key] = self.namer.claim(f"{function.name}_impl")
+            self.names[key] = self.namer.claim(f"{self.stem}{function.name}_impl")
             varying = [x for x, varies in zip(function.params, pattern, strict=True) if varies]
             varies = any(pattern) or (self.target.lanes > 1 and effects.of_function(function).races)
-            self.definitions.append(FunctionEmitter(self, function, varying).internal(self.names[key], varies))
+            emitter = FunctionEmitter(self, self.readable(function), varying)
+            self.definitions.append(emitter.internal(self.names[key], varies))
         return self.names[key]
+
+    def readable(self, function: Function, is_export: bool = False) -> Function:
+        """With vectors where the source had them, if people are to read it."""
+        ops = self.target.on_vectors
+        return regroup(function, ops, is_export) if ops and self.is_for_people else function
 
     def lowered(self, function: Function, kernel: Kernel | None = None) -> Function:
         """`function` in the form that the emitter takes."""
@@ -130,7 +139,7 @@ class ModuleEmitter:
     def add_table(self, slot: Slot) -> SlotAddress:
         """Where NaN and infinity are no constants, a table that has one holds bits."""
         speller, data = self.speller, slot.data or (0,)
-        address = dense(slot, Root(self.namer.claim(f"{slot.name}_table"), None))
+        address = dense(slot, Root(self.namer.claim(f"{self.stem}{slot.name}_table"), None))
         if self.target.has_constant_nan or all(map(math.isfinite, data)):
             values = [speller.literal(slot.type, x) for x in data]
             self.tables.append(Table(speller.type(slot.type), address.root.hint, values))

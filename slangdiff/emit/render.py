@@ -92,6 +92,12 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
                 return str(macro(width if library == for_floats else type)).strip()
         raise jinja2.TemplateError(f"no macro defines the support function `{name}`")
 
+    def once(name: str, definition: str) -> str:
+        """Another file in the same shader may define it too."""
+        macro, text = f"SD_HAS_{name}", definition.strip()
+        is_guarded = target.is_pasted and target.has_preprocessor
+        return f"#ifndef {macro}\n#define {macro}\n{text}\n#endif" if is_guarded else text
+
     support: dict[tuple[str, str, str], str] = {}
     seen: set[tuple[str, str, str]] = set()
 
@@ -115,7 +121,8 @@ def render(module: ModuleEmitter, lanes: int, heading: str = "", templates: str 
             structs=module.structs,
             tables=module.tables,
             textures=module.textures,
-            support=list(support.values()),
+            support=[once(f"sd_{name}_{suffix}{width}", text) for (name, suffix, width), text in support.items()],
+            once=once,
             functions=functions,
         )
     except jinja2.TemplateError as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from slangdiff.abi.signature import (
     ArrayType,
@@ -26,6 +27,7 @@ from slangdiff.emit.expressions import (
     ZERO,
     Expr,
     Name,
+    component,
     index,
     invoke,
     member,
@@ -42,7 +44,14 @@ from slangdiff.ir.nodes import Block, Call, Function, Slot, Space, Value
 from slangdiff.ir.rewriter import Rewriter
 from slangdiff.ir.types import BOOL, I32, Scalar
 
-Steps = tuple[str | int | None, ...]  # into a value: to a member, to an element, or to one that an index will choose
+
+class Axis(NamedTuple):
+    letter: str
+    width: int  # of the vector
+
+
+# Into a value: to a member, a component, an element, or one that an index will choose.
+Steps = tuple[str | Axis | int | None, ...]
 
 
 @dataclass(frozen=True)
@@ -56,7 +65,7 @@ class Part:
     def leaves(self) -> list[Steps]:
         if isinstance(self.type, Scalar) or self.type.length == 1:
             return [self.path]
-        return [(*self.path, component) for component in "xyzw"[: self.type.length]]
+        return [(*self.path, Axis(letter, self.type.length)) for letter in "xyzw"[: self.type.length]]
 
 
 def _contents(type: MatrixType | VectorType) -> tuple[str, ArrayType]:
@@ -198,11 +207,15 @@ class Signature:
         place, chosen = name, iter(indices)
         if is_reference and path and isinstance(path[0], str):
             place, path = self.speller.member(name, path[0]), path[1:]
+        elif is_reference and path and isinstance(path[0], Axis) and not self.target.on_vectors:
+            place, path = self.speller.member(name, path[0].letter), path[1:]
         elif is_reference:
             place = self.speller.referent(name)
         for step in path:
             if isinstance(step, str):
                 place = member(place, step)
+            elif isinstance(step, Axis):
+                place = component(place, *step)
             else:
                 place = index(place, next(chosen) if step is None else whole(step))
         return place
@@ -211,7 +224,8 @@ class Signature:
         return SlotAddress(root, lambda name, indices: self.place(name, leaf.path, is_reference, indices))
 
 
-def emit_export(module: ModuleEmitter, signature: Signature, function: Function, comment: str) -> None:
+def emit_export(module: ModuleEmitter, signature: Signature, function: Function, comment: str, is_terse: bool) -> None:
+    """If it `is_terse`, the source is quoted only from where the reverse sweep starts."""
     # Its arrays are parts of its parameters, which the functions that it calls reach as they would globals.
     passed = {x: x if x.direction == "in" else replace(x, direction="inout") for x in signature.parameters}
     roots = {x: Root(spoken(x.name), partial(signature.declare, passed[x])) for x in signature.parameters}
@@ -232,8 +246,10 @@ def emit_export(module: ModuleEmitter, signature: Signature, function: Function,
                     if parameter.direction == "out":
                         rewriter.b.clear(slot)
         body.yields = rewriter.splice(function.body)
-    emitter = _ExportEmitter(module, module.lowered(replace(function, body=body, external=False)))
+    lowered = module.lowered(replace(function, body=body, external=False))
+    emitter = _ExportEmitter(module, module.readable(lowered, is_export=True))
     emitter.storage.update(own)
+    emitter.is_quoting = not is_terse
     definition = emitter.export(signature, roots)
     definition.comment = comment
     module.definitions.append(definition)
@@ -272,7 +288,7 @@ class _ExportEmitter(FunctionEmitter):
         value = None
         if returned and is_whole:
             type, _, value = packed.pop()
-            value = self.declare(type, "result", value) if packed else value
+            value = self.declare(type, "result", value) if packed and value.reads else value
         self.assign_together(packed)
         if returned:
             self.add(s.Return(value or self.roots[roots[returned]]))
@@ -292,7 +308,7 @@ def _read(emitter: FunctionEmitter, types: Types, place: Expr, part: Part) -> Ex
 
 def _pack(emitter: FunctionEmitter, types: Types, part: Part, values: Sequence[Value]) -> Expr:
     exprs = [emitter.use(x) for x in values]
-    return exprs[0] if len(exprs) == 1 else emitter.speller.construct(types.name(part.type), exprs)
+    return exprs[0] if len(exprs) == 1 else emitter.speller.join(types.name(part.type), exprs)
 
 
 class CallerEmitter(FunctionEmitter):

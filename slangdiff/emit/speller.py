@@ -15,6 +15,7 @@ from slangdiff.emit.expressions import (
     member,
     operate,
     spell,
+    swizzled,
     whole,
 )
 from slangdiff.emit.statements import Declaration, axes
@@ -85,6 +86,16 @@ class Speller:
 
     def construct(self, type: str, values: Sequence[Expr]) -> Expr:
         return spell(self.target.spellings["construct"], self.listed(values), type=type)
+
+    def vector_type(self, scalar: Scalar, width: int) -> str:
+        return self.target.vectors[scalar].format(width)
+
+    def join(self, type: str, parts: Sequence[Expr]) -> Expr:
+        """A vector of all these parts, or of one scalar in each component."""
+        if not self.target.on_vectors:
+            return self.construct(type, parts)
+        merged = swizzled(parts)
+        return merged[0] if len(merged) == 1 < len(parts) else self.construct(type, merged)
 
     def listed(self, args: Sequence[Expr]) -> list[Expr]:
         return [arg.within(self.target.loosest_argument) for arg in args]

@@ -28,17 +28,19 @@ from slangdiff.kernel.barriers import has_waves
 from slangdiff.kernel.builder import KernelBuilder
 from slangdiff.kernel.globals import localise_statics
 from slangdiff.kernel.tasks import plan_task
+from slangdiff.levels import GRAD
 from slangdiff.pipeline import Pipeline
 from slangdiff.recursion import deep_recursion
 
 _GROUP_SIZES = {"items": 64, "lanes": 8}
 _TITLES = {"primal": "{}", "fwd": "The forward derivative of {}", "bwd": "The backward derivative of {}"}
+_TITLES[GRAD] = "The value and the gradient of {}"
 
 
 @dataclass(frozen=True)
 class Unit:
     export: Export
-    modes: Mapping[str, Export] = field(default_factory=dict)  # "primal", "fwd", "bwd"; none for an entry point
+    modes: Mapping[str, Export] = field(default_factory=dict)  # by the keys of `_TITLES`; none for an entry point
     wrt: frozenset[str] | None = None
 
 
@@ -75,10 +77,11 @@ def translate(
     with_kernels: bool = True,
 ) -> Translation:
     with deep_recursion():
-        module = ModuleEmitter(target, with_kernels)
+        module = ModuleEmitter(replace(target, is_pasted=not with_kernels), with_kernels, is_for_people=True)
         translator = _Translator(pipeline, module, schedule)
         named = zip(units, translator.names(units), strict=True)
         pieces = [translator.piece(unit, mode, names[mode]) for unit, names in named for mode in unit.modes or [""]]
+        module.stem = pieces[0].name + "_" if pieces and not with_kernels else ""
         module.plan([piece.kernel for piece in pieces])
         for texture in dict.fromkeys(x for piece in pieces for x in piece.textures):
             textures.declare(module, texture)
@@ -112,10 +115,10 @@ class _Translator:
             for x in (unit.export for unit in units)
         ]
         names: list[dict[str, str]] = [{} for _ in units]
-        for mode in ("fwd", "bwd", "primal", ""):
+        for mode in ("fwd", "bwd", GRAD, "primal", ""):
             for unit, stem, found in zip(units, stems, names, strict=True):
                 if mode in (unit.modes or [""]):
-                    found[mode] = self.module.namer.claim(f"{stem}_{mode}" if mode in ("fwd", "bwd") else stem)
+                    found[mode] = self.module.namer.claim(stem if mode in ("primal", "") else f"{stem}_{mode}")
         return names
 
     def piece(self, unit: Unit, mode: str, name: str) -> _Piece:
@@ -153,7 +156,7 @@ class _Translator:
         title = _TITLES[piece.mode].format(f"`{unit.export.name}`")
         wrt = None if piece.mode == "primal" or unit.wrt is None else sorted(unit.wrt)
         comment = printable(f"{title} by {', '.join(wrt)}." if wrt else f"{title}.")
-        emit_export(module, signature, piece.function, comment)
+        emit_export(module, signature, piece.function, comment, is_terse=piece.mode == GRAD)
         self.reflection.add_function(signature, kernel, source_name=unit.export.name, mode=piece.mode, wrt=wrt)
         if module.has_kernels:
             caller = partial(CallerEmitter, signature=signature) if self.calls_exports else None

@@ -145,10 +145,14 @@ class Target:
     has_constant_nan: bool = True  # `nan` and `infinity` may stand in a table
     checks_constants: bool = False  # an op on literals alone fails to build if it overflows or gives NaN
     loosest_argument: int = CONDITIONAL  # that may stand in a list without brackets
+    has_preprocessor: bool = True
+    is_pasted: bool = False  # into someone else's code, perhaps of an older version, and beside other files of ours
     profile: str = ""
     precise: Callable[[Function], set[Value]] | None = None  # the values that drivers keep exact only in variables
     lacks: Mapping[Feature, str] = field(default_factory=dict)  # with what a user can do about each
     driver: Driver = Driver()
+    # The ops that a translated file applies to whole vectors of floats. "blend" selects by a vector of bools.
+    on_vectors: Mapping[str, Spelling] = field(default_factory=dict)
     in_lanes: LaneSpellings | None = None  # if it has that schedule
     textures: Textures | None = None
     lanes: int = 1  # how many a varying value has
@@ -197,6 +201,13 @@ _SUM, _DIFFERENCE, _PRODUCT, _QUOTIENT = infix("+", SUM), infix("-", SUM), infix
 _FUNCTIONS = (
     "fma floor ceil trunc sqrt exp exp2 log log2 pow sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
 )
+
+
+def componentwise(spellings: Mapping[str, Spelling]) -> dict[str, Spelling]:
+    """Those that a shading language spells for vectors as it does for scalars."""
+    names = "add sub mul div neg abs min max floor ceil trunc round sqrt rsqrt exp exp2 log log2 sin cos tan select"
+    return {name: spellings[name] for name in names.split()} | {"dot": call("dot")}
+
 
 POINTERS = {"address": prefix("&"), "referent": prefix("*")}
 C_LIKE = {

@@ -11,7 +11,7 @@ from typing import Any
 from slangdiff.abi.kernels import Schedule
 from slangdiff.backends import backend
 from slangdiff.errors import ArgumentError
-from slangdiff.levels import VARIANTS
+from slangdiff.levels import TRANSLATED
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import FilePath, Module, load
 from slangdiff.runtime.values import describe, listing
@@ -59,7 +59,7 @@ def translate(
         raise ArgumentError("a module that was loaded with `check=True` cannot be translated: load it without")
     target = settings.target if target is None else target
     row, modes = backend(target), _names(mode, "mode", ",")
-    choices = {"mode": (modes, VARIANTS), "profile": ([profile] if profile else [], row.profiles)}
+    choices = {"mode": (modes, TRANSLATED), "profile": ([profile] if profile else [], row.profiles)}
     for option, (given, known) in (choices | {"schedule": ([schedule], row.schedules)}).items():
         for wrong in (x for x in given if x not in known):
             raise ArgumentError(f"with `{target}`, `{option}` may be {listing(known)}, but got {wrong!r}")

@@ -2,8 +2,6 @@
 
 import functools
 import json
-import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pendulum import slopes
 from PIL import Image
+from validators import accepts
 
 from fuzz.hosts import OpenCLHost, OpenGLHost, VulkanHost, WebGPUHost
 from slangdiff.cli import main
@@ -44,14 +43,6 @@ def translate(tmp_path_factory):
         return code.read_text(), json.loads(reflection.read_text())
 
     return translate
-
-
-def accepts(program, *arguments, text=None):
-    """The program succeeds and warns of nothing. If it is missing the test is skipped, or in CI fails."""
-    if not shutil.which(program):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
-    done = subprocess.run([program, *map(str, arguments)], input=text, capture_output=True, text=True)
-    assert done.returncode == 0 and "warning" not in (done.stdout + done.stderr).lower(), done.stdout + done.stderr
 
 
 def flags_for(shader):
@@ -287,6 +278,13 @@ def test_a_gradient_through_checkpoints(host, translate):
     source, reflection = translate(ROOT / "shaders" / "pendulum.slang", *host.flags, "--mode", "bwd")
     given = {"start.p": [1, 0], "stiffness.p": [2, 4, 6, 8], "damping.p": 0.1, "steps": 600, "d_result": [1, 0]}
     assert_allclose(host.launch(source, *reflection["kernels"], 4, given)["stiffness.d"], slopes(600), atol=1e-4)
+
+
+def test_the_kernel_of_a_plain_gradient(host, translate):
+    source, reflection = translate(SIGNATURES, *host.flags, "-flum(float3)", "--mode", "grad")
+    outputs = host.launch(source, *reflection["kernels"], COUNT, {"colour": [2, 3, 4]})
+    assert_array_equal(outputs["result"], each(6))
+    assert_array_equal(outputs["d_colour"], each([3, 2, 0]))
 
 
 def test_nan_infinity_and_atomic_additions(host, translate, tmp_path):

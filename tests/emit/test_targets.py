@@ -101,8 +101,8 @@ def test_a_target_brings_its_own_statements_declarations_and_references(tmp_path
     code = translated(unlike_c(tmp_path))
 
     assert "fn f(p: ptr<function, Pair>, a: ptr<function, array<f32, 3>>, twice: bool, ) -> f32" in code
-    assert "fn bump_impl(a: ptr<function, array<f32, 3>>, k: i32, )" in code
-    assert "bump_impl(&own, p_n);" in code
+    assert "fn f_bump_impl(a: ptr<function, array<f32, 3>>, k: i32, )" in code
+    assert "f_bump_impl(&own, p_n);" in code
     assert "f_impl((*p).v.x, (*p).v.y, (*p).n, twice, a, &" in code
     assert "let y: f32 = select(f32(p_n), 2.0f, twice);" in code
     assert "var y_2: f32 = y;" in code

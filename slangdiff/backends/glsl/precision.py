@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from slangdiff.ir.dataflow import use_counts
 from slangdiff.ir.nodes import Apply, Function, Loop, Node, Value, Var
 
-_UNROUNDED = ("select", "neg", "abs")
+_UNROUNDED = ("select", "neg", "abs", "join", "swizzle")
 
 
 def needing_variables(function: Function) -> set[Value]:

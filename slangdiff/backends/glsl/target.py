@@ -18,6 +18,7 @@ from slangdiff.emit.targets import (
     Spelling,
     Target,
     call,
+    componentwise,
     infix,
     support,
 )
@@ -113,6 +114,16 @@ GLSL = Target(
     lacks={Feature.WIDE_ATOMICS: "use 32-bit integers, or the target `opencl`"},
     textures=TEXTURES,
     libraries=("support", "elementary"),
+)
+_COMPARISONS = {"eq": "equal", "ne": "notEqual", "lt": "lessThan", "gt": "greaterThan"}
+_COMPARISONS |= {"le": "lessThanEqual", "ge": "greaterThanEqual"}
+GLSL = replace(
+    GLSL,
+    on_vectors={
+        **componentwise(GLSL.spellings),
+        **{name: call(function) for name, function in _COMPARISONS.items()},
+        "blend": Spelling("mix({2}, {1}, {0})"),
+    },
 )
 
 

@@ -12,9 +12,9 @@ from slangdiff.abi.layout import STD140, Layout
 from slangdiff.abi.signature import ArrayType, DataType, VectorType, layout
 from slangdiff.emit.expressions import (
     Expr,
+    component,
     index,
     linear,
-    member,
     whole,
 )
 from slangdiff.emit.targets import Target
@@ -75,4 +75,4 @@ class Uniform:
         if not self.components:
             return value
         row, column = divmod(place.offset, self.components[-1])
-        return member(index(value, whole(row)) if len(self.components) > 1 else value, "xyzw"[column])
+        return component(index(value, whole(row)) if len(self.components) > 1 else value, "xyzw"[column])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 
 from slangdiff.backends.shaders.narrow import HELD_AS, narrow_spellings
 from slangdiff.backends.wgsl.bindings import WGSLBlocks
@@ -20,6 +21,7 @@ from slangdiff.emit.targets import (
     Textures,
     TextureSpellings,
     call,
+    componentwise,
     infix,
     support,
 )
@@ -119,11 +121,15 @@ WGSL = Target(
     nan="sd_nan_f()",
     textures=_TEXTURES,
     libraries=("support", "elementary"),
+    has_preprocessor=False,
     has_constant_nan=False,
     arrays_decay=False,
     selects_lazily=False,
     checks_constants=True,
     loosest_argument=SHIFT,  # in `f(a < b, c > d)`, it would take `a<b, c>` for a type
 )
+
+_COMPARISONS = {name: WGSL.spelling(name, F32, BOOL) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+WGSL = replace(WGSL, on_vectors=componentwise(WGSL.spellings) | _COMPARISONS | {"blend": WGSL.spellings["select"]})
 
 PROFILES = {"": WGSL}

@@ -3,16 +3,24 @@
 precision highp float;
 precision highp int;
 
+#ifndef SD_HAS_DiffPair_float2
+#define SD_HAS_DiffPair_float2
 struct DiffPair_float2 {
     vec2 p;
     vec2 d;
 };
+#endif
 
+#ifndef SD_HAS_DiffPair_float
+#define SD_HAS_DiffPair_float
 struct DiffPair_float {
     float p;
     float d;
 };
+#endif
 
+#ifndef SD_HAS_sd_popcount_i
+#define SD_HAS_sd_popcount_i
 int sd_popcount_i(int a)
 {
     uint n = uint(a);
@@ -20,6 +28,7 @@ int sd_popcount_i(int a)
     n = (n & 0x33333333u) + ((n >> 2) & 0x33333333u);
     return int((((n + (n >> 4)) & 0x0F0F0F0Fu) * 0x01010101u) >> 24);
 }
+#endif
 
 // The backward derivative of `pendulum`.
 void pendulum_bwd(

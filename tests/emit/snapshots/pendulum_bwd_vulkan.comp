@@ -138,7 +138,7 @@ void main()
         DiffPair_float stiffness;
         DiffPair_float damping;
         int steps_2;
-        vec2 d_result_2;
+        precise vec2 d_result_2;
         start.p = vec2(start_p[2 * element], start_p[2 * element + 1]);
         start.d = vec2(0.0, 0.0);
         stiffness.p = stiffness_p[element];

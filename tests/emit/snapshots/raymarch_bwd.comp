@@ -21,10 +21,8 @@ void raymarch_bwd(vec2 pixel, inout DiffPair_float4_8 spheres, float d_result)
         spheres.d[k].w = 0.0;
     }
     // raymarch.slang:16: float3 direction = normalize(float3(pixel, 2.0));
-    precise float t1 = inversesqrt(pixel.x * pixel.x + pixel.y * pixel.y + 4.0);
-    precise float direction_x = pixel.x * t1;
-    precise float direction_y = pixel.y * t1;
-    precise float direction_z = 2.0 * t1;
+    precise vec2 t1 = pixel * pixel;
+    precise vec3 direction = vec3(pixel, 2.0) * inversesqrt(t1.x + t1.y + 4.0);
     precise float t_tape[32];
     // raymarch.slang:19: for (int i = 0; i < 32; i++)
     int trips = 0;
@@ -33,26 +31,23 @@ void raymarch_bwd(vec2 pixel, inout DiffPair_float4_8 spheres, float d_result)
         t_tape[i] = t;
         trips = i + 1;
         // raymarch.slang:21: float d = field(float3(0.0, 0.0, -3.0) + t * direction, spheres);
-        precise float p_x = 0.0 + t * direction_x;
-        precise float p_y = 0.0 + t * direction_y;
-        precise float p_z = -3.0 + t * direction_z;
+        precise vec3 p = vec3(0.0, 0.0, -3.0) + t * direction;
         // raymarch.slang:8: for (int i = 0; i < 8; i++)
         precise float sum = 0.0;
         for (int i_2 = 0; i_2 < 8; i_2++) {
             // raymarch.slang:9: sum += exp(-6.0 * (length(p - spheres[i].xyz) - spheres[i].w));
-            precise float t2 = p_x - spheres.p[i_2].x;
-            precise float t3 = p_y - spheres.p[i_2].y;
-            precise float t4 = p_z - spheres.p[i_2].z;
-            precise float t5 = sqrt(t2 * t2 + t3 * t3 + t4 * t4) - spheres.p[i_2].w;
-            sum += exp(-6.0 * t5);
+            precise vec3 t2 = p - spheres.p[i_2].xyz;
+            precise vec3 t3 = t2 * t2;
+            precise float t4 = -6.0 * (sqrt(t3.x + t3.y + t3.z) - spheres.p[i_2].w);
+            sum += exp(t4);
         }
         // raymarch.slang:10: return -log(sum) / 6.0;
         precise float d = -log(sum) / 6.0;
         // raymarch.slang:22: t += d;
         t += d;
         // raymarch.slang:19: for (int i = 0; i < 32; i++)
-        precise bool t6 = !(d < 0.001 || t > 5.0);
-        if (!t6) break;
+        precise bool t5 = !(d < 0.001 || t > 5.0);
+        if (!t5) break;
     }
     // reverse of raymarch.slang:19: for (int i = 0; i < 32; i++)
     precise float d_t = d_result;
@@ -60,59 +55,47 @@ void raymarch_bwd(vec2 pixel, inout DiffPair_float4_8 spheres, float d_result)
         precise float t_2 = t_tape[i];
         precise bool has_d_t = d_t != 0.0;
         // raymarch.slang:21: float d = field(float3(0.0, 0.0, -3.0) + t * direction, spheres);
-        precise float p_x = 0.0 + t_2 * direction_x;
-        precise float p_y = 0.0 + t_2 * direction_y;
-        precise float p_z = -3.0 + t_2 * direction_z;
+        precise vec3 p = vec3(0.0, 0.0, -3.0) + t_2 * direction;
         precise float sqrt_tape[8];
         precise float exp_tape[8];
         // raymarch.slang:8: for (int i = 0; i < 8; i++)
         precise float sum = 0.0;
         for (int i_2 = 0; i_2 < 8; i_2++) {
             // raymarch.slang:9: sum += exp(-6.0 * (length(p - spheres[i].xyz) - spheres[i].w));
-            precise float t7 = p_x - spheres.p[i_2].x;
-            precise float t8 = p_y - spheres.p[i_2].y;
-            precise float t9 = p_z - spheres.p[i_2].z;
-            precise float t10 = sqrt(t7 * t7 + t8 * t8 + t9 * t9);
-            sqrt_tape[i_2] = t10;
-            precise float t11 = exp(-6.0 * (t10 - spheres.p[i_2].w));
-            exp_tape[i_2] = t11;
-            sum += t11;
+            precise vec3 t6 = p - spheres.p[i_2].xyz;
+            precise vec3 t7 = t6 * t6;
+            precise float t8 = sqrt(t7.x + t7.y + t7.z);
+            sqrt_tape[i_2] = t8;
+            precise float t9 = exp(-6.0 * (t8 - spheres.p[i_2].w));
+            exp_tape[i_2] = t9;
+            sum += t9;
         }
         // reverse of raymarch.slang:8: for (int i = 0; i < 8; i++)
         precise float d_sum = has_d_t ? -(d_t * 0.16666667 * (1.0 / sum)) : 0.0;
-        precise float d_p_z = 0.0;
-        precise float d_p_y = 0.0;
-        precise float d_p_x = 0.0;
+        precise vec3 d_p = vec3(0.0);
         for (int i_2 = 7; i_2 >= 0; i_2--) {
             precise bool has_d_sum = d_sum != 0.0;
             // raymarch.slang:9: sum += exp(-6.0 * (length(p - spheres[i].xyz) - spheres[i].w));
-            precise float t12 = sqrt_tape[i_2];
+            precise float t10 = sqrt_tape[i_2];
             // reverse of raymarch.slang:9: sum += exp(-6.0 * (length(p - spheres[i].xyz) - spheres[i].w));
-            precise float t13 = d_sum * exp_tape[i_2] * -6.0;
-            precise float t14 = t13 * (0.5 / (t12 == 0.0 ? 0.00031622776 : t12));
-            precise float t15 = 2.0 * (t14 * (p_z - spheres.p[i_2].z));
-            precise float t16 = 2.0 * (t14 * (p_y - spheres.p[i_2].y));
-            precise float t17 = 2.0 * (t14 * (p_x - spheres.p[i_2].x));
+            precise float t11 = d_sum * exp_tape[i_2] * -6.0;
+            precise float t12 = t11 * (0.5 / (t10 == 0.0 ? 0.00031622776 : t10));
+            precise vec3 t13 = 2.0 * (t12 * (p - spheres.p[i_2].xyz));
             // reverse of raymarch.slang:8: for (int i = 0; i < 8; i++)
-            d_p_z += has_d_sum ? t15 : 0.0;
-            d_p_y += has_d_sum ? t16 : 0.0;
-            d_p_x += has_d_sum ? t17 : 0.0;
+            d_p += has_d_sum ? t13 : vec3(0.0);
             // reverse of raymarch.slang:9: sum += exp(-6.0 * (length(p - spheres[i].xyz) - spheres[i].w));
             if (has_d_sum) {
-                spheres.d[i_2].w -= t13;
-                spheres.d[i_2].z -= t15;
-                spheres.d[i_2].y -= t16;
-                spheres.d[i_2].x -= t17;
+                spheres.d[i_2].w -= t11;
+                spheres.d[i_2].z -= t13.z;
+                spheres.d[i_2].y -= t13.y;
+                spheres.d[i_2].x -= t13.x;
             }
         }
         // reverse of raymarch.slang:8: for (int i = 0; i < 8; i++)
-        precise bool has_d_p_z = d_p_z != 0.0;
-        precise bool has_d_p_y = d_p_y != 0.0;
-        precise bool has_d_p_x = d_p_x != 0.0;
+        precise bvec3 has_d_p = notEqual(d_p, vec3(0.0));
         // reverse of raymarch.slang:21: float d = field(float3(0.0, 0.0, -3.0) + t * direction, spheres);
-        precise float t18 = d_t + (has_d_p_z ? d_p_z * direction_z : 0.0);
-        precise float t19 = t18 + (has_d_p_y ? d_p_y * direction_y : 0.0);
-        d_t = t19 + (has_d_p_x ? d_p_x * direction_x : 0.0);
+        precise vec3 t14 = mix(vec3(0.0), d_p * direction, has_d_p);
+        d_t = d_t + t14.z + t14.y + t14.x;
     }
 }
 
@@ -129,7 +112,7 @@ void main()
     int lane = int(gl_LocalInvocationID.x);
     int element = group * 64 + lane;
     if (element < sd_count) {
-        vec2 pixel_2;
+        precise vec2 pixel_2;
         DiffPair_float4_8 spheres;
         precise float d_result_2;
         for (int k = 0; k < 8; k++) {
