@@ -152,3 +152,24 @@ def test_one_made_from_its_components_keeps_their_derivatives(interpret):
     f = interpret("[Differentiable] float f(float x) { return CoopVec<float, 2>(x, x * x)[1]; }").f
 
     assert f.vjp((3.0,), 1.0)["x"] == 6
+
+
+OWN_SUM = """
+    struct Wrapped : IDifferentiable {{
+        CoopVec<float, 2> data;
+        typealias Differential = Wrapped;
+        static Wrapped dadd(Wrapped a, Wrapped b) {{ return {{ {} }}; }}
+        static Wrapped dzero() {{ return {{}}; }}
+    }}
+    CoopVec<float, 2> plain(CoopVec<float, 2> v) {{ return v; }}
+    [Differentiable] T.Differential twice<T : IDifferentiable>(T.Differential x) {{ return T.dadd(x, x); }}
+    [Differentiable] float f(Wrapped w) {{ return twice<Wrapped>(w).data[1]; }}
+"""
+
+
+def test_a_wrapper_s_own_dadd_is_differentiable_with_no_mark(interpret):
+    f = interpret(OWN_SUM.format("a.data + b.data")).f
+
+    assert f.vjp(({"data": [1.0, 2.0]},), 1.0)["w"]["data"].tolist() == [0, 2]
+    with pytest.raises(sd.CompileError, match="`plain` is not differentiable"):
+        interpret(OWN_SUM.format("plain(a.data + b.data)"))

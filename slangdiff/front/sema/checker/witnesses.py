@@ -296,6 +296,9 @@ class _Search:
             self.scope.world.differentiable_witnesses.add(method.function)
         if have >= wanted:
             return
+        if not have and self.requirement.is_prelude and self.requirement.name in differentials.SYNTHESISED:
+            self.scope.world.inferred[method.function] = wanted  # `dzero` and `dadd` need no mark
+            return
         mark, holder = traits.MARKS[wanted], self.requirement.holder
         assert holder
         name = method.function.qualified_name
