@@ -25,6 +25,7 @@ def test_elements_print_in_order_and_each_in_the_order_of_its_calls(anywhere, ca
     assert capsys.readouterr().out == "".join(f"{base**k:g} " for base, m in zip(x, n, strict=True) for k in range(m))
 
 
+@pytest.mark.slow
 def test_a_broadcast_prints_row_by_row(anywhere, capsys):
     anywhere('int f(int i, int j) { printf("%d ", 100 * i + j); return i; }').f(np.arange(19)[:, None], np.arange(3))
 

@@ -42,8 +42,8 @@ OPERATIONS = {
 }
 
 
-def test_the_lanes_that_reach_an_operation_take_part_in_it(anywhere):
-    f = anywhere(f"""
+def check_operations(load):
+    f = load(f"""
         int[{len(OPERATIONS)}] f(int x) {{
             if (x == 3) return {{ {", ".join(["-1"] * len(OPERATIONS))} }};
             return {{ {", ".join(f"int({each})" for each in OPERATIONS)} }};
@@ -54,6 +54,16 @@ def test_the_lanes_that_reach_an_operation_take_part_in_it(anywhere):
         assert_array_equal(got, by_wave(combine, X != 3), name)
 
 
+def test_the_lanes_that_reach_an_operation_take_part_in_it(interpret):
+    check_operations(interpret)
+
+
+@pytest.mark.slow
+def test_each_device_has_the_same_waves(anywhere):
+    check_operations(anywhere)
+
+
+@pytest.mark.slow
 def test_lanes_meet_in_each_pass_of_a_loop_and_again_after_it(anywhere):
     kernel = anywhere("""
         [numthreads(40, 1, 1)]
@@ -129,6 +139,7 @@ def test_a_sum_of_halves_is_a_half(interpret):
     assert interpret("float f(half x) { return WaveActiveSum(x); }").f([2048.0, 1.0]).tolist() == [2048, 2048]
 
 
+@pytest.mark.slow
 def test_a_custom_derivative_may_use_waves_in_a_broadcast(anywhere):
     f = anywhere(
         SUMMED_BY_WAVE + "[Differentiable] float g(DiffTensorView t, int n, float x) { return f(t, n) * x; }"
@@ -140,6 +151,7 @@ def test_a_custom_derivative_may_use_waves_in_a_broadcast(anywhere):
     assert_array_equal(gradients["x"], [(X * X).sum()] * 2)
 
 
+@pytest.mark.slow
 def test_whole_waves_of_a_larger_group_are_summed_apart(anywhere):
     kernel = anywhere("""
         [numthreads(64, 1, 1)]

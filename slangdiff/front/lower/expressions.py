@@ -6,21 +6,15 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from slangdiff.abi.layout import DECLARED
-from slangdiff.abi.signature import layout
 from slangdiff.front.lower import (
     aggregates,
-    bytewise,
+    builtin_calls,
     checks,
     derivatives,
     halves,
     handles,
-    host,
     places,
     pointers,
-    tensors,
-    textures,
-    threads,
 )
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.frame import Action, Arm, Cell
@@ -28,7 +22,6 @@ from slangdiff.front.lower.layout import as_array, components, grid, is_half, is
 from slangdiff.front.lower.leaves import (
     NOTHING,
     TAG,
-    Buffer,
     Leaves,
     View,
     field_step,
@@ -36,24 +29,21 @@ from slangdiff.front.lower.leaves import (
     part,
     scalar,
     scalars,
-    under,
     variant_step,
     views,
 )
 from slangdiff.front.lower.places import Place
 from slangdiff.front.sema.model import tree, types
 from slangdiff.front.sema.model.symbols import Variable, Variant
-from slangdiff.front.sema.model.types import BufferType, PointerType
-from slangdiff.ir.intrinsics import INTRINSICS, printing
-from slangdiff.ir.nodes import FALSE, TRUE, Barrier, Const, Intrinsic, Space, Value, const
+from slangdiff.front.sema.model.types import BufferType
+from slangdiff.ir.nodes import FALSE, TRUE, Const, Space, Value, const
 from slangdiff.ir.ops import OPS
-from slangdiff.ir.types import U32, Scalar, to_half
+from slangdiff.ir.types import Scalar, to_half
 
 _CHEAP_NODES = 16  # in an operand that is evaluated even where it is not needed
 _PLACES = (tree.Local, tree.GlobalUse, tree.Member, tree.Index, tree.Swizzle)
 _CHEAP = (*_PLACES, tree.Literal, tree.GenericValue, tree.Convert, tree.Construct, tree.Logical, tree.Zero, tree.Op)
-_OF_RESOURCES = {**tensors.INTRINSICS, **textures.INTRINSICS, **pointers.INTRINSICS}
-_NUMERIC = (types.ScalarType, types.EnumType, types.VectorType, types.MatrixType)
+NUMERIC = (types.ScalarType, types.EnumType, types.VectorType, types.MatrixType)
 
 
 def evaluate(cx: Context, node: tree.Expr) -> Leaves:
@@ -97,7 +87,7 @@ def _check_index(cx: Context, node: tree.Index, base: Place, position: Value) ->
     cx.builder.span, at = node.span, [places.as_index(cx, position)]
     if isinstance(base.type, BufferType):
         handle = places.bound(cx, places.read(cx, base))
-        checks.index(cx, at, [scalar(places.through(cx, handle, partial(_length, cx), types.UINT))])
+        checks.index(cx, at, [scalar(places.through(cx, handle, partial(builtin_calls.length, cx), types.UINT))])
     elif not node.span.source.is_prelude:
         array, (rows, columns) = as_array(base.type), grid(base.type)
         length = rows if isinstance(base.type, types.MatrixType) else columns
@@ -139,7 +129,7 @@ def _operand(cx: Context, nodes: Sequence[tree.Expr], k: int) -> Leaves:
     }
 
 
-def _operands(cx: Context, nodes: Sequence[tree.Expr]) -> list[Leaves]:
+def operands_of(cx: Context, nodes: Sequence[tree.Expr]) -> list[Leaves]:
     return [_operand(cx, nodes, k) for k in range(len(nodes))]
 
 
@@ -168,7 +158,7 @@ def _op(cx: Context, node: tree.Op) -> Leaves:
     type_ = cx.type(node.type)
     if is_large(type_):
         return _in_one_loop(cx, node)
-    operands = _operands(cx, node.operands)
+    operands = operands_of(cx, node.operands)
     if node.name == "detach":
         return cx.detached(operands[0])
     result = cx.layout.scalar(type_, node.span)
@@ -193,7 +183,7 @@ def _in_one_loop(cx: Context, root: tree.Op) -> Leaves:
         return lambda values: values[position]
 
     compute = formula(root)
-    return aggregates.componentwise(cx, type_, lambda *values: compute(values), _operands(cx, inputs))
+    return aggregates.componentwise(cx, type_, lambda *values: compute(values), operands_of(cx, inputs))
 
 
 def _operate(cx: Context, node: tree.Op, args: tuple[Value, ...], result: Scalar) -> Value:
@@ -216,91 +206,7 @@ def _convert(cx: Context, node: tree.Convert) -> Leaves:
 
 def _construct(cx: Context, node: tree.Construct) -> Leaves:
     parts = [cx.type(x.type) for x in node.parts]
-    return aggregates.construct(cx, cx.type(node.type), _operands(cx, node.parts), parts)
-
-
-def _atomic(cx: Context, node: tree.BuiltinCall, operation: str) -> Leaves:
-    place, end = locate(cx, node.operands[0]), 1 + threads.operand_count(operation)
-    if operation == "store_into":
-        vector, offset = _operands(cx, node.operands[1:])
-        threads.store_into(cx, place, vector, cx.type(node.operands[1].type), scalar(offset))
-        return {}
-    operands = _operands(cx, node.operands[1:end])
-    old = places.resolved(cx, place, lambda each: threads.atomic(cx, operation, each, operands), place.type)
-    for original in node.operands[end:]:
-        places.write(cx, locate(cx, original), aggregates.convert(cx, old, place.type, cx.type(original.type)))
-    return {} if node.type is types.VOID else dict(zip(components(cx.type(node.type)), scalars(old), strict=True))
-
-
-def _intrinsic(cx: Context, node: tree.BuiltinCall) -> Leaves:
-    if node.atomic:
-        return _atomic(cx, node, node.atomic)
-    if node.name in threads.POSITIONS:
-        return cx.lowering.globals.position(cx, node.name)
-    if node.name == "barrier":
-        cx.builder.emit(Barrier((), (), node.span))
-        return {}
-    if node.name == "launch":
-        return _launch(cx, *node.operands)
-    operands, type_ = _operands(cx, node.operands), cx.type(node.type)
-    types_ = [*(cx.type(x.type) for x in node.operands), type_]
-    if node.name == "printf":
-        numeric = [x for x in zip(operands, types_, strict=False) if isinstance(x[1], _NUMERIC)]
-        values = [x for value, each in numeric for x in aggregates.unpack(cx, cx.detached(value), each)]
-        cx.builder.emit(Intrinsic(tuple(values), (), node.span, printing(node.text)))
-        return {}
-    if node.name.startswith("host_"):
-        return host.intrinsic(cx, node.name.removeprefix("host_"), operands, types_)
-    if lower := _OF_RESOURCES.get(node.name):
-        return lower(cx, operands, types_)
-    if node.name.startswith("wave_"):
-        found = threads.exchange(cx, node.name, operands[0], scalar(operands[1]))
-        is_rounded = node.name in ("wave_add", "wave_mul") and is_half(type_)
-        return (
-            aggregates.componentwise(cx, type_, partial(halves.rounded, cx, type_=type_), [found])
-            if is_rounded
-            else found
-        )
-    if node.name in INTRINSICS:  # on each component of the result, or else once on all those of the operands
-        if type_ is types.VOID:
-            cx.builder.intrinsic(node.name, *(x for operand in operands for x in scalars(operand)))
-            return {}
-        return aggregates.componentwise(
-            cx, type_, lambda *row: halves.rounded(cx, cx.builder.intrinsic(node.name, *row)[0], type_), operands
-        )
-    source = cx.type(node.operands[-1].type)
-    match node.name:
-        case "buffer_length":
-            return places.through(cx, places.bound(cx, operands[0]), partial(_length, cx), type_)
-        case "buffer_stride":
-            assert isinstance(source, BufferType)
-            return {(): const(U32, layout(cx.layout.data_type(source.element, node.span, True), DECLARED).size)}
-        case "reinterpret" if isinstance(source, PointerType) and isinstance(type_, PointerType):
-            return pointers.converted(cx, operands[0], source.element, type_.element)
-        case "wrap":
-            assert isinstance(type_, types.StructType)
-            return under(operands[0], cx.layout.members(type_)[0][0])
-        case "reinterpret":
-            return bytewise.reinterpret(cx, operands[0], source, type_)
-        case "dynamic_object":
-            return bytewise.dynamic_object(cx, scalar(operands[0]), operands[1], source, type_)
-        case _:
-            raise cx.unsupported(f"`{node.name}`")
-
-
-def _launch(cx: Context, groups: tree.Expr, block: tree.Expr, call: tree.Expr) -> Leaves:
-    if not isinstance(call, tree.Call):
-        raise cx.unsupported("launching a kernel that is chosen at run time")
-    nodes = [groups, block, *call.arguments]
-    host.launch(cx, call, _operands(cx, nodes), [cx.type(x.type) for x in nodes])
-    return {}
-
-
-def _length(cx: Context, buffer: Buffer) -> Leaves:
-    slots = [view.slot for view in views(buffer.leaves)]
-    if not slots:
-        raise cx.unsupported("the length of a buffer of empty elements")
-    return {(): cx.builder.cast(cx.builder.length(slots[0]), U32)}
+    return aggregates.construct(cx, cx.type(node.type), operands_of(cx, node.parts), parts)
 
 
 def _call(cx: Context, node: tree.Call) -> Leaves:
@@ -377,7 +283,7 @@ def _conditional(cx: Context, node: tree.Conditional) -> Leaves:
     type_ = cx.type(node.type)
     (first, then), *others = node.arms
     condition = test(cx, first)
-    is_simple = not others and isinstance(type_, _NUMERIC) and not isinstance(condition, Const)
+    is_simple = not others and isinstance(type_, NUMERIC) and not isinstance(condition, Const)
     if is_simple and not is_large(type_) and is_cheap(then) and is_cheap(node.otherwise):
         pairs = zip(components(type_), *(scalars(evaluate(cx, x)) for x in (then, node.otherwise)), strict=True)
         return {path: cx.builder.apply("select", condition, x, y) for path, x, y in pairs}
@@ -447,7 +353,7 @@ _RULES: dict[type[tree.Expr], Callable[[Context, Any], Leaves]] = {
     tree.AddressOf: lambda cx, node: pointers.address(cx, node.place, partial(evaluate, cx)),
     tree.Convert: _convert,
     tree.Op: _op,
-    tree.BuiltinCall: _intrinsic,
+    tree.BuiltinCall: lambda cx, node: builtin_calls.lower(cx, node),
     tree.Call: _call,
     tree.Assign: _assign,
     tree.Logical: _logical,

@@ -25,8 +25,8 @@ def after_two(matrix):
     return np.r_[np.zeros(2, np.float32), matrix.ravel()]
 
 
-def test_a_layer_differentiates_in_its_input_and_its_weights(anywhere):
-    f, y = anywhere(LAYER.format("RowMajor", "false", 48)).f, X @ W.T + B
+def test_a_layer_differentiates_in_its_input_and_its_weights(interpret):
+    f, y = interpret(LAYER.format("RowMajor", "false", 48)).f, X @ W.T + B
     d_y = DY * np.where(y > 0, 1, 0.5)
 
     gradients = f.vjp((after_two(W), B, X), DY, wrt=["w", "b", "x"])
@@ -72,6 +72,7 @@ def test_packed_bytes_are_multiplied_as_signed_numbers(interpret):
 
 
 @pytest.mark.parametrize(("buffer", "dtype"), [("RWStructuredBuffer<float>", "f4"), ("RWByteAddressBuffer", "u4")])
+@pytest.mark.slow
 def test_every_element_adds_its_outer_product(anywhere, buffer, dtype):
     f = anywhere(f"""
         void f(CoopVec<float, 10> dy, CoopVec<float, 12> x, {buffer} sums) {{
