@@ -18,11 +18,11 @@ from slangdiff.cli.values import files_read, open_library, read_value, read_valu
 from slangdiff.cli.written import OwnTensor, own_tensors, put, writable_buffers
 from slangdiff.errors import Error
 from slangdiff.front.sema.model.symbols import FunctionRef
-from slangdiff.runtime.binding import Binder, look_up
+from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.function import Function
 from slangdiff.runtime.module import Library
 from slangdiff.runtime.structs import members
-from slangdiff.runtime.values import listing
+from slangdiff.runtime.values import listing, look_up
 
 ByPath = dict[FieldPath, Any]
 

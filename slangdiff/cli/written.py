@@ -9,12 +9,12 @@ import numpy as np
 
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError
-from slangdiff.runtime.binding import Arguments, Binder, look_up
+from slangdiff.runtime.binding import Arguments, Binder
 from slangdiff.runtime.buffers import stage
 from slangdiff.runtime.memory import HOST, Array
 from slangdiff.runtime.structs import nest
 from slangdiff.runtime.tensors import TensorBinder
-from slangdiff.runtime.values import STORED, as_array, split, title
+from slangdiff.runtime.values import STORED, as_array, look_up, split, title
 
 
 def put(values: dict[str, Any], path: FieldPath, value: Any) -> None:

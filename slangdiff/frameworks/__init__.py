@@ -22,9 +22,9 @@ PLAIN = frozenset([np.ndarray, float, int, bool])
 
 def is_compiling() -> bool:
     """Whether `torch.compile` is tracing this code, or would try to trace the functions that it calls."""
-    torch = sys.modules.get("torch")
-    if torch is None:
+    if "torch._dynamo" not in sys.modules:
         return False
+    torch = sys.modules["torch"]
     return bool(torch.compiler.is_dynamo_compiling() or torch._C._dynamo.eval_frame.get_eval_frame_callback())
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,16 +31,18 @@ from slangdiff.markers import Grid
 from slangdiff.runtime.buffers import Buffer
 from slangdiff.runtime.indices import of_grid
 from slangdiff.runtime.memory import Array, Description, Shape, on_host, viewed
-from slangdiff.runtime.structs import Convert, elements, form_of, members, nest, unpair, walk
+from slangdiff.runtime.structs import Convert, elements, form_of, nest, unpair, walk
 from slangdiff.runtime.tensors import TensorBinder
 from slangdiff.runtime.textures import TextureBinder, sampler_words
 from slangdiff.runtime.values import (
     STORED,
     as_array,
     check_out,
+    default_arrays,
     describe,
     innermost,
     listing,
+    look_up,
     rounded,
     shape_text,
     split,
@@ -388,16 +390,6 @@ class Binder:
         return array
 
 
-def default_arrays(
-    type: DataType, path: FieldPath, numbers: Sequence[Sequence[float]]
-) -> list[tuple[FieldPath, Array]]:
-    def array(part: Field) -> Array:
-        by_leaf = np.array([numbers[k] for k in part.leaves], STORED[part.scalar])
-        return np.ascontiguousarray(by_leaf.T).reshape(part.shape)
-
-    return [(part.path, array(part)) for part in fields(type, path)]
-
-
 def _split_tensor(value: Any, tensor: TensorBinder, role: str) -> list[tuple[FieldPath, DataType, Any]]:
     is_raw = isinstance(value, bytes | bytearray | memoryview) or getattr(value, "dtype", None) == np.uint8
     if is_raw and tensor.tensor.is_buffer:
@@ -440,17 +432,3 @@ def _reshaped(array: Array, part: Field, type: DataType, role: Role) -> Array:
     raise ArgumentError(
         f"{title(part.path, role)} has type {type}, so it wants shape {shape_text(part.shape)}, but got {array.shape}"
     )
-
-
-def look_up(values: Mapping[str, Any], path: FieldPath) -> Any:
-    """The value at `path`, or None if none was given."""
-    value = values.get(path[0])
-    for depth, name in enumerate(path[1:], 1):
-        if value is None:
-            break
-        inner = elements(value) if name.isdigit() else members(value, (name,))
-        if inner is None:
-            wanted = "an array of buffers, so it wants a list" if name.isdigit() else "a struct, so it wants a dict"
-            raise ArgumentError(f"{title(path[:depth])} is {wanted}, but got {describe(value)}")
-        value = inner.get(name)
-    return value

@@ -19,12 +19,12 @@ from slangdiff.frameworks.operations import Site, leaves
 from slangdiff.ir.types import BOOL
 from slangdiff.levels import Level
 from slangdiff.runtime import destinations, introspection
-from slangdiff.runtime.binding import Arguments, look_up
+from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.jacobians import jacobian_blocks
 from slangdiff.runtime.runner import Results, Runner
 from slangdiff.runtime.selection import Settings
 from slangdiff.runtime.structs import nest
-from slangdiff.runtime.values import describe, shown
+from slangdiff.runtime.values import describe, look_up, shown
 
 if TYPE_CHECKING:
     from slangdiff.front.sema.model.symbols import FunctionRef

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 
 from slangdiff.abi.signature import DataType, Export
 from slangdiff.diagnostics import Span
-from slangdiff.runtime.binding import Binder, default_arrays
+from slangdiff.runtime.binding import Binder
 from slangdiff.runtime.structs import nest
+from slangdiff.runtime.values import default_arrays
 
 _DECORATION = re.compile(r"^\s*(?://+!?|/\*+!?|\*+(?!/))? ?|\s*\*+/\s*$")
 
@@ -26,12 +27,12 @@ def signature(export: Export, binder: Binder) -> inspect.Signature:
     """The parameters, and then by name alone the globals that the function may read."""
     kinds = inspect.Parameter
     parameters = list(binder.parameters.values())
-    last_keyword = max((k for k, x in enumerate(parameters) if keyword.iskeyword(x.name)), default=-1)
+    last_unnamed = max((k for k, x in enumerate(parameters) if not _is_name(x.name)), default=-1)
     last_needed = max((k for k, x in enumerate(parameters) if not x.default), default=-1)
     found = {
         x.name: kinds(
-            x.name,
-            kinds.POSITIONAL_ONLY if k <= last_keyword else kinds.POSITIONAL_OR_KEYWORD,
+            x.name if x.name.isidentifier() else f"_{k}",
+            kinds.POSITIONAL_ONLY if k <= last_unnamed else kinds.POSITIONAL_OR_KEYWORD,
             default=_default(x.type, x.default if k > last_needed else ()),
             annotation=_Spelled(x.type),
         )
@@ -39,13 +40,17 @@ def signature(export: Export, binder: Binder) -> inspect.Signature:
     }
     for variable in export.globals:
         name = variable.path[0]
-        if name not in found and name.isidentifier() and not keyword.iskeyword(name):
+        if name not in found and _is_name(name):
             annotation = kinds.empty if variable.path[1:] else _Spelled(variable.type)
             default = _default(variable.type, variable.default)
             found[name] = kinds(name, kinds.KEYWORD_ONLY, default=default, annotation=annotation)
     types = [str(result.type) for result in binder.results]
     returned = f"tuple[{', '.join(types)}]" if types[1:] else types[0] if types else "None"
     return inspect.Signature(list(found.values()), return_annotation=_Spelled(returned))
+
+
+def _is_name(text: str) -> bool:
+    return text.isidentifier() and not keyword.iskeyword(text)
 
 
 def _default(type: DataType, numbers: tuple[tuple[float, ...], ...]) -> object:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -29,7 +29,7 @@ from slangdiff.runtime.memory import (
     overlaps_itself,
     viewed,
 )
-from slangdiff.runtime.structs import members, nest
+from slangdiff.runtime.structs import elements, members, nest
 
 STORED: dict[Scalar, DType] = {scalar: np.dtype(scalar.code) for scalar in Scalar}  # as kernels hold them
 HALF: DType = np.dtype(np.float16)
@@ -269,3 +269,27 @@ def check_apart(written: Iterable[tuple[str, Array]], memory: Memory) -> None:
 
 def both_written(name: str, other: str) -> ArgumentError:
     return ArgumentError(f"{name} and {other} are both written, so they cannot share memory: pass separate arrays")
+
+
+def default_arrays(
+    type: DataType, path: FieldPath, numbers: Sequence[Sequence[float]]
+) -> list[tuple[FieldPath, Array]]:
+    def array(part: Field) -> Array:
+        by_leaf = np.array([numbers[k] for k in part.leaves], STORED[part.scalar])
+        return np.ascontiguousarray(by_leaf.T).reshape(part.shape)
+
+    return [(part.path, array(part)) for part in fields(type, path)]
+
+
+def look_up(values: Mapping[str, Any], path: FieldPath) -> Any:
+    """The value at `path`, or None if none was given."""
+    value = values.get(path[0])
+    for depth, name in enumerate(path[1:], 1):
+        if value is None:
+            break
+        inner = elements(value) if name.isdigit() else members(value, (name,))
+        if inner is None:
+            wanted = "an array of buffers, so it wants a list" if name.isdigit() else "a struct, so it wants a dict"
+            raise ArgumentError(f"{title(path[:depth])} is {wanted}, but got {describe(value)}")
+        value = inner.get(name)
+    return value

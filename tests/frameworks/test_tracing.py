@@ -74,6 +74,7 @@ def test_every_kind_of_argument_and_result_is_traced(torch, m):
 
 
 @pytest.mark.filterwarnings("error:Dynamo does not know")  # it has strayed into the compiler
+@pytest.mark.slow
 def test_what_writes_to_a_buffer_runs_between_graphs(torch, m):
     def write(x, cells):
         m.fill.dispatch(2, cells=cells, exposure=3.0)
@@ -101,7 +102,7 @@ def test_opcheck_passes_on_structs_tensors_out_parameters_and_shared_arguments(t
     assert [set(results.values()) for results in checked] == [{"SUCCESS"}] * 2
 
 
-@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("strict", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_an_exported_program_runs_and_differentiates_at_any_length(torch, m, strict):
     shapes = [{0: torch.export.Dim("length")}]
     program = torch.export.export(new_model(torch, m.lit), (torch.rand(5),), dynamic_shapes=shapes, strict=strict)

@@ -183,7 +183,9 @@ class LastOrder(_SingleLevelFunction):
 _BROADCAST: Callable[..., torch.Size] = torch.broadcast_shapes
 _REGISTRY: Any = torch.library
 _LIBRARY = _REGISTRY.Library("slangdiff", "DEF")
-_LIBRARY.define("call(Tensor[] operands, str key) -> Tensor[]", tags=[torch.Tag.pt2_compliant_tag])
+_LIBRARY.define(
+    "call(Tensor[] operands, str key) -> Tensor[]", tags=[torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe]
+)
 _LIBRARY.impl("call", _run, "CompositeExplicitAutograd")
 _LIBRARY.impl("call", _differentiable, "Autograd", with_keyset=True)
 _LIBRARY.impl("call", _vectorised, "Batched")
