@@ -18,7 +18,7 @@ _MARK = "/* unsupported */"
 # Each leaves `d` as it is, so that the answer is the same on the day that it is supported.
 _IDENTITIES = [
     "d = WaveReadLaneAt(d, WaveGetLaneIndex());",
-    "d += float(BFloat16(0.0));",
+    "d += float(BFloat16(0.0) * BFloat16(0.0));",
     "d += 0.0 * image.Load(int2(0), 0).x;",
     "d += 0.0 * ddx(d);",
     "float* p = &d; d = *p;",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import product
 
-from slangdiff.front.lower import halves
+from slangdiff.front.lower import minifloats
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.layout import as_array, components, grid, is_half, is_large, size, with_axes
 from slangdiff.front.lower.leaves import (
@@ -90,7 +90,8 @@ def componentwise(cx: Context, type_: Type, compute: Callable[..., Value], opera
 def convert(cx: Context, value: Leaves, source: Type, target: Type) -> Leaves:
     if source == target:
         return value
-    cast = (lambda x: x) if is_half(source) and is_half(target) else partial(halves.cast, cx, type_=target)
+    is_kept = is_half(source) and is_half(target)
+    cast = (lambda x: x) if is_kept else partial(minifloats.cast, cx, source=source, target=target)
     if grid(source) == (1, 1):
         return componentwise(cx, target, lambda x: x, [{(): cast(*unpack(cx, value, source))}])
     if type(source) is type(target) and grid(source) == grid(target):

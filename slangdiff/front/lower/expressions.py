@@ -13,6 +13,7 @@ from slangdiff.front.lower import (
     derivatives,
     halves,
     handles,
+    minifloats,
     places,
     pointers,
 )
@@ -179,7 +180,8 @@ def _in_one_loop(cx: Context, root: tree.Op) -> Leaves:
         position = len(inputs)
         inputs.append(node.value if isinstance(node, tree.Convert) and is_repeated else node)
         if is_repeated:
-            return lambda values: halves.cast(cx, values[position], cx.type(node.type))
+            source = cx.type(inputs[-1].type)
+            return lambda values: minifloats.cast(cx, values[position], source, cx.type(node.type))
         return lambda values: values[position]
 
     compute = formula(root)
@@ -190,6 +192,8 @@ def _operate(cx: Context, node: tree.Op, args: tuple[Value, ...], result: Scalar
     cx.builder.span = node.span
     if node.name == "detach" or (node.name == "bitcast" and args[0].type is result):
         return cx.element(cx.detach(args[0]), ())
+    if node.name != "select" and (stored := minifloats.element_of(cx.type(node.operands[0].type))):
+        raise cx.unsupported(f"arithmetic on a `{stored}` that is not converted first")
     b = cx.builder
     if node.name == "bitcast" and args[0].type.bits != result.bits:  # a `float` that is computed as a `double`
         bits = b.cast(args[0], Scalar.F32) if args[0].type.is_float else args[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from slangdiff.front.lower import ports
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.layout import is_half
-from slangdiff.front.lower.leaves import scalar, shape_of
+from slangdiff.front.lower.leaves import Leaves, scalar, shape_of
 from slangdiff.front.sema.model.types import Type
 from slangdiff.ir.nodes import Const, Value, const
 from slangdiff.ir.types import F32, U32, Scalar, to_half
@@ -30,13 +30,15 @@ def cast(cx: Context, x: Value, type_: Type) -> Value:
 
 
 def to_bits(cx: Context, x: Value) -> Value:
-    return cx.builder.cast(_call(cx, "f32tof16", x), Scalar.U16)
+    return cx.builder.cast(call(cx, "f32tof16", x), Scalar.U16)
 
 
 def from_bits(cx: Context, bits: Value) -> Value:
-    return _call(cx, "f16tof32", cx.builder.cast(bits, U32))
+    return call(cx, "f16tof32", cx.builder.cast(bits, U32))
 
 
-def _call(cx: Context, name: str, x: Value) -> Value:
-    routine = cx.lowering.routine(cx.program.built_in(name), (), [{}, shape_of({(): x})], cx.span)
-    return scalar(ports.call(cx, routine, [{}, {(): x}], (), no_diff=True)[0])
+def call(cx: Context, name: str, *args: Value) -> Value:
+    """A function of the prelude that works on bits."""
+    values: list[Leaves] = [{}, *({(): x} for x in args)]
+    routine = cx.lowering.routine(cx.program.built_in(name), (), list(map(shape_of, values)), cx.span)
+    return scalar(ports.call(cx, routine, values, (), no_diff=True)[0])

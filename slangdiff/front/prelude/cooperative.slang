@@ -11,6 +11,9 @@ enum CoopVecComponentType
     UnsignedInt8, UnsignedInt16, UnsignedInt32, UnsignedInt64, UnsignedInt8Packed
 }
 
+interface ICoopElement {}
+extension<T : __BuiltinArithmeticType> T : ICoopElement {}
+
 typealias int8_t4_packed = uint;
 typealias uint8_t4_packed = uint;
 

@@ -36,6 +36,29 @@ vector<uint, N> f32tof16<let N : int>(vector<float, N> values)
 __Like<T, float> f16tof32<T : __Floats>(T x) { return __Like<T, float>(x); }
 __Like<T, half> f32tof16_<T : __Floats>(T x) { return __Like<T, half>(x); }
 
+// The floats with so many bits of exponent and of fraction. That with a 4-bit exponent has no infinity, and saturates.
+uint __to_minifloat(float x, uint exponent, uint fraction)
+{
+    let size = asuint(x) & 0x7fffffff, dropped = 23 - fraction, rebase = 128 - (1u << (exponent - 1));
+    let nan = (1u << (exponent + fraction)) - 1;
+    var bits = (size - (rebase << 23) + (1u << (dropped - 1)) - 1 + (size >> dropped & 1)) >> dropped;
+    if (rebase > 0 && size < (rebase + 1) << 23)
+        bits = uint(round(abs(x) * asfloat((253 - rebase + fraction) << 23)));
+    bits = size > 0x7f800000 ? nan : min(bits, exponent == 4 ? nan - 1 : nan >> fraction << fraction);
+    return bits | asuint(x) >> 31 << (exponent + fraction);
+}
+
+float __from_minifloat(uint bits, uint exponent, uint fraction)
+{
+    let nan = (1u << (exponent + fraction)) - 1, size = bits & nan, rebase = 128 - (1u << (exponent - 1));
+    var wide = (size << (23 - fraction)) + (rebase << 23);
+    if (rebase > 0 && size >> fraction == 0)
+        wide = asuint(size * asfloat((rebase + 1 - fraction) << 23));
+    if (size >= (exponent == 4 ? nan : nan >> fraction << fraction))
+        wide |= 0x7f800000;
+    return asfloat(wide | bits >> (exponent + fraction) << 31);
+}
+
 uint __packed<let N : int>(vector<int, N> fields)
 {
     uint bits = 0;

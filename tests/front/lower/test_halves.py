@@ -164,3 +164,40 @@ def test_generated_code_takes_floats(tmp_path, capsys):
 
     assert main(["translate", str(tmp_path / "scale.slang"), "-t", "glsl", "--profile", "es300"]) == 0
     assert "float scale(float x, float k)" in capsys.readouterr().out
+
+
+def test_a_literal_is_rounded_once_however_many_digits_it_has(interpret):
+    f = interpret("float3 f() { return { 16777217.00000000000000001, 16777217.0, 2049.00000000000000000001h }; }").f
+
+    assert f().tolist() == [16777218, 16777216, 2050]
+
+
+def minifloats(exponent, fraction):
+    """By their bits, from the definition: those that are finite and not negative."""
+    count = 2 ** (exponent + fraction) - (1 if exponent == 4 else 2**fraction)
+    power, digits = np.divmod(np.arange(count), 2**fraction)
+    return (digits / 2**fraction + (power > 0)) * 2.0 ** (np.maximum(power, 1) + 1 - 2 ** (exponent - 1))
+
+
+@pytest.mark.parametrize(
+    ("type", "exponent", "fraction"), [("BFloat16", 8, 7), ("FloatE4M3", 4, 3), ("FloatE5M2", 5, 2)]
+)
+def test_floats_for_storage_are_their_bits_and_round_to_even(interpret, type, exponent, fraction):
+    module = interpret(f"{type} narrow(float x) {{ return {type}(x); }} float widen({type} x) {{ return x; }}")
+    numbers, sign = minifloats(exponent, fraction), 1 << (exponent + fraction)
+    bits = np.arange(0, len(numbers) - 1, 1 + len(numbers) // 150)
+
+    assert_array_equal(module.widen(bits | sign), -numbers[bits])
+    assert_array_equal(module.narrow(-numbers[bits]), bits | sign)
+    assert_array_equal(module.narrow((numbers[bits] + numbers[bits + 1]) / 2), bits + bits % 2)
+    assert_array_equal(module.widen(module.narrow([np.nan, np.inf])), [np.nan, 448 if exponent == 4 else np.inf])
+
+
+def test_a_derivative_is_not_silently_lost_in_a_float_for_storage(interpret):
+    module = interpret("""
+        [Differentiable] float lost(float x) { return float(BFloat16(x)); }
+        [Differentiable] float kept(float x, BFloat16 w) { return x * float(w) * float(FloatE5M2(1.2)); }""")
+
+    assert module.kept.vjp((1.0, 0x4040), 1.0) == {"x": 3 * 1.25}
+    with pytest.raises(sd.CompileError, match="a derivative may be lost in a `BFloat16`"):
+        module.lost(1.0)

@@ -178,7 +178,7 @@ def test_bytes_are_reinterpreted_in_slang_layout(interpret):
     [
         ("StructuredBuffer<int> many[9][9]; int f(int k) { return many[k][0][0]; }", "more than 64 buffers"),
         ("int f(int k) { StructuredBuffer<int> c; return c[k]; }", "not bound"),
-        ("struct S { BFloat16 h; int i; } int f(int k) { S s; return int(s.h); }", "narrow float"),
+        ("struct S { Buffer<int> h; int i; } int f(int k) { S s; return s.h[0]; }", "kind of buffer"),
     ],
 )
 def test_what_we_lack_is_refused_only_where_it_is_reached(interpret, source, message):

@@ -152,7 +152,7 @@ def test_what_would_grow_without_end_is_refused(text, expected):
         ("RayQuery<0> query; return x;", "ray tracing"),
         ("SetMeshOutputCounts(3, 1); return x;", "a mesh stage"),
         ("return spirv_asm { result: $$float = OpFNegate $x };", "inline assembly"),
-        ("return float(BFloat16(x));", "this narrow float"),
+        ("return float(BFloat16(x) * BFloat16(x));", "arithmetic on a `BFloat16` that is not converted first"),
     ],
 )
 def test_a_feature_that_we_lack_is_an_error_only_where_it_is_reached(interpret, statement, feature):

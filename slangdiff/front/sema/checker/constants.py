@@ -20,6 +20,7 @@ from slangdiff.front.sema.model.types import (
     DOUBLE,
     HALF,
     INT,
+    MINIFLOATS,
     Computed,
     EnumType,
     ScalarType,
@@ -130,6 +131,8 @@ def evaluate(scope: Scope, expr: tree.Expr) -> Constant | None:
     match expr:
         case tree.Literal() | tree.GenericValue():
             return expr.value
+        case _ if numeric.element(expr.type) in MINIFLOATS:  # only the prelude knows their bits
+            return None
         case tree.Local():
             return _local(scope, expr.variable)
         case tree.GlobalUse():

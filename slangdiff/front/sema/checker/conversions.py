@@ -23,6 +23,7 @@ from slangdiff.front.sema.model.meanings import LIST, InitializerList, Overloads
 from slangdiff.front.sema.model.scopes import Fact, Scope
 from slangdiff.front.sema.model.types import (
     BOOL,
+    MINIFLOATS,
     NONE,
     ArrayType,
     EnumType,
@@ -49,7 +50,7 @@ def cast(expr: tree.Expr, target: Type) -> tree.Expr:
     if expr.type == target:
         return expr
     scalar = numeric.element(target)
-    if isinstance(expr, tree.Literal) and constants.scalar_of(scalar):
+    if isinstance(expr, tree.Literal) and constants.scalar_of(scalar) and scalar not in MINIFLOATS:
         expr = constants.literal(expr.value, scalar, expr.span, expr.unrounded)
     return expr if expr.type == target else tree.Convert(expr.span, target, expr)
 

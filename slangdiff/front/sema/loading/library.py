@@ -93,7 +93,6 @@ _LACKING = {
     "a product of 8-bit floats": ["__eight_bit_float"],
     "an outer product that is not summed in `Float16` or `Float32`": ["__other_accumulator"],
     "a string": ["(Native)?String", "string", "getStringHash"],
-    "this narrow float": ["BFloat16", "FloatE[45]M[23]"],
     "a custom store for a tensor's derivatives": ["IDiffTensorWrapper"],
     "a mesh stage": ["Output(Vertices|Indices|Primitives)", "SetMeshOutputCounts", "DispatchMesh"],
     "a graphics stage": [

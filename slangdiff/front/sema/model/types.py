@@ -330,7 +330,13 @@ UINT64 = ScalarType("uint64_t", "u64", "uint", 64)
 HALF = ScalarType("half", "f16", "float", 16)
 FLOAT = ScalarType("float", "f32", "float", 32)
 DOUBLE = ScalarType("double", "f64", "float", 64)
-SCALARS = (BOOL, INT8, UINT8, INT16, UINT16, INT, UINT, INT64, UINT64, HALF, FLOAT, DOUBLE)
+# Floats that are held as their bits, with how many of those are the exponent.
+MINIFLOATS = {
+    ScalarType("BFloat16", "u16", "float", 16): 8,
+    ScalarType("FloatE4M3", "u8", "float", 8): 4,
+    ScalarType("FloatE5M2", "u8", "float", 8): 5,
+}
+SCALARS = (BOOL, INT8, UINT8, INT16, UINT16, INT, UINT, INT64, UINT64, HALF, FLOAT, DOUBLE, *MINIFLOATS)
 
 VOID = SpecialType("void")
 NONE = SpecialType("none")
