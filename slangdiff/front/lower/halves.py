@@ -6,7 +6,7 @@ from slangdiff.front.lower import ports
 from slangdiff.front.lower.context import Context
 from slangdiff.front.lower.layout import is_half
 from slangdiff.front.lower.leaves import Leaves, scalar, shape_of
-from slangdiff.front.sema.model.types import Type
+from slangdiff.front.sema.model.types import FLOAT, Type
 from slangdiff.ir.nodes import Const, Value, const
 from slangdiff.ir.types import F32, U32, Scalar, to_half
 
@@ -34,11 +34,14 @@ def to_bits(cx: Context, x: Value) -> Value:
 
 
 def from_bits(cx: Context, bits: Value) -> Value:
-    return call(cx, "f16tof32", cx.builder.cast(bits, U32))
+    return cx.builder.cast(call(cx, "f16tof32", cx.builder.cast(bits, U32)), F32)
 
 
 def call(cx: Context, name: str, *args: Value) -> Value:
     """A function of the prelude that works on bits."""
-    values: list[Leaves] = [{}, *({(): x} for x in args)]
+    real = cx.layout.scalar(FLOAT, cx.span)  # which is a `double` at double precision
+    values: list[Leaves] = [{}]
+    for x in args:
+        values.append({(): cx.builder.cast(x, real) if x.type.is_float else x})
     routine = cx.lowering.routine(cx.program.built_in(name), (), list(map(shape_of, values)), cx.span)
     return scalar(ports.call(cx, routine, values, (), no_diff=True)[0])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -34,7 +34,6 @@ from slangdiff.front.lower.leaves import (
 from slangdiff.front.sema.model import types
 from slangdiff.front.sema.model.symbols import Variant
 from slangdiff.front.sema.model.types import (
-    FLOAT,
     ArrayType,
     BufferType,
     EnumType,
@@ -263,15 +262,9 @@ class TypeLeaves:
     ) -> outside.DataType:
         """The type whose leaves are those of `full`, or if it is `packed` in a buffer, those of `stored`."""
         match type_:
-            case _ if is_half(type_):
-                floats = replace(type_, element=FLOAT) if isinstance(type_, VectorType | MatrixType) else FLOAT
-                held = self.data_type(floats, span, packed)
-                assert isinstance(held, Scalar | outside.VectorType | outside.MatrixType)
-                return outside.HalfType(held)
-            case VectorType():
-                return outside.VectorType(self.scalar(type_, span), size(type_.count))
-            case MatrixType():
-                return outside.MatrixType(self.scalar(type_, span), *grid(type_), packed and types.is_by_column(type_))
+            case ScalarType() | VectorType() | MatrixType():
+                held = self._numeric(type_, span, packed)
+                return outside.HalfType(held) if is_half(type_) else held
             case ArrayType():
                 return outside.ArrayType(self.data_type(type_.element, span, packed, enclosing), size(type_.count))
             case PointerType():
@@ -305,6 +298,12 @@ class TypeLeaves:
                 return outside.StructType(str(type_), ((TAG[1], I32), *payloads), tuple(x.id for x, _ in variants))
             case _:
                 return self.scalar(type_, span)
+
+    def _numeric(self, type_: Type, span: Span, packed: bool) -> Scalar | outside.VectorType | outside.MatrixType:
+        element = self.scalar(type_, span)
+        if isinstance(type_, MatrixType):
+            return outside.MatrixType(element, *grid(type_), packed and types.is_by_column(type_))
+        return outside.VectorType(element, size(type_.count)) if isinstance(type_, VectorType) else element
 
     def _as_texture(self, type_: Type, tensor: outside.TensorType) -> textures.TextureType | None:
         """The structs that a texture inherits from say what kind it is."""

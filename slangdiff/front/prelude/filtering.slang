@@ -1,7 +1,7 @@
 // What every texture is made of: a tensor of texels, and filtering in ordinary, differentiable arithmetic.
 //
-// A texture has N dimensions, of which the last counts layers if L is 1. If C is 1 it is a cube, whose faces come before
-// any layers. An `int4` names a texel along all of those, x first. `abi/textures.py` says what the host puts where.
+// A texture has N dimensions, of which the last counts layers if L is 1. If C is 1 it is a cube, whose faces come
+// before any layers. An `int4` names a texel along all of those, x first. `abi/textures.py` says what lies where.
 
 interface ITexelElement
 {

@@ -202,24 +202,25 @@ struct SamplerCube<T : ITexelElement = float4> : __Combined<T, 2, 1, 0> {}
 [__tensor]
 struct SamplerCubeArray<T : ITexelElement = float4> : __Combined<T, 3, 1, 1> {}
 
+// S and F, the number of samples and the format, mean nothing for an array.
 [__tensor]
-struct RWTexture1D<T : ITexelElement = float4, let SAMPLES : int = 0, let FORMAT : int = 0> : __Writable<T, 1, 0> {}
+struct RWTexture1D<T : ITexelElement = float4, let S : int = 0, let F : int = 0> : __Writable<T, 1, 0> {}
 [__tensor]
-struct RWTexture1DArray<T : ITexelElement = float4, let SAMPLES : int = 0, let FORMAT : int = 0> : __Writable<T, 2, 1> {}
+struct RWTexture1DArray<T : ITexelElement = float4, let S : int = 0, let F : int = 0> : __Writable<T, 2, 1> {}
 [__tensor]
-struct RWTexture2D<T : ITexelElement = float4, let SAMPLES : int = 0, let FORMAT : int = 0> : __Writable<T, 2, 0> {}
+struct RWTexture2D<T : ITexelElement = float4, let S : int = 0, let F : int = 0> : __Writable<T, 2, 0> {}
 [__tensor]
-struct RWTexture2DArray<T : ITexelElement = float4, let SAMPLES : int = 0, let FORMAT : int = 0> : __Writable<T, 3, 1> {}
+struct RWTexture2DArray<T : ITexelElement = float4, let S : int = 0, let F : int = 0> : __Writable<T, 3, 1> {}
 [__tensor]
-struct RWTexture3D<T : ITexelElement = float4, let SAMPLES : int = 0, let FORMAT : int = 0> : __Writable<T, 3, 0> {}
+struct RWTexture3D<T : ITexelElement = float4, let S : int = 0, let F : int = 0> : __Writable<T, 3, 0> {}
 
 [__tensor]
-struct WTexture1D<T : ITexelElement = float4, let SAMPLES : int = 0, let FORMAT : int = 0> : __Writable<T, 1, 0> {}
+struct WTexture1D<T : ITexelElement = float4, let S : int = 0, let F : int = 0> : __Writable<T, 1, 0> {}
 [__tensor]
-struct WTexture1DArray<T : ITexelElement = float4, let SAMPLES : int = 0, let FORMAT : int = 0> : __Writable<T, 2, 1> {}
+struct WTexture1DArray<T : ITexelElement = float4, let S : int = 0, let F : int = 0> : __Writable<T, 2, 1> {}
 [__tensor]
-struct WTexture2D<T : ITexelElement = float4, let SAMPLES : int = 0, let FORMAT : int = 0> : __Writable<T, 2, 0> {}
+struct WTexture2D<T : ITexelElement = float4, let S : int = 0, let F : int = 0> : __Writable<T, 2, 0> {}
 [__tensor]
-struct WTexture2DArray<T : ITexelElement = float4, let SAMPLES : int = 0, let FORMAT : int = 0> : __Writable<T, 3, 1> {}
+struct WTexture2DArray<T : ITexelElement = float4, let S : int = 0, let F : int = 0> : __Writable<T, 3, 1> {}
 [__tensor]
-struct WTexture3D<T : ITexelElement = float4, let SAMPLES : int = 0, let FORMAT : int = 0> : __Writable<T, 3, 0> {}
+struct WTexture3D<T : ITexelElement = float4, let S : int = 0, let F : int = 0> : __Writable<T, 3, 0> {}

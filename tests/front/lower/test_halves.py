@@ -124,6 +124,12 @@ def test_buffers_tensors_and_textures_of_halves_have_gradients(interpret):
     assert {x.dtype for x in gradients.values()} == {np.dtype(np.float32)}
 
 
+def test_double_precision_leaves_halves_as_they_are(interpret):
+    source = "half2 f(StructuredBuffer<half> b) { return { b[0] / 3, asfloat16(asuint16(b[1]) + uint16_t(1)) }; }"
+
+    assert_array_equal(interpret(source, precision="double").f(halves(1, 1)), halves(1 / 3, 1 + 2**-10))
+
+
 def test_a_pair_of_half_arrays_is_used_in_place(interpret):
     square = interpret(
         "[Differentiable] void f(DiffTensorView<half> x, DiffTensorView<half> y) { y[0] = x[0] * x[0]; }"
