@@ -245,6 +245,6 @@ def test_derivative_at_two(interpret, name):
 
 def test_the_example_in_the_manual(interpret):
     page = (Path(__file__).parents[3] / "docs" / "language.md").read_text()
-    module = interpret(page.split("```slang")[1].split("```")[0])
+    module = interpret(next(x.split("```")[0] for x in page.split("```slang")[1:] if " slope(" in x))
 
     assert module.slope({"colour": [3, 4, 0], "range": 10}, 2.0) == approx(-2 * 5 / 2**3)

@@ -14,7 +14,8 @@ from slangdiff.front.sema.program import check_text
 def functions_in(symbol):
     if isinstance(symbol, Container):
         return [each for group in symbol.members.values() for member in group for each in functions_in(member)]
-    return [symbol] if isinstance(symbol, Function) and symbol.syntax.body else []
+    is_variadic = any(each.is_pack for each in symbol.syntax.generics)  # checked only once it is written out
+    return [symbol] if isinstance(symbol, Function) and symbol.syntax.body and not is_variadic else []
 
 
 def test_every_declaration_is_indexed_under_its_name_and_checks():
