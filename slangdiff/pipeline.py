@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from slangdiff.autodiff.derivatives import Differentiator
@@ -44,9 +44,9 @@ class Pipeline:
                     self._orders[each] = self._orders[prepared] = self._order(each)
         return self._prepared_form(function)
 
-    def finish(self, function: Function) -> Function:
-        """`function`, ready to run."""
-        function = self.prepare(function)
+    def finish(self, function: Function, adapt: Callable[[Function], Function] = lambda x: x) -> Function:
+        """`function`, ready to run. `adapt` may change it once its derivatives are filled in."""
+        function = adapt(self.prepare(function))
         if not self.optimize:
             return function
         with deep_recursion():

@@ -105,7 +105,7 @@ class Request:
     schedule: Schedule = "items"
     group_size: int = 64  # a power of two; 4, 8 or 16 for lanes
     with_gradient: frozenset[FieldPath] = frozenset()  # tensors whose derivatives are kept
-    tensor_shapes: frozenset[tuple[FieldPath, tuple[int, ...]]] = frozenset()  # those that the kernel may rely on
+    layouts: frozenset[tuple[FieldPath, tuple[int, ...]]] = frozenset()  # of the tensors that will keep their shapes
     indices: frozenset[tuple[FieldPath, int]] = frozenset()  # the grids and the sliced tensors, each with its rank
     # If there are any, the output tangents of "fwd" give way to their own derivatives along these.
     second_tangents: frozenset[FieldPath] = frozenset()

@@ -36,6 +36,7 @@ from slangdiff.ir.nodes import (
     Store,
     Value,
     as_slot,
+    const,
 )
 from slangdiff.ir.types import BOOL, I32, U32
 
@@ -263,7 +264,12 @@ class FunctionEmitter(BodyEmitter):
         spelling = self.target.spelling(op.name, type, result)
         returns = len(node.results) == 1 or spelling.returns_first
         args = self.place(slots[0], indices, op.scattered) if slots else []
-        args += [*(self.use(x, varies) for x in values), *self.receivers(node.results[returns:])]
+        if op.takes_arrays:  # each with its length
+            for array in slots[1:]:
+                args += [*self.place(array, [const(I32, 0)], False), self.use(const(I32, array.size))]
+            slots = slots[:1]
+        args += [self.use(x, varies and not op.takes_arrays) for x in values]
+        args += self.receivers(node.results[returns:])
         expr = self.speller.spell(spelling, args, type, result, varies, count=len(slots) if len(slots) > 1 else "")
         if returns:
             is_pure = effects.of(node) == effects.NONE and not op.reduces and len(node.results) == 1

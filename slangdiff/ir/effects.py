@@ -113,6 +113,8 @@ def _compute(node: Node) -> Effects:
         case Intrinsic(op=op) if op.in_waves:
             wave = frozenset([WAVE])
             return Effects(wave, wave, syncs=True, races=True) if op.syncs else Effects(measures=wave)
+        case Intrinsic(op=op) if op.takes_arrays:
+            return Effects(reads=_slots(node.args[1:]), writes=_slots(node.args[:1]))
         case Intrinsic(op=op):
             done = Effects(writes=_slots(node.args)) if op.writes else Effects(reads=_slots(node.args))
             return replace(done, syncs=op.syncs, prints=op.prints)

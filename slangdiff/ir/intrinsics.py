@@ -8,6 +8,7 @@ A derivative that reaches one is refused. To give it one, wrap it in a function 
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,7 @@ class IntrinsicOp:
     meaning: Callable[..., Sequence[Number]]  # of the thread, the slots and the indices if it has slots, and the values
     typed: bool = False  # `meaning` is given the type of the results, before the values
     writes: bool = False  # its slots, which it otherwise reads
+    takes_arrays: bool = False  # its slots but the first are whole local arrays, which it only reads
     prints: bool = False  # it has an output outside memory, so it is neither dropped nor replayed
     text: str = ""  # what it prints: a format for its values
     syncs: bool = False  # it orders memory, as a barrier does, so it is neither dropped nor moved
@@ -94,6 +96,14 @@ def _scatter(_: Interpreter, slots: Sequence[SlotContents], indices: Sequence[in
 def _scatter_add(thread: Interpreter, slots: Sequence[SlotContents], at: Sequence[int], *values: float) -> list[Number]:
     sums = (thread.widened(F32).convert(x + y) for x, y in zip(_gather(thread, slots, at), values, strict=True))
     return _scatter(thread, slots, at, *sums)
+
+
+def _outer_add(thread: Interpreter, slots: Sequence[SlotContents], at: Sequence[int], stride: int) -> list[Number]:
+    (sums, left, right), convert = slots, thread.widened(F32).convert
+    for (i, x), (j, y) in itertools.product(enumerate(left.cells), enumerate(right.cells)):
+        position = sums.position(at) + i * stride + j
+        sums.cells[position] = convert(sums.cells[position] + (x * y if x and y else 0.0))
+    return []
 
 
 def _by_row(access: Callable[..., Sequence[Number]]) -> Callable[..., Sequence[Number]]:
@@ -164,6 +174,17 @@ _ROWS = (
     # Likewise, where the index of a lane is the one given plus its own.
     IntrinsicOp("read_rows", _float_from_each, _by_row(_gather), varies=True),
     IntrinsicOp("write_rows", _float_to_each, _by_row(_scatter), writes=True, varies=True),
+    # Adds `left[i] * right[j]` at `i * stride + j`, where zero times anything is zero. All lanes add to the same cells,
+    # and a row may be taken to be a vector longer than it is.
+    IntrinsicOp(
+        "outer_add",
+        lambda slots, values: [] if slots == [F32] * 3 and values == [I32] else None,
+        _outer_add,
+        writes=True,
+        takes_arrays=True,
+    ),
+    # True. Where lanes run under a mask, it is that mask.
+    IntrinsicOp("is_active", _takes([], [BOOL]), lambda _: [True], varies=True),
     # The position of a thread in its group, and the size of that, as a shader asks for them.
     IntrinsicOp("group_lane", _takes([], [U32]), lambda thread: [thread.lane], in_waves=True, varies=True),
     IntrinsicOp("group_threads", _takes([], [U32]), lambda thread: [thread.threads], in_waves=True, varies=False),

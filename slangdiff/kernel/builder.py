@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 from slangdiff.abi.identifiers import identifier
@@ -29,10 +30,11 @@ from slangdiff.ir.nodes import (
     const,
 )
 from slangdiff.ir.types import I32
-from slangdiff.kernel import costs, indices, tensors
+from slangdiff.kernel import costs, indices, shapes, tensors
 from slangdiff.kernel.arguments import Arguments
 from slangdiff.kernel.barriers import converge, cooperation, has_waves
 from slangdiff.kernel.batches import Batch, Tiles
+from slangdiff.kernel.dense import block_products
 from slangdiff.kernel.globals import BindGlobals, localise_statics
 from slangdiff.kernel.launches import in_launches
 from slangdiff.kernel.printing import log_prints
@@ -42,6 +44,7 @@ from slangdiff.kernel.sums import FLUSH, Sum, route_sums
 from slangdiff.kernel.tasks import ElementWork, Feed, plan_task
 from slangdiff.pipeline import Pipeline
 
+_MOST_WEIGHTS = 1 << 20  # in an array that takes outer products, since every flush goes through all of it
 _SCHEDULES = {"items": Items, "lanes": Lanes}
 
 
@@ -99,7 +102,8 @@ class KernelBuilder:
             rounds, self.read_steady, self.element, self.flush if self.sums or self.summed_tensors else None
         )
 
-        function = pipeline.finish(Function(name, self.b.finish(()), self.export.function.span))
+        function = Function(name, self.b.finish(()), self.export.function.span)
+        function = pipeline.finish(function, partial(shapes.with_layouts, self.export, request))
         if self.group_shape or has_waves(function):
             function = converge(function, request.group_size, request.has_shuffles)
         work, passes = costs.per_element(pipeline.prepare(self.task.function))
@@ -133,19 +137,25 @@ class KernelBuilder:
 
     def with_sums(self, function: Function) -> Function:
         """Gives the globals their arguments, and the sums their reductions."""
-        arguments, used = self.arguments, effects.of_function(function).slots
+        arguments, request, used = self.arguments, self.request, effects.of_function(function).slots
+        lengths = shapes.known_lengths(self.export, request)
         summed = {slot: tensor for slot, tensor in self.summed_tensors.items() if slot in used}
-        layouts = {tensor.layout.slots[0] for tensor in summed.values()}
+        layouts = {tensor.layout.slots[0] for slot, tensor in summed.items() if slot not in lengths}
         arguments.add_globals((*self.export.globals, *self.task.buffers), used | layouts, summed.keys())
         places = arguments.placements
         sums = [Sum(x, math.prod(x.shape)) for slots in self.sums.values() for x in [places[slots[0]].argument]]
-        sums += [
-            Sum(x, None, tensor.layout.slots[0])
-            for x, tensor in {places[x].argument: y for x, y in summed.items()}.items()
-        ]
-        if not (self.sums or self.summed_tensors):
-            return function
-        return route_sums(BindGlobals({}).function(function), sums, arguments, self.request, type(self.schedule), {})
+        for argument, slot in {places[slot].argument: slot for slot in summed}.items():
+            size = lengths[slot] * places[slot].strides[0] if slot in lengths else None
+            sums.append(Sum(argument, size, None if size else summed[slot].layout.slots[0]))
+        if self.sums or self.summed_tensors or request.schedule == "lanes":
+            function = BindGlobals({}).function(function)
+        if request.schedule == "lanes":
+            function = shapes.with_plain_loads(function, arguments, lengths) if lengths else function
+            weights = {x.argument for x in sums if x.size and x.size <= _MOST_WEIGHTS}
+            function = block_products(function, arguments, weights, lengths)
+        if self.sums or self.summed_tensors:
+            function = route_sums(function, sums, arguments, request, type(self.schedule), lengths)
+        return function
 
     def open_result(self, port: Port, role: Role) -> None:
         field, is_gradient = port.field, role == "gradient"

@@ -24,6 +24,7 @@ from slangdiff.ir.nodes import (
     Call,
     Function,
     If,
+    Intrinsic,
     Load,
     Loop,
     Node,
@@ -121,6 +122,8 @@ class _Masker(Rewriter):
                 return self.scatter(node, self.mask is not TRUE)
             case Call():
                 return self.call(node)
+            case Intrinsic() if node.op.name == "is_active":
+                return (self.mask,)
             case Alloc():
                 self.masks[node.slot] = self.mask
         return super().node(node)

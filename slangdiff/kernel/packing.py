@@ -77,7 +77,7 @@ def _neighbours(run: _Run) -> list[list[Access]]:
         if offset - 1 not in run or len(groups[-1]) == _WIDEST:
             groups.append([])
         groups[-1].append(run[offset])
-    return [group for group in groups if len(group) > 1]
+    return groups
 
 
 def _joined(group: list[Access]) -> Intrinsic:

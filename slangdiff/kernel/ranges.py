@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from typing import Any
 
 from slangdiff.ir.intrinsics import Range
 from slangdiff.ir.nodes import Access, Apply, Block, Const, If, Intrinsic, Length, Loop, Node, Value
 from slangdiff.ir.types import I32
 
-_EXACT: dict[str, Callable[[int, int], int]] = {
+_LARGE = 1e15  # no product of two such floats overflows
+_ROUNDING = 1e-6  # more than that of any one op
+
+_EXACT: dict[str, Callable[[Any, Any], Any]] = {
     "add": lambda x, y: x + y,
     "sub": lambda x, y: x - y,
     "mul": lambda x, y: x * y,
@@ -72,6 +77,9 @@ class Ranges:
             corners = [_EXACT[name](x, y) for x in (low, high) for y in (least, most)]
             return min(corners), max(corners)
         match name:
+            case "clamp":
+                floor, ceiling = self.of(args[1])
+                return min(max(low, floor), least), min(max(high, ceiling), most)
             case "and" if low >= 0 or least >= 0:
                 return 0, min(top for bottom, top in ((low, high), (least, most)) if bottom >= 0)
             case "rem" if least > 0:
@@ -83,3 +91,47 @@ class Ranges:
             case "popcount" | "clz":
                 return 0, args[0].type.bits
         return None
+
+
+class FloatRanges(Ranges):
+    """Also follows an integer back through floats. A float with bounds lies within them, or else is NaN."""
+
+    def __init__(self, body: Block) -> None:
+        self.floats: dict[Value, tuple[float, float]] = {}
+        super().__init__(body)
+
+    def visit(self, block: Block) -> None:
+        for node in block.nodes:
+            super().visit(Block(nodes=[node]))
+            if isinstance(node, Apply) and node.results[0].type.is_float and (bounds := self.of_float_op(node)):
+                self.floats[node.results[0]] = bounds
+
+    def of_float(self, value: Value) -> tuple[float, float]:
+        if isinstance(value, Const) and not math.isnan(value.value):
+            return value.value, value.value
+        return self.floats.get(value, (-math.inf, math.inf)) if value.type.is_float else self.of(value)
+
+    def of_float_op(self, node: Apply) -> tuple[float, float] | None:
+        name, (low, high), (least, most) = node.op.name, self.of_float(node.args[0]), self.of_float(node.args[-1])
+        limits = [x.value for x in node.args[1:] if isinstance(x, Const) and not math.isnan(x.value)]
+        match name:
+            case "min" if limits:  # which ignores a NaN
+                return min(low, most), most
+            case "max" if limits:
+                return least, max(high, least)
+            case "clamp" if len(limits) == 2:
+                return min(limits), limits[1]
+            case _ if not all(abs(x) < _LARGE for x in (low, high, least, most)):
+                return None
+            case "floor" | "ceil" | "trunc" | "round":
+                return math.floor(low), math.ceil(high)
+            case "add" | "sub" | "mul" | "neg" | "cast":
+                corners = [_EXACT[name](x, y) for x in (low, high) for y in (least, most)]
+                return min(x - abs(x) * _ROUNDING for x in corners), max(x + abs(x) * _ROUNDING for x in corners)
+        return None
+
+    def bounds(self, node: Node, position: int) -> Range | None:
+        if isinstance(node, Apply) and node.op.name == "cast" and node.args[0].type.is_float:
+            low, high = self.of_float(node.args[0])
+            return (min(int(low), 0), max(int(high), 0)) if high - low < _LARGE else None  # a NaN becomes 0
+        return super().bounds(node, position)

@@ -6,7 +6,6 @@ should be handed in. What its accesses turn out to be then decides the `Reductio
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -36,7 +35,7 @@ from slangdiff.kernel.addresses import address_of
 from slangdiff.kernel.arguments import Arguments
 from slangdiff.kernel.globals import localise_statics
 from slangdiff.kernel.long_sums import TABLE_SIZE, Skimmer, carrying_add
-from slangdiff.kernel.ranges import Ranges
+from slangdiff.kernel.ranges import FloatRanges, Ranges
 from slangdiff.kernel.schedules import Items
 from slangdiff.kernel.uniformity import varying_anywhere
 from slangdiff.opt.dead import remove_dead_code
@@ -73,7 +72,7 @@ def choose(each: Sum, request: Request, room: int) -> Argument:
     """The argument that holds its partial sums. A thread has `room` for that many more scalars of private ones."""
     argument, is_float = replace(each.argument, atomic=False, copies="groups"), each.argument.scalar is F32
     needs_copy = request.schedule == "lanes" and (each.is_scattered or each.has_products)
-    if argument.role != "buffer" and not needs_copy and math.prod(argument.shape) <= room:
+    if not needs_copy and each.size is not None and each.size <= room:
         return replace(argument, reduction=Reduction.PRIVATE)
     if request.schedule == "lanes":
         padding = _SLACK + TABLE_SIZE * is_float
@@ -98,9 +97,9 @@ def route_sums(
             each.is_scattered |= isinstance(node, Access) and not varying.isdisjoint(node.indices)
             each.has_products |= isinstance(node, Intrinsic)
     router, room = _Router(kernel, arguments, request, schedule, lengths), schedule.most_private_sums
-    for each in sorted(sums, key=lambda each: math.prod(each.argument.shape)):
+    for each in sorted(sums, key=lambda each: each.size or 0):
         router.open(each, choose(each, request, room))
-        room -= math.prod(each.argument.shape) * (each.argument.reduction is Reduction.PRIVATE)
+        room -= (each.size or 0) * (each.argument.reduction is Reduction.PRIVATE)
     return localise_statics(router.run(kernel))
 
 
@@ -127,14 +126,15 @@ class _Router(DeepRewriter):
         self.sums[each.argument], each.argument, alias = each, argument, self.arguments.alias
         if argument.reduction is Reduction.PRIVATE:
             name = "_".join([*argument.path, "sum"])
-            self.privates[each] = Slot(argument.scalar, name, (math.prod(argument.shape),), Space.STATIC)
+            self.privates[each] = Slot(argument.scalar, name, (each.size or 0,), Space.STATIC)
         elif argument.scalar is F32 and argument.reduction is Reduction.ATOMIC:
             self.adders[each] = carrying_add(alias(argument), self.request.has_shuffles)
         elif argument.scalar is F32:
             self.skimmers[each] = Skimmer(alias(argument, rank=2), alias(argument, rank=2, type=I32))
 
     def function(self, function: Function) -> Function:
-        self.b, self.ranges = FoldingBuilder(), Ranges(function.body)
+        self.b = FoldingBuilder()
+        self.ranges = (FloatRanges if self.request.schedule == "lanes" else Ranges)(function.body)
         with self.b.inside(Block(self.renew(function.params))) as body:
             self.copies = {each: self.locate(each) for each in self.sums.values()}
             body.yields = self.splice(function.body)

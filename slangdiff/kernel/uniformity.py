@@ -22,6 +22,8 @@ def controls(node: Node) -> tuple[Value, ...]:
 def _varied_by(node: Node, varying: set[Value]) -> Iterable[Value]:
     if isinstance(node, Intrinsic) and node.op.varies is not None:
         return node.results if node.op.varies else ()
+    if isinstance(node, Intrinsic) and node.op.takes_arrays:
+        return effects.of(node).reads
     races = not node.blocks and effects.of(node).races
     if not races and varying.isdisjoint(controls(node) if node.blocks else node.args):
         return ()

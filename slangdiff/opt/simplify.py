@@ -10,6 +10,7 @@ from slangdiff.diagnostics import Span
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Values
 from slangdiff.ir.nodes import (
+    DYNAMIC,
     FALSE,
     TRUE,
     Access,
@@ -43,6 +44,7 @@ _MAX_INLINED = 2000
 _MAX_DUPLICATED = 150
 _MAX_UNROLLED = 3000
 _MAX_UNROLLED_NEST = 15_000  # with its inner loops unrolled too
+_MAX_UNROLLED_READS = 24  # of buffers
 _MAX_INLINED_DEPTH = 24  # in blocks: a chain of calls must not become nesting that a driver refuses
 
 
@@ -75,6 +77,22 @@ def _unrolled_size(block: Block, guess: int) -> int:
             copies = int(node.args[0].value) if isinstance(node.args[0], Const) else guess
         size += sum(copies * _unrolled_size(inner, guess) for inner in node.blocks)
     return size
+
+
+def _passes(count: Value) -> int:
+    return int(count.value) if isinstance(count, Const) else 1
+
+
+def _buffer_reads(block: Block) -> int:
+    """With the loops that wish it unrolled. The leaves of one element count once."""
+    plain = [node for node in block.nodes if isinstance(node, Load | Call)]
+    places = {
+        x.args[1:] if isinstance(x, Load) else x for x in plain if any(DYNAMIC in y.shape for y in effects.of(x).reads)
+    }
+    loops: dict[Node, int] = {
+        node: _passes(node.args[0]) for node in block.nodes if isinstance(node, Loop) and node.unroll
+    }
+    return len(places) + sum(loops.get(node, 1) * _buffer_reads(x) for node in block.nodes for x in node.blocks)
 
 
 def _in_prelude(span: Span | None) -> bool:
@@ -177,14 +195,21 @@ class _Simplifier(Rewriter):
                 self.reshaped = True
             stay, *after = self.splice(node.body)
             body.yields = (stay, *(after[k] for k in varies))
-        hints = {"reverse": node.reverse, "max_iters": node.max_iters, "unroll": node.unroll}
+        hints = {"reverse": node.reverse, "max_iters": node.max_iters, "unroll": self.wishes_unrolling(node)}
         if stay is FALSE and isinstance(count, Const):
             count, self.reshaped = const(I32, 1), True
         final = dict(zip(varies, self.b.loop(count, [initial[k] for k in varies], body, **hints), strict=True))
         return tuple(final.get(k, first) for k, first in enumerate(initial))
 
+    def wishes_unrolling(self, node: Loop) -> bool:
+        """Nothing comes of writing out many reads of a buffer but a long wait for the driver."""
+        count = self[node.args[0]]
+        if node.unroll and self.stage.differentiable:
+            return _passes(count) * _buffer_reads(node.body) <= _MAX_UNROLLED_READS
+        return node.unroll
+
     def should_unroll(self, node: Loop, count: int) -> bool:
-        if count <= 1 or not node.unroll:
+        if count <= 1 or not self.wishes_unrolling(node):
             return count <= 1
         is_short = count * _size(node.body) <= _MAX_UNROLLED
         return is_short and count * _unrolled_size(node.body, count) <= _MAX_UNROLLED_NEST

@@ -9,10 +9,12 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import replace
+from functools import reduce
 
 from slangdiff.ir import effects
+from slangdiff.ir.builder import Builder
 from slangdiff.ir.dataflow import use_counts
-from slangdiff.ir.nodes import Apply, Block, Function, If, Load, Node, Store, Value, operands
+from slangdiff.ir.nodes import DYNAMIC, Apply, Block, Function, If, Load, Node, Slot, Store, Value, operands
 from slangdiff.opt.dead import remove_dead_code
 
 _WORTH_A_BRANCH = 3  # additions under one condition
@@ -28,11 +30,17 @@ def _with_blocks(node: Node, blocks: tuple[Block, ...]) -> Node:
 
 
 def _branch_on_guards(block: Block) -> Block:
-    """An addition may wait for later ones, as long as nothing but arithmetic and other additions comes between."""
+    """An addition may wait for later ones, as long as only arithmetic and accesses to other slots come between."""
     nodes: list[Node] = []
     waiting: dict[Value, list[Store]] = {}
 
     def flush() -> None:
+        shared = {live: stores for live, stores in waiting.items() if any(DYNAMIC in x.slot.shape for x in stores)}
+        if len(shared) > 1:  # the channels of a texel stay together, to be added as one vector
+            b, stores = Builder(), [x for live in shared for x in waiting.pop(live)]
+            any_live = reduce(lambda x, y: b.apply("or", x, y), shared)
+            nodes.extend(b.finish(()).nodes)
+            nodes.append(If((any_live,), (), stores[0].span, blocks=(Block(nodes=[*stores]), Block())))
         for live, stores in waiting.items():
             if len(stores) < _WORTH_A_BRANCH:
                 nodes.extend(stores)
@@ -42,13 +50,16 @@ def _branch_on_guards(block: Block) -> Block:
         waiting.clear()
         pending.clear()
 
-    pending: set[Value] = set()  # the slots that the waiting additions go to
+    pending: set[Slot] = set()  # the slots that the waiting additions go to
     for node in block.nodes:
         if isinstance(node, Store) and node.accumulates and (guard := operands(node.args[-1], "guard")):
             waiting.setdefault(guard[0], []).append(node)
             pending.add(node.slot)
             continue
-        if not isinstance(node, Apply) and not (isinstance(node, Load) and node.slot not in pending):
+        is_apart = isinstance(node, Load) or (
+            isinstance(node, Store) and DYNAMIC not in node.slot.shape and all(DYNAMIC in x.shape for x in pending)
+        )
+        if not isinstance(node, Apply) and not (is_apart and node.args[0] not in pending):
             flush()
         nodes.append(_with_blocks(node, tuple(map(_branch_on_guards, node.blocks))))
     flush()

@@ -12,7 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from slangdiff.abi.kernels import REPORT, CompiledKernel, Key, Request, Task
-from slangdiff.abi.signature import Export, FieldPath, within
+from slangdiff.abi.signature import MOST_AXES, Export, FieldPath, within
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, CompileError, DeviceError, Error
 from slangdiff.ir import effects
@@ -33,6 +33,10 @@ from slangdiff.runtime.values import STORED, both_written, check_apart, title
 
 _MOST_PLANS = 256
 _TINY_DISPATCH = 64
+_LARGE_BATCH = 4096  # elements, that repay a kernel for the shapes of their tensors
+_MOST_LAYOUTS = 4
+
+_Layout = tuple[FieldPath, tuple[int, ...]]
 
 
 @dataclass
@@ -53,6 +57,7 @@ class Runner:
         self._opened: dict[frozenset[str], Runner] = {}
         self._plans: dict[object, LaunchPlan] = {}
         self._kernels: dict[tuple[Device, Request, bool], CompiledKernel] = {}
+        self._relied_on: set[frozenset[_Layout]] = set()
         self._launchers: dict[CompiledKernel, Launcher] = {}
 
     def requiring(self, level: Level, method: str) -> Runner:
@@ -134,7 +139,8 @@ class Runner:
 
     def _plan(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath], grid: Shape, device: Device) -> LaunchPlan:
         signature = (task, wrt, grid, device, *bound.arrays, *[x.shape for x in bound.arrays.values()])
-        signature += (bound.group_shape, *bound.buffers) if self.binder.tensors or bound.group_shape else ()
+        if self.binder.tensors or bound.group_shape:
+            signature += (bound.group_shape, *bound.buffers, *self._layouts(bound))
         plan = self._plans.get(signature)
         if plan is None:
             if len(self._plans) >= _MOST_PLANS:
@@ -161,6 +167,7 @@ class Runner:
             has_few_groups=device.has_few_groups,
             has_shuffles=device.has_shuffles,
             in_launches=device.is_gpu and self.settings.schedule != "lanes",
+            layouts=self._steady_layouts(bound) if count >= _LARGE_BATCH else frozenset(),
         )
         for tensor in with_gradient:
             shapes |= tensor.gradient_shapes(shapes)
@@ -170,6 +177,17 @@ class Runner:
                 owner = next((x for x in self.binder.tensors if x.tensor.layout.path == argument.path), None)
                 raise self._missing("tensor", owner.path) if owner else self._missing("uniform", argument.path)
         return plans.make_plan(kernel, device, batch, sizes, shapes)
+
+    def _layouts(self, bound: Arguments) -> list[_Layout]:
+        given = ((x.path, bound.arrays.get(("input", x.tensor.layout.path))) for x in self.binder.tensors)
+        return [(path, tuple(array.tolist())) for path, array in given if isinstance(array, np.ndarray)]
+
+    def _steady_layouts(self, bound: Arguments) -> frozenset[_Layout]:
+        """Each set of them costs a kernel, so once there have been several, no more are made."""
+        layouts = frozenset(x for x in self._layouts(bound) if all(x[1][:MOST_AXES]))
+        if len(self._relied_on) < _MOST_LAYOUTS:
+            self._relied_on.add(layouts)
+        return layouts if layouts in self._relied_on else frozenset()
 
     def _kernel(self, device: Device, request: Request, tiny: bool) -> CompiledKernel:
         compilation, export, key = self.compilation, self.export, (device, request, tiny)

@@ -19,6 +19,7 @@ from slangdiff.runtime.memory import HOST
 SPAN = Span(Source("test.slang", ["f"]), 1, 1, 1)
 X = np.arange(16, dtype=np.float32).reshape(8, 2) / 4
 ZERO = const(I32, 0)
+OUTER = np.r_[[[1 + X[:, 0] @ X[:, 1]]], np.ones((7, 1))]
 SOME = const(U32, 1 << 3 | 1 << 5)
 
 # The arguments of each, and the first columns of `y` afterwards. They start as ones, and get the results.
@@ -38,6 +39,8 @@ SAMPLES = {
     "scatter_add": (lambda t: [*t.y, t.mirrored, *t.row], X[::-1] + 1),
     "read_rows": (lambda t: [*t.x, ZERO], X),
     "write_rows": (lambda t: [*t.y, ZERO, *t.row], X),
+    "outer_add": (lambda t: [t.y[0], *map(t.array, t.row), ZERO, const(I32, 2)], OUTER),
+    "is_active": (lambda t: [], 1),
     "group_lane": (lambda t: [], np.arange(8)[:, None]),
     "group_threads": (lambda t: [], 8),
     "wave_read": (lambda t: [*t.row, t.b.cast(t.mirrored, U32)], X[::-1]),
@@ -75,6 +78,11 @@ class Trial:
         function = verify(Function("trial", b.finish([])))
         self.kernel = Kernel(name="trial", function=function, arguments=self.arguments, schedule=schedule, group_size=8)
         self.kernel.placements, self.kernel.group_shape = self.placements, (8, 1, 1)
+
+    def array(self, value):
+        slot = self.b.alloc(F32, (1,))
+        self.b.store(slot, [ZERO], value, checked=False)
+        return slot
 
     def columns(self, role, name):
         self.arguments.append(Argument(role, (name,), F32, (2,), written=role == "output"))

@@ -76,6 +76,8 @@ _LANES = {
     "lane": Spelling("sd_lane_i{n}()"),
     "sincos": replace(support("sincos"), returns_first=True),
     **{name: support(name + "{count}") for name in ("gather", "scatter", "scatter_add")},
+    "outer_add": support("outer_add"),
+    "is_active": Spelling("(int{n})(-1)", UNARY),
     "read_rows": support("load{count}"),
     "write_rows": support("store{count}"),
 }

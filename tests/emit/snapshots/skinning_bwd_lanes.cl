@@ -177,6 +177,7 @@ bool sd_any_f8(int8 mask)
 static inline __attribute__((always_inline))
 void sd_scatter4_f8(global float *p, int8 at, float8 x, float8 y, float8 z, float8 w)
 {
+    union { int8 all; int lane[8]; } place = {at};
     typedef float2 __attribute__((aligned(4))) pair; typedef float4 __attribute__((aligned(4))) quad;
     float8 s = __builtin_shufflevector(x, y, 0, 8, 1, 9, 4, 12, 5, 13);
     float8 t = __builtin_shufflevector(z, w, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -186,14 +187,16 @@ void sd_scatter4_f8(global float *p, int8 at, float8 x, float8 y, float8 z, floa
     float8 b = __builtin_shufflevector(s, t, 2, 3, 10, 11, 6, 7, 14, 15);
     float8 c = __builtin_shufflevector(u, v, 0, 1, 8, 9, 4, 5, 12, 13);
     float8 d = __builtin_shufflevector(u, v, 2, 3, 10, 11, 6, 7, 14, 15);
-    *(global quad *)(p + at.s7) = d.s4567;
-    *(global quad *)(p + at.s6) = c.s4567;
-    *(global quad *)(p + at.s5) = b.s4567;
-    *(global quad *)(p + at.s4) = a.s4567;
-    *(global quad *)(p + at.s3) = d.s0123;
-    *(global quad *)(p + at.s2) = c.s0123;
-    *(global quad *)(p + at.s1) = b.s0123;
-    *(global quad *)(p + at.s0) = a.s0123;
+
+    union { float8 all[4]; float4 lane[4][2]; } row = {{a, b, c, d}};
+    #pragma nounroll
+    for (long k = 1; k >= 0; k--)
+    {
+        *(global quad *)(p + place.lane[4 * k + 3]) = row.lane[3][k];
+        *(global quad *)(p + place.lane[4 * k + 2]) = row.lane[2][k];
+        *(global quad *)(p + place.lane[4 * k + 1]) = row.lane[1][k];
+        *(global quad *)(p + place.lane[4 * k + 0]) = row.lane[0][k];
+    }
 }
 
 static inline __attribute__((always_inline))
@@ -223,6 +226,7 @@ void sd_store3_f8(global float *p, float8 x, float8 y, float8 z)
 static inline __attribute__((always_inline))
 void sd_scatter3_f8(global float *p, int8 at, float8 x, float8 y, float8 z)
 {
+    union { int8 all; int lane[8]; } place = {at};
     typedef float2 __attribute__((aligned(4))) pair; typedef float4 __attribute__((aligned(4))) quad;
     float8 w = x;
     float8 s = __builtin_shufflevector(x, y, 0, 8, 1, 9, 4, 12, 5, 13);
@@ -233,22 +237,20 @@ void sd_scatter3_f8(global float *p, int8 at, float8 x, float8 y, float8 z)
     float8 b = __builtin_shufflevector(s, t, 2, 3, 10, 11, 6, 7, 14, 15);
     float8 c = __builtin_shufflevector(u, v, 0, 1, 8, 9, 4, 5, 12, 13);
     float8 d = __builtin_shufflevector(u, v, 2, 3, 10, 11, 6, 7, 14, 15);
-    *(global pair *)(p + at.s7) = d.s45;
-    p[at.s7 + 2L] = d.s6;
-    *(global pair *)(p + at.s6) = c.s45;
-    p[at.s6 + 2L] = c.s6;
-    *(global pair *)(p + at.s5) = b.s45;
-    p[at.s5 + 2L] = b.s6;
-    *(global pair *)(p + at.s4) = a.s45;
-    p[at.s4 + 2L] = a.s6;
-    *(global pair *)(p + at.s3) = d.s01;
-    p[at.s3 + 2L] = d.s2;
-    *(global pair *)(p + at.s2) = c.s01;
-    p[at.s2 + 2L] = c.s2;
-    *(global pair *)(p + at.s1) = b.s01;
-    p[at.s1 + 2L] = b.s2;
-    *(global pair *)(p + at.s0) = a.s01;
-    p[at.s0 + 2L] = a.s2;
+
+    union { float8 all[4]; float4 lane[4][2]; } row = {{a, b, c, d}};
+    #pragma nounroll
+    for (long k = 1; k >= 0; k--)
+    {
+        *(global pair *)(p + place.lane[4 * k + 3]) = row.lane[3][k].xy;
+        p[place.lane[4 * k + 3] + 2L] = row.lane[3][k].z;
+        *(global pair *)(p + place.lane[4 * k + 2]) = row.lane[2][k].xy;
+        p[place.lane[4 * k + 2] + 2L] = row.lane[2][k].z;
+        *(global pair *)(p + place.lane[4 * k + 1]) = row.lane[1][k].xy;
+        p[place.lane[4 * k + 1] + 2L] = row.lane[1][k].z;
+        *(global pair *)(p + place.lane[4 * k + 0]) = row.lane[0][k].xy;
+        p[place.lane[4 * k + 0] + 2L] = row.lane[0][k].z;
+    }
 }
 
 static inline __attribute__((always_inline))
