@@ -113,6 +113,7 @@ class Request:
     has_few_groups: bool = False  # so few that each can have its own copy of a large sum
     has_shuffles: bool = False  # the lanes of a wave can read each other's values with no shared memory
     in_launches: bool = False  # see `kernel/launches.py`
+    traps_on_cap: bool = False  # see `kernel/loop_cap.py`
     group_shape: tuple[int, int, int] | None = None  # makes any task a dispatch, in groups of this size
 
     @property

@@ -10,6 +10,8 @@ import sys
 
 from slangdiff.errors import DeviceError
 
+LLVMPIPE_PASSES = 65535  # through all the loops of a thread, after which it ends each with no error
+
 _DEFAULT_STACK = {"darwin": 512 << 10, "win32": 1 << 20}.get(sys.platform, 2 << 20)
 _LINKED_LIBRARIES = (
     ("/usr/lib*/gcc/*/*/libgcc.a",),

@@ -37,6 +37,7 @@ from slangdiff.kernel.batches import Batch, Tiles
 from slangdiff.kernel.dense import block_products
 from slangdiff.kernel.globals import BindGlobals, localise_statics
 from slangdiff.kernel.launches import in_launches
+from slangdiff.kernel.loop_cap import with_cap_trap
 from slangdiff.kernel.printing import log_prints
 from slangdiff.kernel.reports import with_reports
 from slangdiff.kernel.schedules import Groups, Items, Lanes
@@ -109,6 +110,7 @@ class KernelBuilder:
         work, passes = costs.per_element(pipeline.prepare(self.task.function))
         function = self.with_sums(function)
         function = in_launches(function, arguments, request.group_size) if request.in_launches else function
+        function = with_cap_trap(function, arguments.count) if request.traps_on_cap else function
         traps = [node for node in all_nodes(function) if isinstance(node, Trap)]
         status = arguments.add_status(Slot(I32, "", (), Space.BUFFER)) if traps and in_rounds else None
         tables = arguments.add_tables(effects.of_function(function).slots) if in_rounds else {}

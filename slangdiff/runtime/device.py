@@ -42,6 +42,7 @@ class Device(ABC):
     has_shuffles = False  # the lanes of a wave can read each other's values
     has_few_groups = False  # so few that each can have its own copy of a large sum
     most_passes: int | None = None  # that a thread may make through all of its loops
+    traps_on_cap = False  # its launcher would not notice a thread that makes more, so its kernels must
     most_buffer_bytes = 1 << 62
     is_gpu = False  # and its launcher uses `each_launch`; OpenGL has ways of its own
     scratch_bytes = 0  # that a GPU can spare for the private arrays of one launch

@@ -166,6 +166,7 @@ class Runner:
             with_gradient=frozenset(tensor.path for tensor in with_gradient),
             has_few_groups=device.has_few_groups,
             has_shuffles=device.has_shuffles,
+            traps_on_cap=device.traps_on_cap,
             in_launches=device.is_gpu and self.settings.schedule != "lanes",
             layouts=self._steady_layouts(bound) if count >= _LARGE_BATCH else frozenset(),
         )

@@ -140,6 +140,17 @@ def test_the_cap_on_loops_is_raised_and_changes_no_buffer(load, llvmpipe):
     assert calls[0] == 1
 
 
+@only_glsl
+def test_a_kernel_can_notice_the_cap_by_itself_as_it_must_under_rusticl(load, device, llvmpipe, monkeypatch):
+    unguarded = dataclasses.replace(device.target, driver=dataclasses.replace(device.target.driver, caps_loops=False))
+    monkeypatch.setattr(device, "target", unguarded)
+    monkeypatch.setattr(device, "traps_on_cap", True)
+    spin = load(SPIN).spin
+    assert spin(0, 1, 60000) == 2
+    with pytest.raises(sd.DeviceError, match="the driver cut a loop short"):
+        spin(0, 1, 70000)
+
+
 def test_loops_too_deep_to_build_are_refused(load, llvmpipe):
     loops = "".join(f"for (int i{k} = 0; i{k} < n; i{k}++) " for k in range(12))
     f = load(f"[Differentiable] float f(float x, int n) {{ {loops} x = sin(x); return x; }}").f

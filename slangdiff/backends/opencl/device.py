@@ -130,6 +130,9 @@ class OpenCLDevice(Device):
         self.most_threads, self.most_group_bytes = device.max_work_group_size, device.local_mem_size
         self.cores, self.most_buffer_bytes = device.max_compute_units, device.max_mem_alloc_size
         self.has_doubles = has_doubles(device)
+        self._is_llvmpipe = "llvmpipe" in device.name  # under rusticl
+        if self._is_llvmpipe:
+            self.most_passes, self.traps_on_cap = driver_guards.LLVMPIPE_PASSES, True
         self.register_lanes = max(int(device.native_vector_width_float), _LANE_WIDTHS[-1])
         self._is_cpu = self.has_few_groups = kind(device) == "CPU"
         self.is_gpu, self.scratch_bytes = not self._is_cpu, min(device.max_mem_alloc_size // 2, 1 << 30)
@@ -180,7 +183,7 @@ class OpenCLDevice(Device):
         built = self.build(kernel.source, kernel.name, [None, *filter(None, scalars)] if is_packed else scalars)
         local_size = kernel.group_size if kernel.schedule == "items" else 1
         most = built.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
-        if local_size > most:
+        if local_size > most and not self._is_llvmpipe:  # which says 32 of any kernel, and runs more
             raise DeviceError(
                 f"`{kernel.name}` needs {local_size:,} threads in a group, but {self.name} has registers for "
                 f"{most:,} of them: make the group smaller"

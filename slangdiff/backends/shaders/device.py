@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from slangdiff.abi.kernels import CompiledKernel, Kernel
+from slangdiff.backends.driver_guards import LLVMPIPE_PASSES
 from slangdiff.backends.shaders.context import Context
 from slangdiff.backends.shaders.nesting import branch_depth
 from slangdiff.backends.shaders.program import Program
@@ -16,7 +17,6 @@ from slangdiff.runtime.device import Device, GroupShape, Launcher, Preference
 _GROUP_SIZE = 64
 _GROUPS_ON_GPU, _GROUPS_PER_CORE = 1024, 4
 _LLVMPIPE_SCALARS, _GPU_SCALARS = 1536, 16384  # of local arrays, for each thread
-_LLVMPIPE_PASSES = 65535
 _LLVMPIPE_UNROLLED = 512
 _LLVMPIPE_LOOP_DEPTH = 20  # its time to build doubles with each level, and is half a minute here
 _LLVMPIPE_BRANCH_DEPTH = 74  # it ignores conditions past 80, and support functions have a few of their own
@@ -31,7 +31,7 @@ class ShaderDevice(Device):
         self.context, self.name = context, name
         self.is_llvmpipe = "llvmpipe" in self.name
         self.groups = _GROUPS_PER_CORE * (os.cpu_count() or 1) if self.is_llvmpipe else _GROUPS_ON_GPU
-        self.most_passes = _LLVMPIPE_PASSES if self.is_llvmpipe else None
+        self.most_passes = LLVMPIPE_PASSES if self.is_llvmpipe else None
         self.driver = Driver(
             most_local_scalars=_LLVMPIPE_SCALARS if self.is_llvmpipe else _GPU_SCALARS,
             most_unrolled=_LLVMPIPE_UNROLLED if self.is_llvmpipe else None,
