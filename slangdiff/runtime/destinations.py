@@ -12,7 +12,7 @@ from slangdiff.errors import ArgumentError
 from slangdiff.ir.types import BOOL, Scalar
 from slangdiff.markers import InPlace
 from slangdiff.runtime.binding import Binder
-from slangdiff.runtime.memory import Array, DType, Shape, is_array, viewed
+from slangdiff.runtime.memory import Array, DType, Shape, is_array
 from slangdiff.runtime.values import STORED, check_distinct_cells, describe, split, title
 
 KEYWORD = "_result"
@@ -37,7 +37,7 @@ def taken(binder: Binder, args: tuple[Any, ...], named: Mapping[str, Any]) -> tu
 
 def by_field(binder: Binder, targets: Mapping[str, Any]) -> dict[FieldPath, Any]:
     parts = [split(targets[x.name], x.type, (x.name,), "output") for x in binder.results if x.name in targets]
-    return {path: viewed(array) for each in parts for path, _, array in each}
+    return {path: array for each in parts for path, _, array in each}
 
 
 def check_array(array: Array, path: FieldPath, shape: Shape, scalar: Scalar) -> None:

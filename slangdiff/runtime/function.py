@@ -21,6 +21,7 @@ from slangdiff.levels import Level
 from slangdiff.runtime import destinations, introspection
 from slangdiff.runtime.binding import Arguments
 from slangdiff.runtime.jacobians import jacobian_blocks
+from slangdiff.runtime.memory import viewed
 from slangdiff.runtime.runner import Results, Runner
 from slangdiff.runtime.selection import Settings
 from slangdiff.runtime.structs import nest
@@ -78,6 +79,7 @@ class Function:
 
             results = calls.call(self._site, leaves(binder, values), targets)
             return binder.pack(dict(zip(binder.output_paths, results, strict=True)), wholes)
+        targets = {path: viewed(array) for path, array in targets.items()}
         bound = binder.bind(values, targets)
         bound.out = {("output", path): array for path, array in targets.items()}
         for path, array in targets.items():

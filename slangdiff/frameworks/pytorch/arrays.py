@@ -23,7 +23,7 @@ def to_array(tensor: torch.Tensor) -> Array:
     """For reading. It shares the tensor's memory if NumPy can, or if that is on a card that runs our kernels."""
     is_foreign = tensor.dtype not in _NUMPY_FLOATS and tensor.is_floating_point()
     tensor = tensor.float() if is_foreign else tensor
-    return viewed(tensor) if adopter(tensor) else tensor.numpy(force=True)
+    return viewed(tensor) if not tensor.is_cpu and adopter(tensor) else tensor.numpy(force=True)
 
 
 def shared_array(tensor: torch.Tensor, path: FieldPath) -> Array:
