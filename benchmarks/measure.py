@@ -5,7 +5,7 @@ import importlib
 import multiprocessing
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from benchmarks.findings import Row, number
 from benchmarks.inputs import inputs
-from benchmarks.peers import OURS, PEERS, Peer, Unavailable
+from benchmarks.peers import OURS, PEERS, Job, Peer, Unavailable
 from benchmarks.timing import REPEATS, Settings
 
 SLOW_REPEATS = 2
@@ -29,6 +29,7 @@ class Outcome:
     gradients: Gradients | None = None  # kept only when there was no reference, to become it
     problem: str = ""
     disagrees: bool = False
+    costs: Mapping[str, float] = field(default_factory=dict)  # others, such as memory
 
 
 def times(outcomes: Mapping[str, Outcome], mode: str) -> Row:
@@ -46,15 +47,12 @@ def disagreement(gradients: Gradients, reference: Gradients) -> str:
     return ""
 
 
-def check_and_time(peer: Peer, name: str, settings: Settings, reference: Gradients | None) -> Outcome:
-    prepare = getattr(importlib.import_module(f"benchmarks.peers.{peer.module}"), peer.function)
-    job = prepare(name, inputs(name, settings.shrink))
+def check_and_time(job: Job, repeats: int, settings: Settings, reference: Gradients | None) -> Outcome:
     modes = {"vjp": job.vjp, **job.other_modes}
     for work in modes.values():
         work()
     if reference and (problem := disagreement(job.gradients(), reference)):
         return Outcome(problem=problem, disagrees=True)
-    repeats = SLOW_REPEATS if peer.is_slow else REPEATS
     milliseconds = {mode: settings.best_milliseconds(work, repeats) for mode, work in modes.items()}
     # A replayed or cached call must still give the gradients that were checked.
     if reference and (problem := disagreement(job.gradients(), reference)):
@@ -62,24 +60,30 @@ def check_and_time(peer: Peer, name: str, settings: Settings, reference: Gradien
     return Outcome(milliseconds, None if reference else job.gradients())
 
 
-def child(pipe: Connection, peer: Peer, name: str, settings: Settings, reference: Gradients | None) -> None:
+def time_peer(peer: Peer, name: str, settings: Settings, reference: Gradients | None) -> Outcome:
+    prepare = getattr(importlib.import_module(f"benchmarks.peers.{peer.module}"), peer.function)
+    repeats = SLOW_REPEATS if peer.is_slow else REPEATS
+    return check_and_time(prepare(name, inputs(name, settings.shrink)), repeats, settings, reference)
+
+
+def child(pipe: Connection, work: Callable[[], Outcome]) -> None:
     try:
-        pipe.send(check_and_time(peer, name, settings, reference))
+        pipe.send(work())
     except Unavailable as reason:
         pipe.send(Outcome(problem=str(reason)))
 
 
-def in_own_process(peer: Peer, name: str, settings: Settings, reference: Gradients | None) -> Outcome:
+def outcome_within(seconds: float, work: Callable[[], Outcome]) -> Outcome:
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=child, args=(sender, peer, name, settings, reference))
+    process = context.Process(target=child, args=(sender, work))
     process.start()
     sender.close()
     try:
-        if not receiver.poll(settings.time_limit):
-            return Outcome(problem=f"no result within {settings.time_limit:g} s")
+        if not receiver.poll(seconds):
+            return Outcome(problem=f"no result within {seconds:g} s")
         outcome: Outcome = receiver.recv()
-        process.join(settings.time_limit)
+        process.join(seconds)
         return outcome
     except EOFError:
         return Outcome(problem="it crashed")
@@ -88,12 +92,16 @@ def in_own_process(peer: Peer, name: str, settings: Settings, reference: Gradien
         process.join()
 
 
-def measure(peer: Peer, name: str, settings: Settings, reference: Gradients | None) -> Outcome:
+def in_own_process(work: Callable[[], Outcome], peer: Peer, name: str, settings: Settings) -> Outcome:
     start = time.perf_counter()
-    outcome = in_own_process(peer, name, settings, reference)
+    outcome = outcome_within(settings.time_limit, work)
     summary = outcome.problem or f"{number(outcome.milliseconds['vjp'])} ms"
     print(f"{name}, {peer.title}: {summary} (in {time.perf_counter() - start:.0f} s)", file=sys.stderr, flush=True)
     return outcome
+
+
+def measure(peer: Peer, name: str, settings: Settings, reference: Gradients | None) -> Outcome:
+    return in_own_process(functools.partial(time_peer, peer, name, settings, reference), peer, name, settings)
 
 
 @functools.cache

@@ -8,12 +8,14 @@ import time
 
 from benchmarks.findings import Findings, goal_table
 from benchmarks.inputs import ALL_NAMES
+from benchmarks.large.inputs import LARGE_NAMES
 from benchmarks.peers import OURS, PEERS, Unavailable
 from benchmarks.timing import Settings
 
 # Each is a function from Settings to Findings. They are imported late, as every timed process imports this file.
 SECTIONS = {
     "vjp": ("comparison", "against_peers"),
+    "large": ("large.race", "against_peers"),
     "modes": ("comparison", "against_primal"),
     "translate": ("translation", "against_slangc"),
     "scaling": ("scaling", "tenfold"),
@@ -25,10 +27,11 @@ SECTIONS = {
 
 
 def parse_arguments() -> argparse.Namespace:
+    names = ALL_NAMES + LARGE_NAMES
     peers = [key for key in PEERS if key != OURS]
     parser = argparse.ArgumentParser(prog="python -m benchmarks.run", description=__doc__)
     parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS, help="default: all")
-    parser.add_argument("--workloads", nargs="+", choices=ALL_NAMES, default=ALL_NAMES, help="default: all")
+    parser.add_argument("--workloads", nargs="+", choices=names, default=names, help="default: all")
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers, help="default: all")
     parser.add_argument("--shrink", type=int, choices=(1, 4, 16, 64, 256), default=1, help="divide each batch by this")
     parser.add_argument("--time-limit", type=float, default=150, help="seconds for a tool on a workload (default 150)")
@@ -52,8 +55,8 @@ def main() -> int:
     from benchmarks import report
 
     options = parse_arguments()
-    workloads = tuple(name for name in ALL_NAMES if name in options.workloads)
-    settings = Settings(workloads, tuple(options.peers), options.shrink, options.time_limit, options.cpu_time)
+    small, large = (tuple(name for name in names if name in options.workloads) for names in (ALL_NAMES, LARGE_NAMES))
+    settings = Settings(small, large, tuple(options.peers), options.shrink, options.time_limit, options.cpu_time)
     goals, failures = [], []
     for key in options.sections:
         findings = run_section(key, settings)

@@ -13,6 +13,7 @@ LEAST_SECONDS = 0.25  # short work is repeated for this long, as five runs of it
 @dataclass(frozen=True)
 class Settings:
     workloads: tuple[str, ...]
+    large_workloads: tuple[str, ...]
     peers: tuple[str, ...]
     shrink: int
     time_limit: float

@@ -175,9 +175,13 @@ def upload(array: np.ndarray, shared: bool) -> Any:
     return VECTORS.get(len(components), ArrayXf)(components)
 
 
-def prepare(name: str, inputs: Inputs, loop: Loop = symbolic) -> Job:
+def require_llvm() -> None:
     if not dr.has_backend(dr.JitBackend.LLVM):
         raise Unavailable("it found no LLVM library; set DRJIT_LIBLLVM_PATH")
+
+
+def prepare(name: str, inputs: Inputs, loop: Loop = symbolic) -> Job:
+    require_llvm()
     args = {key: upload(array, key in inputs.shared) for key, array in inputs.args.items()}
     cotangent = upload(inputs.cotangent, shared=False)
     latest: dict[str, Any] = {}

@@ -176,7 +176,13 @@ def test_a_device_that_computes_wrongly_fails(interpret, monkeypatch):
     assert not report and list(findings(report)) == [("device differs", "x")]
 
 
-@pytest.mark.parametrize("path", sorted(SHADERS.glob("*.slang")), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    [
+        pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * (path.stem == "neural_material"))
+        for path in sorted(SHADERS.glob("*.slang"))
+    ],
+)
 def test_the_sample_shaders_pass(path):
     report = sd.gradcheck(sd.load(path, device="interpreter"), samples=1)
     assert report, report
