@@ -178,7 +178,7 @@ def test_a_fault_in_the_input_is_a_message_and_the_status_1(slangdiff, line, mes
         "",
         "frobnicate",
         "translate",
-        "translate good.slang -t cuda",
+        "translate good.slang -t fortran",
         "translate good.slang --mode sideways",
         "translate good.slang --dump-ir nowhere",
         "translate good.slang -D =1",

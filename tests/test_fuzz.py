@@ -22,7 +22,9 @@ COUNTS = {
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_random_programs_show_no_fault(mode):
+def test_random_programs_show_no_fault(mode, request, monkeypatch):
+    if mode.startswith("cuda"):
+        monkeypatch.setenv("SLANGDIFF_DEVICE", str(request.getfixturevalue("cuda")))
     count = COUNTS.get(mode, 1)
     try:
         tally = campaign.run(MODES[mode], range(count), shrinking=10, most_failures=1)

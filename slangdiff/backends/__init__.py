@@ -52,6 +52,8 @@ def _is_on_cuda(value: Any) -> bool:
     """As DLPack tells. Where our kernels cannot run, it is left to its framework to bring to the host."""
     if not hasattr(type(value), "__dlpack_device__"):
         return False
+    if _instance_of("slangdiff.backends.cuda.arrays", "CudaArray")(value):  # perhaps the emulator's
+        return True
     try:
         kind, _ = value.__dlpack_device__()
     except (BufferError, TypeError, ValueError, RuntimeError):  # it is traced, sharded, or has no memory
