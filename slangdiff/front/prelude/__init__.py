@@ -42,11 +42,12 @@ class Index:
     names: dict[str, list[Chunk]]
     members: dict[str, list[Chunk]]
     conformances: dict[str, list[Chunk]]
+    cooperative: dict[str, list[Chunk]]  # overloads of common functions, which few programs need to wait for
 
 
 @functools.cache
 def index() -> Index:
-    result = Index(defaultdict(list), defaultdict(list), defaultdict(list))
+    result = Index(defaultdict(list), defaultdict(list), defaultdict(list), defaultdict(list))
     texts = {path.name: path.read_text(encoding="utf-8") for path in sorted(Path(__file__).parent.glob("*.slang"))}
     for name, text in ({"families": families.text()} | texts).items():
         source = Source(f"<prelude>/{name}", text.split("\n"), is_prelude=True)
@@ -66,7 +67,8 @@ def _add(result: Index, chunk: Chunk, head: str, text: str) -> None:
         for name in re.findall(r"\b_*I\w+", bases):
             result.conformances[name].append(chunk)
     elif found := _DECLARED_NAME.match(head) or _FUNCTION_NAME.search(head):
-        result.names[found[1]].append(chunk)
+        is_overload = head.startswith("CoopVec") and "oopVec" not in found[1] and not found[1].startswith("__")
+        (result.cooperative if is_overload else result.names)[found[1]].append(chunk)
 
 
 @functools.cache

@@ -163,12 +163,16 @@ class Builtins:
 
     def __init__(self, world: World) -> None:
         self.module = Module(world, "prelude")
+        self.has_cooperative_vectors = False
         self._index = prelude.index()
         self._declared: set[Chunk] = set()
         self._variadics: dict[tuple[str, int], Nominal] = {}
 
     def find(self, name: str) -> list[Symbol]:
         self._declare(self._index.names.get(name, []))
+        self.has_cooperative_vectors |= "oopVec" in name
+        if self.has_cooperative_vectors:
+            self._declare(self._index.cooperative.get(name, []))
         return self.module.tables[()].get(name, [])
 
     def interface(self, name: str) -> Interface:

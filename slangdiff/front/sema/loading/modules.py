@@ -79,6 +79,7 @@ class Loader:
         try:
             preprocessor, tokens = self._preprocess(file, module, found)
             declarations = self._parse(file, module.dialect, preprocessor, tokens)
+            self._world.library.has_cooperative_vectors |= any("oopVec" in token.text for token in tokens)
             self.sources += preprocessor.included
             module.language_version = max(module.language_version, preprocessor.language_version)
             module.is_legacy &= module.language_version < _FIRST_VERSION_WITH_VISIBILITY
