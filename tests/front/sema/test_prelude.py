@@ -24,8 +24,9 @@ def test_every_declaration_is_indexed_under_its_name_and_checks():
     for name in index.members:
         world.library.declare_providers(name)
     symbols = [provider for group in world.providers.values() for provider in group]
+    world.library.has_cooperative_vectors = True
     for name, chunks in index.names.items():
-        assert len(world.library.find(name)) == len(chunks), name
+        assert len(world.library.find(name)) == len(chunks) + len(index.cooperative.get(name, [])), name
         symbols += world.library.find(name)
 
     bodies = [program.body(function) for symbol in symbols for function in functions_in(symbol)]

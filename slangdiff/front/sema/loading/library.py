@@ -169,10 +169,10 @@ class Builtins:
         self._variadics: dict[tuple[str, int], Nominal] = {}
 
     def find(self, name: str) -> list[Symbol]:
-        self._declare(self._index.names.get(name, []))
         self.has_cooperative_vectors |= "oopVec" in name
-        if self.has_cooperative_vectors:
+        if self.has_cooperative_vectors:  # first, so that they win a tie with the generic forms
             self._declare(self._index.cooperative.get(name, []))
+        self._declare(self._index.names.get(name, []))
         return self.module.tables[()].get(name, [])
 
     def interface(self, name: str) -> Interface:
