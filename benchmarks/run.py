@@ -22,6 +22,7 @@ SECTIONS = {
     "overhead": ("overhead", "tiny_call"),
     "sums": ("sums", "shared_gradients"),
     "textures": ("textures", "against_grid_sample"),
+    "edges": ("edges", "against_ordinary"),
     "glsl": ("glsl", "against_slangc"),
 }
 

@@ -14,6 +14,7 @@ from slangdiff.errors import ArgumentError, Error
 from slangdiff.recursion import deep_recursion
 
 if TYPE_CHECKING:
+    from slangdiff.abi.boxes import Box
     from slangdiff.abi.kernels import Kernel, Request
     from slangdiff.abi.signature import Export
     from slangdiff.abi.textures import TextureType
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from slangdiff.front.sema.model.symbols import FunctionRef
     from slangdiff.front.sema.program import Program
     from slangdiff.pipeline import Pipeline
+
+    # A function, the globals that are opened, and the box over which it is averaged.
+    _Origin = tuple[FunctionRef, frozenset[str], Box | None]
 
 
 class Arithmetic(NamedTuple):
@@ -31,7 +35,6 @@ class Arithmetic(NamedTuple):
 
 
 _USUAL = Arithmetic()
-_NO_NAMES = frozenset[str]()
 
 
 class Compilation:
@@ -50,7 +53,7 @@ class Compilation:
         self._warned: set[Diagnostic] = set()
         self._lock = threading.RLock()
         self._holder = os.getpid()  # the process that last took the lock
-        self._exports: dict[tuple[FunctionRef, frozenset[str]], Export] = {}
+        self._exports: dict[_Origin, Export] = {}
         self._unread: dict[Export, frozenset[int]] = {}
         self._kernels: dict[tuple[Export, Request], Kernel] = {}
         self._report_warnings()
@@ -165,23 +168,33 @@ class Compilation:
                 return [field.name for field, _ in self.program.fields(struct)]
         return None
 
-    def export(self, ref: FunctionRef) -> Export:
-        with self.working():
-            if (ref, _NO_NAMES) not in self._exports:
-                self._exports[ref, _NO_NAMES] = self.lowering.export(ref)
-            return self._exports[ref, _NO_NAMES]
+    def export(self, ref: FunctionRef, box: Box | None = None) -> Export:
+        """The function, or its mean over `box`."""
+        return self._export(ref, frozenset(), box)
 
     def opened(self, export: Export, names: frozenset[str]) -> Export:
         """The same function, with derivatives for the uniforms and buffers, or members of them, that `names` has."""
+        with self.working():
+            ref, _, box = self._origin(export)
+            return self._export(ref, names, box)
+
+    def _export(self, ref: FunctionRef, names: frozenset[str], box: Box | None) -> Export:
+        with self.working():
+            if (ref, names, box) not in self._exports:
+                self._exports[ref, names, box] = self._new_export(ref, names, box)
+            return self._exports[ref, names, box]
+
+    def _new_export(self, ref: FunctionRef, names: frozenset[str], box: Box | None) -> Export:
         from slangdiff.front.lower.opened import opened
 
-        with self.working():
-            ref, _ = self._origin(export)
-            if (ref, names) not in self._exports:
-                roots = [x for x in self.global_names if any(f"{name}.".startswith(f"{x}.") for name in names)]
-                lowered = self._open_lowering.export(ref, including=roots)
-                self._exports[ref, names] = opened(lowered, names, self.pipeline.lift)
-            return self._exports[ref, names]
+        if box:
+            from slangdiff.edges.mean import averaged
+
+            return averaged(self._export(ref, names, None), box, self.pipeline.prepare)
+        if not names:
+            return self.lowering.export(ref)
+        roots = [x for x in self.global_names if any(f"{name}.".startswith(f"{x}.") for name in names)]
+        return opened(self._open_lowering.export(ref, including=roots), names, self.pipeline.lift)
 
     def unread(self, export: Export) -> frozenset[int]:
         """The positions of the parameters that its function has no use for, whether or not it is to be optimised."""
@@ -194,10 +207,12 @@ class Compilation:
                 self._unread[export] = unread_parameters(pipeline.prepare(export.function))
             return self._unread[export]
 
-    def selector(self, export: Export) -> str:
-        return self.selectors[self._origin(export)[0]]
+    def selector(self, export: Export) -> tuple[str, Box | None]:
+        """The name that finds it, and its box if it is a mean."""
+        ref, _, box = self._origin(export)
+        return self.selectors[ref], box
 
-    def _origin(self, export: Export) -> tuple[FunctionRef, frozenset[str]]:
+    def _origin(self, export: Export) -> _Origin:
         return next(key for key, made in self._exports.items() if made is export)
 
     def identify(self, export: Export) -> str | None:
@@ -205,7 +220,7 @@ class Compilation:
         program = self.program
         if export not in self._exports.values():
             return None
-        ref, opened = self._origin(export)
+        ref, opened, box = self._origin(export)
         # Instances of generics add to the types that an interface value can hold.
         instances = [name for found, name in self.selectors.items() if found.arguments]
         files = [self.digest, [source.name for source in program.sources]]
@@ -217,6 +232,7 @@ class Compilation:
             self.options,
             instances,
             sorted(opened),
+            box,
         ]
         return ascii([files, options, self.selectors.get(ref), export.name, str(ref.function.span), export.parameters])
 

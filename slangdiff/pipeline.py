@@ -99,6 +99,8 @@ class Pipeline:
     def _derive(self, declared: Function) -> Function:
         assert declared.derivative is not None
         source = declared.derivative.of
+        if source.derive:
+            return self.prepare(source.derive(declared.derivative))
         if declared in self._in_progress:
             cause = "a custom derivative that it needs asks for this same derivative"
             fix = "in the custom derivative, differentiate a function that does not have it"

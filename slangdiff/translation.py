@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar, get_args
 
+from slangdiff.abi.boxes import USUAL_SAMPLES, Box
 from slangdiff.abi.kernels import Schedule
 from slangdiff.abi.signature import Export
 from slangdiff.abi.textures import TextureType
@@ -34,6 +35,9 @@ class Options:
     functions_only: bool
     schedule: Schedule
     templates: str | None
+    averaged: str | None = None
+    size: Sequence[float] | None = None
+    samples: int | None = None
 
 
 @dataclass(frozen=True)
@@ -145,9 +149,11 @@ def _translate(compilation: Compilation, wishes: list[_Wish], options: Options) 
         for mode in get_args(Mode):
             if mode in wish.modes:
                 exports[mode] = lowering.export(wish.ref, mode, wrt=wish.wrt)
+        unit = Unit(primal, exports, wish.wrt)
+        unit = _averaged(compilation, unit, options) if options.averaged else unit
         if GRAD in wish.modes:
-            exports[GRAD] = with_gradient(primal, wish.wrt)
-        units.append(Unit(primal, exports, wish.wrt))
+            unit = replace(unit, modes={**unit.modes, GRAD: with_gradient(unit.export, wish.wrt)})
+        units.append(unit)
     return units, translate(
         compilation.pipeline,
         units,
@@ -156,6 +162,16 @@ def _translate(compilation: Compilation, wishes: list[_Wish], options: Options) 
         templates=options.templates,
         with_kernels=not options.functions_only,
     )
+
+
+def _averaged(compilation: Compilation, unit: Unit, options: Options) -> Unit:
+    from slangdiff.edges.mean import averaged, derivative_of_mean
+
+    samples = USUAL_SAMPLES if options.samples is None else options.samples
+    box = Box.around(unit.export, options.averaged, options.size, samples)
+    mean = averaged(unit.export, box, compilation.pipeline.prepare)
+    modes = {mode: mean if mode == "primal" else derivative_of_mean(x, mean) for mode, x in unit.modes.items()}
+    return replace(unit, export=mean, modes=modes, box=box)
 
 
 def _translate_possible(

@@ -24,7 +24,8 @@ def in_a_copy_of_the_checkout(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["../README.md", "python.md", "glsl.md", "tensors.md", "textures.md", "pointers.md", "migrating.md"]
+    "page",
+    ["../README.md", "python.md", "glsl.md", "tensors.md", "textures.md", "edges.md", "pointers.md", "migrating.md"],
 )
 def test_the_python_examples_hold(page):
     script = "".join(examples(page, "python"))
@@ -39,7 +40,7 @@ def test_the_tutorial_holds_and_prints_what_it_shows(opencl, monkeypatch, capsys
     assert " ".join(shown.split()) in " ".join(capsys.readouterr().out.split())
 
 
-PAGES = ("tutorial.md", "commands.md", "generated-code.md", "wgsl.md")
+PAGES = ("tutorial.md", "commands.md", "generated-code.md", "wgsl.md", "edges.md")
 COMMANDS = [block for page in PAGES for block in examples(page, "sh")]
 
 

@@ -30,10 +30,11 @@ MAY_IMPORT = {
     "opt": ("ir",),
     "autodiff": ("ir", "opt"),
     "pipeline": ("ir", "opt", "autodiff"),
+    "edges": ("ir", "abi", "autodiff"),
     "kernel": ("ir", "abi", "opt", "pipeline"),
     "emit": ("ir", "abi", "pipeline", "kernel"),
-    "compilation": ("front", "ir.dataflow", "abi", "pipeline", "kernel"),
-    "translation": ("kernel.gradients", "abi", "emit", "compilation", FUNCTION_REFS, TABLE),
+    "compilation": ("front", "ir.dataflow", "abi", "pipeline", "edges", "kernel"),
+    "translation": ("kernel.gradients", "abi", "edges", "emit", "compilation", FUNCTION_REFS, TABLE),
     "runtime": (
         *("ir", "abi", "kernel.tensors", "compilation", "translation", "frameworks", "numpy"),
         *("front.sema.program", FUNCTION_REFS, TABLE, "backends.interpreter"),

@@ -43,13 +43,25 @@ def lift(
     for each, slots in reached.items():
         if lost := effects.ordered(slots.intersection([*uniforms, *buffers])):
             raise _bypassed(each, f"`{lost[0].name}`")
-    statics = {x for x in _slots(function, prepare) if x.space is Space.STATIC and x.type.is_float}
-    own = effects.ordered(statics.difference(*reached.values()))
+    own = _free_statics(function, prepare)
     lifted = _Lifter([*uniforms, *own], prepare, {}).root(function, uniforms, own)
     inputs = tuple(range(len(function.params), len(lifted.params)))
     read = frozenset(x for x in effects.of_function(lifted).reads if x.space is not Space.LOCAL and x not in tensors)
     _Check(Activity(buffers), read).function(lifted, inputs)
     return lifted
+
+
+def with_own_statics(function: Function, prepare: Prepare) -> Function:
+    """`function`, which now allocates its float statics, and hands them to its callees."""
+    own = _free_statics(function, prepare)
+    return _Lifter(own, prepare, {}).root(function, (), own)
+
+
+def _free_statics(function: Function, prepare: Prepare) -> list[Slot]:
+    """The floats that no custom derivative needs to find where they are."""
+    needed = [_reached_by_rules(each, prepare) for each in reachable(function) if each.rules]
+    statics = {x for x in _slots(function, prepare) if x.space is Space.STATIC and x.type.is_float}
+    return effects.ordered(statics.difference(*needed))
 
 
 def _slots(function: Function, prepare: Prepare) -> frozenset[Slot]:

@@ -74,6 +74,13 @@ def _size(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
+def _sizes(text: str) -> list[float]:
+    try:
+        return [float(size) for size in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected numbers between commas, but got {text!r}") from None
+
+
 def _source(parser: Parser) -> None:
     add = parser.add_argument
     add(
@@ -132,6 +139,9 @@ def _translate(parser: Parser) -> None:
     add("-f", "--function", action="append", default=[], metavar="FUNC", help="(default: every differentiable one)")
     add("-e", "--entry", action="append", default=[], help="a compute entry point")
     add("--mode", type=_modes, action="extend", metavar=",".join(TRANSLATED), help="(default: all but grad)")
+    add("--averaged", metavar="P", help="translate the mean over a box around this parameter, to follow its edges")
+    add("--size", type=_sizes, metavar="S[,S,S]", help="the size of that box, or its size along each axis")
+    add("--samples", type=_count, metavar="N", help="along each axis of that box (default: 2)")
     rows = [row for row in BACKENDS.values() if row.profiles]
     kinds = [f"the kind of {row.language} (default: {row.profiles[0]})" for row in rows]
     kinds += [f"{profile} implies --functions-only" for row in rows for profile in row.kernelless]
@@ -220,6 +230,10 @@ def _translation_conflict(options: argparse.Namespace) -> str:
         return f"--profile goes with -t {' or '.join(offering(options.profile))} only"
     if os.path.realpath(options.output or "-") == (options.reflect and os.path.realpath(options.reflect)):
         return "the code and the reflection would go to the same place: give -o and --reflect different files"
+    if not options.averaged and (options.size or options.samples is not None):
+        return "--size and --samples describe the box of --averaged, which is missing"
+    if options.averaged and (options.entry or not options.function or not options.size):
+        return "--averaged needs a --size, and a function that -f names, and takes no -e"
     options.functions_only |= options.profile in row.kernelless
     if options.functions_only and (options.entry or options.schedule == "lanes"):
         profiles = " or ".join(profile for each in BACKENDS.values() for profile in each.kernelless)

@@ -10,6 +10,7 @@ from os import PathLike
 from pathlib import PurePath
 from typing import Any
 
+from slangdiff.abi.boxes import Box
 from slangdiff.abi.kernels import Kernel, Key, Request, Schedule
 from slangdiff.abi.signature import Export
 from slangdiff.abi.textures import NativeTexture
@@ -42,6 +43,7 @@ class Unit:
     export: Export
     modes: Mapping[str, Export] = field(default_factory=dict)  # by the keys of `_TITLES`; none for an entry point
     wrt: frozenset[str] | None = None
+    box: Box | None = None  # over which the function is averaged
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,7 @@ class _Translator:
             self.add_whole_kernel(piece)
             return
         signature = Signature(self.types, unit.modes[piece.mode], piece.name)
-        title = _TITLES[piece.mode].format(f"`{unit.export.name}`")
+        title = _TITLES[piece.mode].format(f"`{unit.export.name}`" + f", averaged over {unit.box}" * bool(unit.box))
         wrt = None if piece.mode == "primal" or unit.wrt is None else sorted(unit.wrt)
         comment = printable(f"{title} by {', '.join(wrt)}." if wrt else f"{title}.")
         emit_export(module, signature, piece.function, comment, is_terse=piece.mode == GRAD)

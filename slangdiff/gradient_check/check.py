@@ -24,6 +24,7 @@ from slangdiff.gradient_check.trial import Probe, Trial
 from slangdiff.ir.interpreter import TooLong
 from slangdiff.levels import Level, Mode
 from slangdiff.pipeline import Pipeline
+from slangdiff.runtime.averaged import Averaged
 from slangdiff.runtime.function import Function, Names
 from slangdiff.runtime.module import Module
 from slangdiff.runtime.runner import Runner
@@ -34,6 +35,7 @@ _SPARE = 4  # samples drawn for each that is wanted, since some will be outside 
 _MOST_STEPS = 1_000_000  # on a sampled input, which may make a loop endless
 _MOST_ENDLESS = 4
 _ROUGH = {"kink": "has no single slope", "jump": "is not continuous"}
+_ACROSS_JUMPS = 'a derivative leaves out how a jump moves: `f.averaged("p", size=...)` has one that includes it'
 
 
 def gradcheck(
@@ -53,6 +55,11 @@ def gradcheck(
         return check_functions(f.__library__.differentiable(), args, wrt, ranges, samples, seed, skips=True)
     if not isinstance(f, Function):
         raise ArgumentError(f"`gradcheck` wants a shader's function or a module, but got {describe(f)}")
+    if isinstance(f, Averaged):
+        raise ArgumentError(
+            f"`gradcheck` cannot check the mean of `{f.__name__}`: its value is an estimate, whose differences miss "
+            "the jumps between the samples. Check the function itself"
+        )
     return check_functions([f], args, wrt, ranges, samples, seed)
 
 
@@ -195,7 +202,8 @@ class _Check:
                 message = (
                     f"the function {_ROUGH[verdict.kind]} along {self._moved(probe)} here, so that was not compared"
                 )
-                report.add(Finding(verdict.kind, name, message, input=self._input(self.rows[trial])))
+                cause = _ACROSS_JUMPS if verdict.kind == "jump" else ""
+                report.add(Finding(verdict.kind, name, message, cause, self._input(self.rows[trial])))
             else:
                 report.measure(name, column, verdict.error)
                 if verdict.kind == "wrong" and not report.has("wrong", name):

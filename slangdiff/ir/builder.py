@@ -197,6 +197,12 @@ class Formula:
     def like(self, number: Number) -> Formula:
         return Formula(self.builder, const(self.value.type, number))
 
+    def to(self, type: Scalar) -> Formula:
+        return Formula(self.builder, self.builder.cast(self.value, type))
+
+    def to_bits(self, type: Scalar) -> Formula:
+        return Formula(self.builder, self.builder.apply("bitcast", self.value, type=type))
+
     def depends_on(self, names: Collection[str]) -> bool:
         """Whether one of these ops made the value, or a term or a factor a few steps back."""
         values: Sequence[Value] = [self.value]

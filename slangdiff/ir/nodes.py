@@ -300,6 +300,7 @@ class Function:
     prefer: Literal["checkpoint", "recompute"] | None = None
     external: bool = False  # finished, and emitted under a signature of its own: calls to it stay as they are
     derivative: Derivative | None = None  # if set, the body is only a signature until `autodiff` fills it in
+    derive: Callable[[Derivative], Function] | None = None  # makes the derivatives that are declared of it
     effects: Effects | None = field(default=None, init=False, repr=False)  # a cache, for `effects.of_function`
 
     @property

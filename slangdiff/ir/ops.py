@@ -40,6 +40,8 @@ class Gated:
 # Several factors are applied one after another, where their product alone could overflow or vanish.
 Factors: TypeAlias = "Formula | float | tuple[Formula | float, ...]"
 Partial = Callable[..., "Factors | Only | Gated"]
+# Of the result and the operands: an outcome, which changes at each jump, and a margin, which passes through zero there.
+Jump = Callable[..., "tuple[Formula, Formula]"]
 Condition = Callable[..., "Formula"]  # of the operands
 
 ANY = frozenset(Scalar)
@@ -63,6 +65,8 @@ class Op:
     commutes: bool = False
     exact: bool = True  # every device gives the very bits that `fold` does
     costly: bool = False  # worth a place on a tape
+    jumps: Jump | None = None  # if the result can jump as floats move; with `poles`, it does so through infinity
+    kinks: bool = False  # the slope can jump where the result does not
     # The next four keep 0 * inf out of derivatives: `autodiff/steep.py` explains them.
     matters: tuple[Condition | None, ...] = ()  # per operand: where it does, if another can make the result ignore it
     steep: tuple[int, ...] = ()  # the operands by which the slope can be infinite where the result is finite
@@ -75,7 +79,15 @@ class Op:
 
 
 def _comparison(name: str, fold: Callable[..., bool]) -> Op:
-    return Op(name, 2, ANY, fold, compares=True, commutes=name in ("eq", "ne"))
+    return Op(name, 2, ANY, fold, compares=True, commutes=name in ("eq", "ne"), jumps=lambda r, x, y: (r, x - y))
+
+
+def _at_whole_numbers(r: Formula, x: Formula) -> tuple[Formula, Formula]:
+    return r, x - x.round()
+
+
+def _at_zero(x: Formula) -> tuple[Formula, Formula]:
+    return x < 0.0, x
 
 
 def _analytic(name: str, fold: Callable[..., float], *partials: Partial, **columns: Any) -> Op:
@@ -134,12 +146,28 @@ _TABLE = (
         (lambda r, x, y: 1.0 / y, _divisor),
         matters=(None, _nonzero(0)),
         poles=(1,),
+        jumps=lambda r, x, y: _at_zero(y),
     ),
-    Op("rem", 2, NUMBERS, arithmetic.remainder, (_ONE, lambda r, x, y: ((r - x) / y).round())),
+    Op(
+        "rem",
+        2,
+        NUMBERS,
+        arithmetic.remainder,
+        (_ONE, lambda r, x, y: ((r - x) / y).round()),
+        jumps=lambda r, x, y: _at_whole_numbers(((x - r) / y).round(), x / y),
+    ),
     Op("neg", 1, NUMBERS, operator.neg, (lambda r, x: -1.0,)),
-    Op("abs", 1, NUMBERS, abs, (lambda r, x: Only(x.ne(0.0), (x < 0.0).select(x.like(-1.0), 1.0)),)),
-    Op("min", 2, NUMBERS, minimum, (_share, lambda r, x, y: _share(r, y, x))),
-    Op("max", 2, NUMBERS, maximum, (_share, lambda r, x, y: _share(r, y, x))),
+    Op(
+        "abs",
+        1,
+        NUMBERS,
+        abs,
+        (lambda r, x: Only(x.ne(0.0), (x < 0.0).select(x.like(-1.0), 1.0)),),
+        jumps=lambda r, x: _at_zero(x),  # in `x / abs(x)`, and on the way to a line as thin as `abs(x) < w`
+        kinks=True,
+    ),
+    Op("min", 2, NUMBERS, minimum, (_share, lambda r, x, y: _share(r, y, x)), kinks=True),
+    Op("max", 2, NUMBERS, maximum, (_share, lambda r, x, y: _share(r, y, x)), kinks=True),
     Op(
         "clamp",
         3,
@@ -150,6 +178,7 @@ _TABLE = (
             lambda r, x, low, high: Only(~(x >= low) & (low <= high)),
             lambda r, x, low, high: Only((x > high) | (low > high)),
         ),
+        kinks=True,
     ),
     Op("fma", 3, FLOATS, arithmetic.fused, (lambda r, x, y, z: y, lambda r, x, y, z: x, _ONE), matters=_PRODUCT),
     _comparison("eq", operator.eq),
@@ -174,7 +203,7 @@ _TABLE = (
         (None, lambda r, c, x, y: Only(c), lambda r, c, x, y: Only(~c)),
         conditional=True,
     ),
-    Op("cast", 1, ANY, lambda x: x, (_ONE,), converts=True),
+    Op("cast", 1, ANY, lambda x: x, (_ONE,), converts=True, jumps=_at_whole_numbers),
     Op("bitcast", 1, NUMBERS, _bitcast, converts=True, typed=True),
     Op("half", 1, FLOATS, to_half, (_ONE,)),  # the nearest number that a half holds
     Op("detach", 1, ANY, lambda x: x),
@@ -189,10 +218,10 @@ _TABLE = (
         conditional=True,
         matters=(None, _nonzero(2), _nonzero(1)),
     ),
-    Op("floor", 1, FLOATS, integral(math.floor)),
-    Op("ceil", 1, FLOATS, integral(math.ceil)),
-    Op("trunc", 1, FLOATS, integral(math.trunc)),
-    Op("round", 1, FLOATS, integral(round)),  # ties go to even
+    Op("floor", 1, FLOATS, integral(math.floor), jumps=_at_whole_numbers),
+    Op("ceil", 1, FLOATS, integral(math.ceil), jumps=_at_whole_numbers),
+    Op("trunc", 1, FLOATS, integral(math.trunc), jumps=_at_whole_numbers),
+    Op("round", 1, FLOATS, integral(round), jumps=lambda r, x: _at_whole_numbers(r, x + 0.5)),  # ties go to even
     _analytic("sqrt", total(math.sqrt), lambda r, x: 0.5 / r.eq(0.0).select(_SQRT_FLOOR, r)),
     _analytic(
         "rsqrt",
@@ -226,6 +255,7 @@ _TABLE = (
         lambda r, y, x: -_over_hypotenuse(y, y, x),
         matters=(None, _nonzero(0)),
         steep=(0, 1),
+        jumps=lambda r, y, x: _at_zero(y),
     ),
     _analytic("sinh", total(math.sinh, odd=True), lambda r, x: x.cosh()),
     _analytic("cosh", total(math.cosh), lambda r, x: x.sinh()),

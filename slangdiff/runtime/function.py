@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from slangdiff.abi.boxes import USUAL_SAMPLES, Box
 from slangdiff.abi.kernels import Task
 from slangdiff.abi.signature import RESULT, VOID, Export, FieldPath
 from slangdiff.compilation import Compilation
@@ -154,6 +155,12 @@ class Function:
         )
 
     @uncompiled
+    def averaged(self, place: str, size: Any, samples: int = USUAL_SAMPLES) -> Function:
+        """Its mean over a box around the parameter `place`, whose first derivatives include the movement of jumps."""
+        from slangdiff.runtime.averaged import Averaged
+
+        return Averaged(self, Box.around(self._export, place, size, samples))
+
     def dispatch(self, threads: int | Iterable[int], /, **named: Any) -> None:
         """Runs a compute entry point on `threads` threads in all, along up to three axes. Buffers change in place."""
         runner = self._dispatcher

@@ -63,8 +63,9 @@ def restore_module(recipe: Recipe, prefix: str) -> Module:
     return Module(_library(recipe), prefix)
 
 
-def restore_function(recipe: Recipe, name: str) -> Function:
-    return _library(recipe).find(name)
+def restore_function(recipe: Recipe, name: str, box: tuple[Any, ...] | None = None) -> Function:
+    function = _library(recipe).find(name)
+    return function.averaged(*box) if box else function
 
 
 @functools.lru_cache(maxsize=16)  # a worker that gets the same function with every task compiles it once

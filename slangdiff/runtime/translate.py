@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 from slangdiff.abi.kernels import Schedule
@@ -47,10 +47,15 @@ def translate(
     elif loading:
         raise ArgumentError(f"`translate` has no option `{next(iter(loading))}`, unless it is one of `load` for a file")
     functions, entries = _names(function, "function"), _names(entry, "entry")
+    mean: tuple[Any, ...] = ()
     if isinstance(source, Function):
         compilation, settings = source._compilation, source._settings
         is_entry = source._export.group_size is not None and not (mode or functions_only)
-        (entries if is_entry else functions).append(compilation.selector(source._export))
+        name, box = compilation.selector(source._export)
+        if box and (functions or entries):
+            raise ArgumentError("an averaged function is translated by itself, with no `function` or `entry`")
+        (entries if is_entry else functions).append(name)
+        mean = astuple(box) if box else ()
     elif isinstance(source, Module):
         compilation, settings = source.__library__.compilation, source.__library__.settings
     else:
@@ -70,7 +75,7 @@ def translate(
         raise ArgumentError(f"`templates` wants a folder, but got {templates!r}")
     folder = None if templates is None else os.fspath(templates)
     chosen = functions, entries, modes or None, _names(wrt, "wrt", ",") or None
-    _, made = translated(compilation, Options(target, *chosen, profile, functions_only, schedule, folder))
+    _, made = translated(compilation, Options(target, *chosen, profile, functions_only, schedule, folder, *mean))
     return Translated(made.source, json.loads(json.dumps(made.reflection)), made.explanation)
 
 

@@ -89,6 +89,11 @@ def test_kinks_jumps_and_hard_inputs_are_told_from_faults(interpret, body, x, ki
     assert report and [kind for kind, _ in findings(report)] == kinds
 
 
+def test_a_jump_points_to_the_mean(interpret):
+    report = sd.gradcheck(interpret("[Differentiable] float f(float x) { return x + floor(x); }").f, (2,))
+    assert "averaged" in str(report)
+
+
 def test_a_nan_is_traced_to_its_line_past_one_that_is_discarded(interpret):
     module = interpret("""[Differentiable] float f(float x) {
         float harmless = max(0.0, log(x));

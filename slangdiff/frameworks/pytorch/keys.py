@@ -52,8 +52,8 @@ def site_named(name: str) -> Site:
             "gone: keep the module, or use `torch.export`, and return values where the shader writes them"
         )
     if site is None:
-        recipe, selector = _frozen(json.loads(name))
-        site = _PORTABLE.setdefault(name, Site(restore_function(Recipe(*recipe), selector)._runner, name=name))
+        recipe, *selector = _frozen(json.loads(name))
+        site = _PORTABLE.setdefault(name, Site(restore_function(Recipe(*recipe), *selector)._runner, name=name))
     return site
 
 
@@ -77,7 +77,8 @@ def operation_of(key: str) -> Operation:
 def _source(site: Site) -> str:
     runner = site.runner
     recipe = Recipe.of(runner.compilation, runner.settings)
-    return json.dumps([astuple(recipe), runner.compilation.selector(runner.export)], default=int)
+    name, box = runner.compilation.selector(runner.export)
+    return json.dumps([astuple(recipe), name, box and astuple(box)], default=int)
 
 
 def _frozen(value: Any) -> Any:
