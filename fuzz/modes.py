@@ -18,6 +18,7 @@ from fuzz import (
     validity,
 )
 from fuzz.campaign import Mode
+from fuzz.large import broadcasts, dense, pieces, scatters
 
 MODES = {
     "interpreter": Mode(interpreted.check, partial(programs.generate, setting="alone")),
@@ -42,6 +43,9 @@ MODES = {
     "reference": Mode(reference.check, partial(programs.generate, setting="portable"), bundle=20),
     "effects": Mode(effects.check, effects.generate),
     "textures": Mode(textures.check, textures.generate),
+    "broadcasts": pieces.mode(broadcasts.write, bundle=6, ranks=(2, 3, 4), large_share=0.3),
+    "scatters": pieces.mode(scatters.write, bundle=6, ranks=(1, 1, 1, 2), large_share=0.8),
+    "dense": pieces.mode(dense.write, bundle=3, ranks=(1, 1, 1, 2), large_share=0.5),
     "mutation": Mode(mutation.check, mutation.generate),
     "glsl-mutation": Mode(partial(mutation.check, language="glsl"), partial(mutation.generate, language="glsl")),
     "round-trip": Mode(round_trip.check, partial(programs.generate, setting="bare")),

@@ -19,13 +19,14 @@ COUNTS = {
     "validity": 5,
     "reference": 4,
 }  # a mode that builds kernels gets 1
+SLOW_COUNTS = {"broadcasts": 6, "scatters": 6, "dense": 3}  # one bundle each
 
 
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("mode", [pytest.param(x, marks=[pytest.mark.slow] * (x in SLOW_COUNTS)) for x in MODES])
 def test_random_programs_show_no_fault(mode, request, monkeypatch):
     if mode.startswith("cuda"):
         monkeypatch.setenv("SLANGDIFF_DEVICE", str(request.getfixturevalue("cuda")))
-    count = COUNTS.get(mode, 1)
+    count = (COUNTS | SLOW_COUNTS).get(mode, 1)
     try:
         tally = campaign.run(MODES[mode], range(count), shrinking=10, most_failures=1)
     except Unavailable as reason:
