@@ -158,7 +158,8 @@ class Memory:
         everything = arrays + others
         # An array that owns its memory overlaps only its views, whose `base` it is.
         owners = [x if getattr(x, "base", None) is None else x.base for x in everything]
-        if len({id(x) for x in owners if x.__class__ is np.ndarray and x.flags.owndata}) == len(everything):
+        known = [id(x) for x in owners if x.__class__ is np.ndarray and x.flags.owndata]
+        if len(known) == len(everything) and len(set(known[: len(arrays)]) - set(known[len(arrays) :])) == len(arrays):
             return [True] * len(arrays)
         return [
             not any(j != k and self.overlap(array, other) for j, other in enumerate(everything))
