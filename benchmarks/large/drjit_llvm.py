@@ -113,7 +113,7 @@ def volume(inputs: Inputs) -> Backward:
             scaled = dr.select(place > 0, dr.select(place < 1, place, 1), 0) * (GRID_SIDE - 1)
             cell = dr.minimum(Array3u(scaled), GRID_SIDE - 2)
             with dr.resume_grad(when=total is not None):
-                voxel = sum(w * dr.gather(Array4f, grid, at) for at, w in corners(cell, scaled - Array3f(cell)))
+                voxel: Any = sum(w * dr.gather(Array4f, grid, at) for at, w in corners(cell, scaled - Array3f(cell)))
                 passed = dr.exp(-voxel.w * distance)
                 emitted = transmittance * (1 - passed) * dr.dot(voxel.xyz, cotangent)
                 so_far = so_far + dr.detach(emitted)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -66,7 +67,7 @@ def neural_material(inputs: Inputs) -> Backward:
 
     def backward(layers: Tree, latents: Array, uv: Array, *each: Array) -> Tree:
         def vjp(latent: Array, light: Array, view: Array, cotangent: Array) -> Any:
-            return jax.vjp(lambda *wanted: decode(*wanted, light, view), layers, latent)[1](cotangent)
+            return jax.vjp(partial(decode, light=light, view=view), layers, latent)[1](cotangent)
 
         looked_up, back = jax.vjp(lambda latents: look_up(latents, uv), latents)
         of_layers, of_latent = summed(vjp, layers, (looked_up, *each), 512)
@@ -80,12 +81,13 @@ def neural_material(inputs: Inputs) -> Backward:
 def skinning(inputs: Inputs) -> Backward:
     def skin(bones: Array, vertices: Tree, joints: Array) -> Any:
         rest, weights = vertices["rest"], vertices["weights"]
-        blend = sum(weights[:, k : k + 1] * gather(bones, joints[:, k]) for k in range(4)).reshape(-1, 3, 4)
+        blend: Any = sum(weights[:, k : k + 1] * gather(bones, joints[:, k]) for k in range(4))
+        blend = blend.reshape(-1, 3, 4)
         return sum(blend[..., c] * rest[:, c : c + 1] for c in range(3)) + blend[..., 3]
 
     def backward(bones: Array, *each: Any) -> Tree:
         def vjp(vertices: Tree, joints: Array, cotangent: Array) -> Any:
-            return jax.vjp(lambda *wanted: skin(*wanted, joints), bones, vertices)[1](cotangent)
+            return jax.vjp(partial(skin, joints=joints), bones, vertices)[1](cotangent)
 
         of_bones, others = summed(vjp, bones, each, 4096)
         return {**others, "bones": of_bones}

@@ -81,7 +81,9 @@ def measure_all(names: list[str], settings: Settings) -> dict[str, dict[str, Out
         with tempfile.TemporaryDirectory() as caches:
             work = partial(time_ours, name, settings, caches)
             own = outcomes[OURS][name] = in_own_process(work, PEERS[OURS], name, settings)
-        for key in keys if own.gradients else ():
+        if not own.gradients:
+            continue
+        for key in keys:
             work = partial(time_rival, key, name, settings, own.gradients)
             outcomes[key][name] = in_own_process(work, PEERS[key], name, settings)
     return outcomes

@@ -145,7 +145,7 @@ class _Bundle:
                 piece.value(SimpleNamespace(**{x.name: args[prefix + x.name] for x in piece.parameters}))
                 for prefix, piece in self.pieces.items()
             )
-            return sum(values).reshape(self.batch) * torch.tensor(self.live)
+            return torch.stack(list(values)).sum(0).reshape(self.batch) * torch.tensor(self.live)
 
         def doubles(arrays: Mapping[str, Array]) -> tuple[Any, ...]:
             return tuple(torch.tensor(arrays[name]).double() for name in self.tangents)

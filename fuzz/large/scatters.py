@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from random import Random
 from typing import Any
 
@@ -46,7 +47,7 @@ _BUILT_INS = {
     "int": lambda x: np.nan_to_num(x.astype(np.float64)).clip(_LOWEST, _HIGHEST).astype(np.int32),
 }
 # How many passes each makes, and which elements take pass `k`.
-_CONTEXTS = {
+_CONTEXTS: dict[str, tuple[int, Callable[[Array, int], Any]]] = {
     "{ int k = 0;": (1, lambda i, k: True),
     "if (whole.z > 2) { int k = 0;": (1, lambda i, k: i > 2),
     "for (int k = 0; k < 2; k++) {": (2, lambda i, k: True),
