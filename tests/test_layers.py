@@ -42,7 +42,7 @@ MAY_IMPORT = {
     "backends": ("ir", "abi", "kernel", "emit", "runtime.device", "runtime.memory", "numpy", *DRIVERS),
     "frameworks": (TABLE, "ir", "abi", "runtime", "numpy"),
     "gradient_check": ("ir", "abi", "pipeline", "runtime", "numpy"),
-    "fitting": ("front", "abi", "compilation", "runtime", "numpy"),
+    "fitting": ("front", "abi", "edges", "compilation", "runtime", "numpy"),
     "jax": ("abi", "runtime", "frameworks"),
     "torch": ("frameworks",),
     "slangtorch": ("abi", "runtime", "frameworks"),

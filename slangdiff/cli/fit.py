@@ -46,6 +46,8 @@ def main(options: Namespace) -> int:
     program = compilation.program
     written = constants.written_values(program) | constants.written_values(plain.program)
     old = _in_source(canvas, [*names, *(each.name for each in program.literals)], written, options)
+    if options.edges:
+        canvas.follow_edges(compilation)
     match = Match(canvas, target, {name: value.shape for name, value in old.items()})
     start = np.concatenate([_first_value(canvas, name, value).ravel() for name, value in old.items()])
 

@@ -208,6 +208,7 @@ def _fit(parser: Parser) -> None:
     add = parser.add_argument
     add("picture_to_match", metavar="TARGET.png")
     add("--vary-literals", action="store_true", help="fit every float that is written in the file")
+    add("--no-edges", dest="edges", action="store_false", help="use ordinary derivatives, which miss hard edges")
     add("--steps", type=_count, metavar="N", help="take this many steps (default: until nothing more is gained)")
     add("-o", "--output", default="-", metavar="FITTED", help="write the source here (default: standard output)")
     add("--picture", metavar="OUT.png", help="draw the fitted shader")

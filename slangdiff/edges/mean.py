@@ -8,10 +8,12 @@ from functools import partial
 
 from slangdiff.abi.boxes import Box, centre, check_results
 from slangdiff.abi.signature import Export
+from slangdiff.autodiff.globals import with_own_statics
 from slangdiff.autodiff.views import Retarget
 from slangdiff.diagnostics import refusal
 from slangdiff.edges.derivatives import Mean, derive, indices
-from slangdiff.edges.exposure import Prepare
+from slangdiff.edges.exposure import Exposed, Prepare
+from slangdiff.edges.motion import Motion
 from slangdiff.ir import effects, limits
 from slangdiff.ir.builder import Builder, Formula
 from slangdiff.ir.imperative import Cells, repeat
@@ -35,6 +37,12 @@ def averaged(export: Export, box: Box, prepare: Prepare) -> Export:
     results = mean.deliver(b, b.call(mean.estimate, b.block.params), dict(enumerate(b.block.params)))
     made = Function(f"{function.name}_mean", b.finish(results), function.span, derive=partial(derive, mean, prepare))
     return replace(export, function=made, group_size=None)
+
+
+def has_edges(export: Export, place: str, prepare: Prepare) -> bool:
+    """Whether it decides anything from the parameter `place`."""
+    function = prepare(with_own_statics(Exposed("fwd", prepare, {}).of(export.function), prepare))
+    return any(Motion().jumps(function, centre(export, place).params))
 
 
 def derivative_of_mean(export: Export, mean: Export) -> Export:

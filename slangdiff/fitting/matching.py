@@ -20,6 +20,7 @@ class Match:
     def __init__(self, canvas: Canvas, target: Floats, shapes: Mapping[str, tuple[int, ...]]) -> None:
         """A pixel of `target` counts as much as it is opaque."""
         self._canvas, self._shapes = canvas, shapes
+        self.has_edges = canvas.has_edges
         sizes = [int(np.prod(shape)) for shape in shapes.values()]
         self._ends = np.cumsum(sizes)[:-1]
         pixels = target.reshape(-1, 4)

@@ -9,6 +9,7 @@ import numpy as np
 
 from slangdiff.abi import signature as outside
 from slangdiff.compilation import Compilation
+from slangdiff.edges.mean import has_edges
 from slangdiff.errors import Error
 from slangdiff.fitting.pictures import Floats
 from slangdiff.front.sema.model.symbols import Formal, FunctionRef, Signature
@@ -98,6 +99,7 @@ class Canvas:
 
     def __init__(self, library: Library, size: tuple[int, int], given: Mapping[str, Any]) -> None:
         self.size = size
+        self.has_edges = False  # which `slopes` follows
         self.function = library.find(NAME)
         export = library.compilation.export(library.compilation.find(NAME))
         self.uniforms = {".".join(each.path): each for each in export.globals}  # those that the picture may read
@@ -119,6 +121,14 @@ class Canvas:
     def colours(self, centres: Floats, values: Mapping[str, Any]) -> Floats:
         found: Floats = self.function(centres, **{**self.given, **values})
         return found
+
+    def follow_edges(self, compilation: Compilation) -> None:
+        """Makes `slopes` those of a mean. Its box is wide enough for the pixels on both sides of an edge to see it."""
+        export, place = compilation.export(compilation.find(NAME)), f"{NAME}_at"
+        with compilation.working():
+            self.has_edges = has_edges(export, place, compilation.pipeline.prepare)
+        if self.has_edges:
+            self.function = self.function.averaged(place, size=2, samples=1)
 
     def slopes(self, centres: Floats, values: Mapping[str, Any]) -> Floats:
         """For each pixel and channel, the derivative by each number of `values` in turn.

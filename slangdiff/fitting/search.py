@@ -18,6 +18,8 @@ _FIRST_DAMPING = 1.0  # cautious, so that the first steps go downhill rather tha
 _DAMPINGS_TRIED = 8
 _REACH = 0.5  # of one step, as a part of the size of each number
 _WILDEST = 1e3  # the most that the residuals may move by a number's relative change; a hash's do far more
+_SURPRISE = 1.25  # a step that gains this many times what was foreseen is stretched
+_STRIDES = (2, 4, 8, 16, 32)
 _LEAST_GAIN = 1e-3  # as a part of the loss: a step that gains less has come to rest
 _CLEAR_GAIN = 0.02  # what a fresh start must gain to count, so that an equal answer further off is not taken
 _SCATTER = (0.15, 0.3, 0.6)  # of fresh starts in turn, as a part of the size of each number
@@ -25,6 +27,8 @@ _TRIED_STARTS = 8  # from which each fresh one is picked
 
 
 class Problem(Protocol):
+    has_edges: bool
+
     def rounded(self, point: Floats) -> Floats: ...
 
     def loss(self, point: Floats) -> float: ...
@@ -61,6 +65,25 @@ def _sizes(point: Floats, start: Floats) -> Floats:
     return np.maximum(abs(point), np.where(start == 0, 1.0, abs(start)))
 
 
+def _moved(problem: Problem, point: Floats, step: Floats) -> tuple[Floats, float]:
+    """A number that does not move keeps its digits, of which it may have been written with more."""
+    trial = problem.rounded(point - step)
+    trial = np.where(trial == problem.rounded(point), point, trial)
+    return trial, problem.loss(trial)
+
+
+def _stretched(
+    problem: Problem, point: Floats, step: Floats, reach: Floats, best: tuple[Floats, float]
+) -> tuple[Floats, float]:
+    """The step, doubled for as long as the loss does not rise."""
+    for stride in _STRIDES:
+        trial, found = _moved(problem, point, (stride * step).clip(-reach, reach))
+        if not found <= best[1]:
+            break
+        best = (trial, found) if found < best[1] else best
+    return best
+
+
 def _descend(problem: Problem, point: Floats, start: Floats) -> Iterator[tuple[Floats, float, NDArray[np.bool_]]]:
     """After each step: the point, its loss, and which numbers have had an effect."""
     loss, damping, weights = problem.loss(point), _FIRST_DAMPING, np.zeros(len(point))
@@ -72,11 +95,14 @@ def _descend(problem: Problem, point: Floats, start: Floats) -> Iterator[tuple[F
         unit = np.divide(1, np.sqrt(weights), out=np.zeros(len(point)), where=is_free)
         values, vectors = np.linalg.eigh(curvature * np.outer(unit, unit))
         reach, before = _REACH * _sizes(point, start), loss
-        for _ in range(_DAMPINGS_TRIED):
+        for attempt in range(_DAMPINGS_TRIED):
             step = unit * (vectors @ (vectors.T @ (unit * slope) / (abs(values) + damping)))
-            trial = problem.rounded(point - step.clip(-reach, reach))
-            trial = np.where(trial == problem.rounded(point), point, trial)  # it may have been written with more digits
-            if (found := problem.loss(trial)) < loss:
+            trial, found = _moved(problem, point, step.clip(-reach, reach))
+            # The slopes of a hard edge reach a pixel or so. It may have much further to go, or not yet have passed one.
+            foreseen = step @ (2 * slope - curvature @ step)
+            if problem.has_edges and not attempt and (found == loss or loss - found > _SURPRISE * foreseen):
+                trial, found = _stretched(problem, point, step, reach, (trial, found))
+            if found < loss:
                 point, loss, damping = trial, found, max(damping / 3, 1e-9)
                 break
             damping *= 4

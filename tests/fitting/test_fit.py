@@ -42,6 +42,23 @@ def rounded(data):
     return NUMBER.sub(lambda x: f"{float(x[0]):.2f}" if len(x[0]) > 2 else x[0], data.decode())
 
 
+@pytest.mark.parametrize("angle", [0.5, 0.0])
+def test_a_flat_box_with_hard_edges_is_recovered(fit, opencl, angle):
+    y, x = np.mgrid[95.5:0:-1, 0.5:128] / 96 - np.array([0.45, 0.7])[:, None, None]
+    along, across = np.cos(angle) * x + np.sin(angle) * y, np.cos(angle) * y - np.sin(angle) * x
+    Image.fromarray(255 * ((abs(along) < 0.3) & (abs(across) < 0.15)).astype(np.uint8)).save("target.png")
+    text = """
+        const vec2 CENTRE = vec2(0.55, 0.55), SIZE = vec2(0.2, 0.18);
+        const float ANGLE = 0.2;
+        void mainImage(out vec4 c, vec2 p) {
+            vec2 q = abs((p / iResolution.y - CENTRE) * mat2(cos(ANGLE), sin(ANGLE), -sin(ANGLE), cos(ANGLE)));
+            c = vec4(q.x < SIZE.x && q.y < SIZE.y ? 1.0 : 0.0);
+        }"""
+
+    assert numbers(fit(text, "--device", "0"))[:5] == approx([0.7, 0.45, 0.3, 0.15, angle], abs=0.02)
+    assert numbers(fit(text, "--device", "0", "--no-edges", "--steps", "1"))[:5] == [0.55, 0.55, 0.2, 0.18, 0.2]
+
+
 def test_six_constants_of_very_different_scales_are_recovered(fit, opencl):
     y, x = np.mgrid[63.5:0:-1, 0.5:96]
     glow = 0.8 * np.exp(-0.002 * ((x - 60) ** 2 + (y - 24) ** 2))
