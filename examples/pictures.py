@@ -30,3 +30,12 @@ def save_comparison(name, before, after, target):
     path = BUILD / f"{name}.png"
     picture.save(path)
     print(f"Wrote {path}")
+
+
+def save_animation(name, images):
+    """It rests on the last image."""
+    first, *rest = (Image.fromarray(np.rint(255 * image.clip(0, 1)).astype(np.uint8)) for image in images)
+    BUILD.mkdir(exist_ok=True)
+    path = BUILD / f"{name}.gif"
+    first.save(path, save_all=True, append_images=rest, duration=[150] * len(rest) + [2500], loop=0)
+    print(f"Wrote {path}")

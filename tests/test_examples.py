@@ -69,6 +69,16 @@ def test_a_shape_of_two_balls_is_recovered(example, load):
         assert_allclose(fitted[name], truth[name], atol=0.01)
 
 
+def test_two_overlapping_triangles_are_recovered(example, load):
+    triangles = example("fit_triangles")
+    corners = np.array([[[-0.7, -0.5], [0.4, -0.6], [-0.1, 0.6]], [[-0.2, -0.3], [0.8, -0.1], [0.3, 0.7]]])
+    truth = {"corners": corners, "colour": [[0.9, 0.2, 0.1], [0.1, 0.4, 0.9]]}
+    shader = load(triangles.SHADER, COUNT=2)
+    image = shader.paint.averaged("pixel", size=2 / 48, samples=4)(triangles.pixels(48), truth)
+    start = {"corners": 0.7 * corners + 0.05, "colour": [[0.5] * 3] * 2}
+    assert_allclose(triangles.fit(shader, image, start, steps=200)[-1]["corners"], corners, atol=0.05)
+
+
 @pytest.mark.parametrize("name", IN_VIEW)
 def test_the_shaders_pass_gradcheck(name):
     shader = sd.load(EXAMPLES / f"{name}.slang", device="interpreter", defines={"COUNT": 2})
