@@ -13,6 +13,7 @@ of any further axes, and each *column group* takes `span` of those tiles. Launch
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from typing import Any, Literal
@@ -22,18 +23,11 @@ from slangdiff.abi.signature import DataType, FieldPath
 from slangdiff.ir import effects
 from slangdiff.ir.nodes import Function, Slot, Trap
 from slangdiff.ir.types import Number, Scalar
+from slangdiff.levels import Level
 
 Schedule = Literal["items", "lanes"]
 
-Task = Literal[
-    "primal",  # inputs -> outputs
-    "fwd",  # inputs, tangents -> outputs, output tangents
-    "bwd",  # inputs, cotangents -> gradients
-    "value_and_grad",  # inputs -> the one scalar output summed over the batch, and its gradients
-    "hvp",  # inputs, tangents -> as gradients, the Hessian of the one scalar output times the tangents;
-    # given cotangents too, that of the outputs weighted by them
-    "dispatch",  # a compute entry point: its inputs are shared, and the elements are its threads
-]
+Task = Literal["primal", "fwd", "bwd", "value_and_grad", "hvp", "dispatch"]  # the rows of `TASKS`
 
 Role = Literal[
     # Arrays that are read. A global uniform is a shared input.
@@ -74,6 +68,43 @@ Key = tuple[Role, FieldPath]
 INDEX_ROWS = ("sizes", "origins", "strides")  # each has an int for each axis; a stride counts a tensor's elements
 REPORT = ("failure report",)  # a buffer of ints: a flag, and then the bits of the values in a trap's message
 Axes = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class TaskKind:
+    """What a kernel does with each element."""
+
+    reads: tuple[Role, ...]
+    writes: tuple[Role, ...]
+    level: Level = Level.NONE  # the derivative that it takes of the function
+    sums_output: bool = False  # over the batch
+    is_dispatch: bool = False  # its inputs are shared, and the elements are its threads
+    passes: tuple[Callable[[Function], Function], ...] = ()  # on the function as lowered; each keeps its signature
+
+    @property
+    def is_forward(self) -> bool:
+        return self.level is Level.FORWARD
+
+    @property
+    def is_second_order(self) -> bool:
+        return "tangent" in self.reads and "gradient" in self.writes
+
+    @property
+    def shows_outputs(self) -> bool:
+        """Whether it writes those of each element."""
+        return "output" in self.writes and not self.sums_output
+
+
+TASKS: dict[Task, TaskKind] = {
+    "primal": TaskKind(("input",), ("output",)),
+    "fwd": TaskKind(("input", "tangent"), ("output", "output_tangent"), Level.FORWARD),
+    "bwd": TaskKind(("input", "cotangent"), ("gradient",), Level.BACKWARD),
+    # Of the one scalar output.
+    "value_and_grad": TaskKind(("input",), ("output", "gradient"), Level.BACKWARD, sums_output=True),
+    # The Hessian of the outputs, weighted by the cotangents, times the tangents. One scalar output needs no cotangent.
+    "hvp": TaskKind(("input", "tangent", "cotangent"), ("gradient",), Level.BACKWARD),
+    "dispatch": TaskKind(("input",), ("output",), is_dispatch=True),
+}
 Copies = Literal["one", "groups", "row_groups", "column_groups"]  # of an array of partial sums
 
 
@@ -117,8 +148,12 @@ class Request:
     group_shape: tuple[int, int, int] | None = None  # makes any task a dispatch, in groups of this size
 
     @property
+    def kind(self) -> TaskKind:
+        return TASKS[self.task]
+
+    @property
     def is_dispatch(self) -> bool:
-        return self.task == "dispatch" or self.group_shape is not None
+        return self.kind.is_dispatch or self.group_shape is not None
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,10 +50,12 @@ _SCHEDULES = {"items": Items, "lanes": Lanes}
 
 
 def build_kernel(pipeline: Pipeline, export: Export, request: Request) -> Kernel:
+    for rewrite in request.kind.passes:
+        export = replace(export, function=rewrite(export.function))
     task = plan_task(export, request)
     function, report = with_reports(pipeline.prepare(task.function))
     function = localise_statics(indices.in_slices(function, export, request, task))
-    if request.task == "hvp":
+    if request.kind.is_second_order:
         tensors.check_second_order(export, function)
     builder = KernelBuilder(export, request, replace(task, function=function, buffers=task.buffers + report))
     builder.has_rules = effects.of_function(pipeline.prepare(export.function)).has_rules
@@ -161,7 +163,7 @@ class KernelBuilder:
 
     def open_result(self, port: Port, role: Role) -> None:
         field, is_gradient = port.field, role == "gradient"
-        if self.batch.is_shared(("input", field.path)) if is_gradient else self.request.task == "value_and_grad":
+        if self.batch.is_shared(("input", field.path)) if is_gradient else self.request.kind.sums_output:
             argument = Argument(role, field.path, field.scalar, field.shape, shared=True, written=True)
             self.sums[role, port] = self.arguments.array(argument, field)
         else:

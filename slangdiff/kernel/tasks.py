@@ -29,25 +29,24 @@ class ElementWork:
 
 
 def plan_task(export: Export, request: Request) -> ElementWork:
-    ports = export.ports
-    shows_outputs = request.task in ("primal", "fwd", "dispatch")
+    ports, kind = export.ports, request.kind
     feeds = [
         Feed(
             port,
             "input" if port.is_input else "zero",
-            "output" if port.is_output and shows_outputs and port.field.axes else None,
+            "output" if port.is_output and kind.shows_outputs and port.field.axes else None,
         )
         for port in ports
         if port.params
     ]
     primal = ElementWork(export.function, feeds, [(port, "output") for port in ports if port.results])
-    if request.task in ("primal", "dispatch"):
+    if not kind.level:
         return primal
-    if request.task == "fwd":
+    if kind.is_forward:
         forward = _forward(export, request, primal)
         return _twice_forward(export, request, forward) if request.second_tangents else forward
     gradient = _backward(export, request, primal)
-    return _along_tangents(export, request, gradient) if request.task == "hvp" else gradient
+    return _along_tangents(export, request, gradient) if kind.is_second_order else gradient
 
 
 def _positions(ports: list[Port], which: Literal["params", "results"]) -> tuple[int, ...]:
@@ -98,7 +97,8 @@ def _twice_forward(export: Export, request: Request, forward: ElementWork) -> El
 
 def _backward(export: Export, request: Request, primal: ElementWork) -> ElementWork:
     ports = [port for port in export.ports if port.differentiable]
-    is_seeded = request.task != "bwd" and not request.cotangents  # the one scalar output has the cotangent 1
+    # If so, the one scalar output has the cotangent 1.
+    is_seeded = (request.kind.sums_output or request.kind.is_second_order) and not request.cotangents
     seeded = [port for port in ports if port.is_output and (is_seeded or port.field.path in request.cotangents)]
     wanted = [port for port in ports if port.is_input and port.field.path in request.wrt]
     inputs = [port for port in ports if port in wanted or (port in seeded and port.field.axes)]
@@ -109,7 +109,7 @@ def _backward(export: Export, request: Request, primal: ElementWork) -> ElementW
         if port.field.axes
     ]
     feeds += [Feed(port, "one" if is_seeded else "cotangent") for port in outputs]
-    with_results = request.task == "value_and_grad"
+    with_results = request.kind.sums_output
     positions = _positions(inputs, "params"), _positions(outputs, "results")
     derivative = Derivative(export.function, "bwd", *positions, tensors.tracked(export, request), with_results)
     gradients: list[tuple[Port, Role | None]] = [(port, "gradient") for port in inputs if not port.field.axes]

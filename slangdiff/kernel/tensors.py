@@ -83,7 +83,7 @@ def check_second_order(export: Export, function: Function) -> None:
 
 def summed(export: Export, request: Request, task: ElementWork) -> dict[Slot, Tensor]:
     """The slots of the gradients that a reverse sweep only adds to, so that they can be summed in any way."""
-    if request.task == "fwd" or not request.with_gradient:
+    if request.kind.is_forward or not request.with_gradient:
         return {}
     done, written = effects.of_function(task.function), effects.of_function(export.function).writes
     stores = [node for node in all_nodes(task.function) if isinstance(node, Store) and not node.accumulates]

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from slangdiff.abi.kernels import Argument, CompiledKernel, Kernel, Key, Request, Task
+from slangdiff.abi.kernels import TASKS, Argument, CompiledKernel, Kernel, Key, Request, Task
 from slangdiff.abi.signature import FieldPath
 from slangdiff.errors import ArgumentError, DeviceError
 from slangdiff.ir.types import I32, ceiling, round_up
@@ -64,13 +64,13 @@ def broadcast(binder: Binder, task: Task, batch_shapes: Mapping[Key, Shape]) -> 
     """The shape of the batch. A derivative that is summed into gradients must fit it, and cannot enlarge it."""
     batch: Shape = ()
     for (role, path), lead in sorted(batch_shapes.items(), key=lambda item: item[0][0] not in _GIVEN):
-        if lead and (task == "dispatch" or (path in binder.uniforms and role == "input")):
+        if lead and (TASKS[task].is_dispatch or (path in binder.uniforms and role == "input")):
             shape = binder.fields[path].shape
             raise ArgumentError(f"{title(path)} is uniform, so it wants shape {shape}, but got {lead + shape}")
         if len(lead) > _MOST_AXES:
             raise ArgumentError(f"{title(path, role)} has {len(lead)} batch axes: reshape it to at most {_MOST_AXES}")
         joint = _joint(batch, lead)
-        if role not in _GIVEN and (joint is None or (joint != batch and task != "fwd")):
+        if role not in _GIVEN and (joint is None or (joint != batch and not TASKS[task].is_forward)):
             shape = binder.fields[path].shape
             raise ArgumentError(
                 f"{title(path, role)} wants a shape that broadcasts to {batch + shape}, but got {lead + shape}"
@@ -100,7 +100,7 @@ def make_request(
 
     def is_shared(key: Key) -> bool:
         # With one element either way is right. This one needs no sums, and its kernel serves full batches as well.
-        if count == 1 and task != "dispatch" and key[0] != "index":
+        if count == 1 and not TASKS[task].is_dispatch and key[0] != "index":
             return bool(binder.fields[key[1]].axes)
         return math.prod(batch_shapes[key]) == 1
 

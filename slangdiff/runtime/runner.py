@@ -11,7 +11,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from slangdiff.abi.kernels import REPORT, CompiledKernel, Key, Request, Task
+from slangdiff.abi.kernels import REPORT, TASKS, CompiledKernel, Key, Request, Task
 from slangdiff.abi.signature import MOST_AXES, Export, FieldPath, within
 from slangdiff.compilation import Compilation
 from slangdiff.errors import ArgumentError, CompileError, DeviceError, Error
@@ -156,7 +156,7 @@ class Runner:
         batch_shapes = plans.leading_axes(self.binder, shapes)
         batch = plans.broadcast(self.binder, "dispatch" if grid else task, batch_shapes) or grid
         count = math.prod(batch)
-        tiling, sizes = tile(batch, batch_shapes, has_outputs=task in ("primal", "fwd"))
+        tiling, sizes = tile(batch, batch_shapes, has_outputs=TASKS[task].shows_outputs and not TASKS[task].is_dispatch)
         with_gradient = [tensor for tensor in self.binder.tensors if tensor.is_graded(task, bound, wrt)]
         request = replace(
             plans.make_request(self.binder, task, batch_shapes, count, wrt),

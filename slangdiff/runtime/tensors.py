@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from slangdiff.abi.kernels import Key, Role, Task
+from slangdiff.abi.kernels import TASKS, Key, Role, Task
 from slangdiff.abi.signature import MOST_AXES, BufferType, Export, Field, FieldPath, Tensor, fields, widened
 from slangdiff.errors import ArgumentError
 from slangdiff.ir import effects
@@ -93,13 +93,9 @@ class TensorBinder:
 
     def is_graded(self, task: Task, bound: Arguments, wrt: frozenset[FieldPath]) -> bool:
         """Whether a call keeps derivatives for it. What is stored in it and read back needs them, asked for or not."""
-        if (
-            not self.diff_path
-            or task in ("primal", "dispatch")
-            or ("input", self.tensor.layout.path) not in bound.arrays
-        ):
+        if not self.diff_path or not TASKS[task].level or ("input", self.tensor.layout.path) not in bound.arrays:
             return False
-        asked = (("tangent", x) in bound.arrays if task == "fwd" else x in wrt for x in self.differentiable)
+        asked = (("tangent", x) in bound.arrays if TASKS[task].is_forward else x in wrt for x in self.differentiable)
         return self.is_written or self.diff_path in bound.buffers or any(asked)
 
     def gradient_shapes(self, shapes: Mapping[Key, Shape]) -> dict[Key, Shape]:
@@ -114,33 +110,37 @@ class Staging:
     def __init__(
         self, binder: TensorBinder, task: Task, bound: Arguments, wrt: frozenset[FieldPath], memory: Memory
     ) -> None:
-        self.binder, self.task, self.bound, self.wrt, self.memory = binder, task, bound, wrt, memory
+        self.binder, self.kind, self.bound, self.wrt, self.memory = binder, TASKS[task], bound, wrt, memory
         self.type = BufferType(widened(binder.type.element), True)
         self.is_graded = binder.is_graded(task, bound, wrt)
-        self.result_path = tangent_path(binder.diff_path) if task == "hvp" else binder.diff_path
+        self.result_path = tangent_path(binder.diff_path) if self.kind.is_second_order else binder.diff_path
         self.made: dict[FieldPath, Buffer] = {}
 
     def buffer(self, path: FieldPath, written: bool) -> Buffer | None:
         """None for what is staged as any other buffer is."""
         binder = self.binder
-        is_reverse = self.task not in ("primal", "fwd", "dispatch")
+        is_reverse = "gradient" in self.kind.writes
         if path == binder.path:
             # A backward derivative repeats stores only to read them back, so it may as well do that in a copy.
             is_scratch = is_reverse and binder.is_written and bool(binder.diff_path)
             return self._packed("input", written) if not written or is_scratch else None
         if path == binder.diff_path and path in self.bound.buffers:
-            if self.task == "fwd" and any(("tangent", part.path) in self.bound.arrays for part in binder.parts):
+            if self.kind.is_forward and any(("tangent", part.path) in self.bound.arrays for part in binder.parts):
                 raise ArgumentError(f"{title(binder.path)} has two tangents: one in its pair, and one in `tangents`")
             given = self.bound.buffers[path]
             # Autograd expands the cotangent of a sum. Nothing is lost if stores take it from a copy.
             is_cotangent = is_reverse and binder.is_written and not binder.is_read
-            is_copied = self.task == "hvp" or (is_cotangent and hasattr(given, "flags") and overlaps_itself(given))
+            is_copied = self.kind.is_second_order or (
+                is_cotangent and hasattr(given, "flags") and overlaps_itself(given)
+            )
             type = BufferType(binder.type.element, True) if getattr(given, "dtype", None) == HALF else self.type
             staged = stage(given, type, path, written and not is_copied, self.memory)
             found = staged.copy(self.memory) if is_copied else staged
-        elif path == tangent_path(binder.path) and self.task == "fwd":
+        elif path == tangent_path(binder.path) and self.kind.is_forward:
             found = self._packed("second_tangent", written)
-        elif path == tangent_path(binder.path) or (path == binder.diff_path and self.task == "fwd" and self.is_graded):
+        elif path == tangent_path(binder.path) or (
+            path == binder.diff_path and self.kind.is_forward and self.is_graded
+        ):
             found = self._packed("tangent", written)
         else:
             found = self._zeros(self.is_graded)
