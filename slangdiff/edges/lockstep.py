@@ -99,13 +99,17 @@ class _Lockstep(Rewriter):
         merged = [k + lead for k, result in enumerate(node.results) if result in self.doubled]
         args, before, blocks = self.values(node.args), self.state, []
         args += self.extras([node.args[k] for k in merged]) if lead else ()
+        iterates = is_iteration(node, self.moving)
         for block in node.blocks:
             self.state = before
             carried = self.new_extras([block.params[k] for k in merged]) if lead else ()
-            if is_iteration(node, self.moving):
+            if iterates:
                 self.state = self.watcher.iterating(before, self.state)
             with self.b.inside(Block((*self.renew(block.params), *carried))) as new:
                 new.yields = (*self.splice(block), *self.extras([block.yields[k] for k in merged]))
+                if iterates:
+                    stay = self.watcher.goes_on(Formula(self.b, new.yields[0]), self.formulas(self.state))
+                    new.yields = (stay.value, *new.yields[1:])
             blocks.append(new)
         results, extras = self.renew(node.results), self.new_extras([node.results[k - lead] for k in merged])
         self.b.emit(replace(node, args=args, results=results + extras, blocks=tuple(blocks)))

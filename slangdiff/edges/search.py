@@ -78,7 +78,7 @@ class Search:
         signature = Signature(motion.iterates(function, inputs))
         self.signed, self.signatures = watched(function, inputs, signature, motion), len(signature.names)
         self.flipped = watched(function, inputs, Flip(self.type), motion)
-        self.margin = _giving_last(self.flipped)
+        self.margin = _giving_last(watched(function, inputs, Flip(self.type, is_for_margin=True), motion))
         self.slope = declare(Derivative(Unstopped({}).of(self.margin), "fwd", inputs, (0,)))
         self.params = b.block.params[: len(function.params)]
 
@@ -153,7 +153,9 @@ class _Line:
             middle = self.probe((low.along + high.along) * 0.5)
             in_lower, in_upper = middle.is_parted_from(low), middle.is_parted_from(high)
             below, above = _distance(low.values, middle.values), _distance(middle.values, high.values)
-            is_fork = in_lower & in_upper & (below > 0.0) & (above > 0.0) & (spare > 0)
+            # The passes of an iteration crowd together near an outline, and a draw serves for those.
+            is_between = middle.signatures[-1].ne(low.signatures[-1]) & middle.signatures[-1].ne(high.signatures[-1])
+            is_fork = is_between & (below > 0.0) & (above > 0.0) & (spare > 0)
             spare -= is_fork.to(I32)
             chance = (in_lower & in_upper).select(_chance_of_upper(below, above), in_upper.to(self.s.type))
             chance = is_fork.select((route.shr(spare) & 1).to(self.s.type), chance)

@@ -12,6 +12,7 @@ from slangdiff.ir.types import BOOL, I32, U32, Scalar
 
 Formulas = Sequence[Formula]
 MIXER = 0x9E3779B1  # odd, with no pattern in its bits
+_BIT_MIXER = 33  # enough to make room for one bit, and only a shift and an addition
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Watcher(ABC):
         """The state with which a pass of an iteration starts, given that before the first."""
         return state
 
+    def goes_on(self, stay: Formula, state: Formulas) -> Formula:
+        """Whether an iteration makes another pass, given whether it would."""
+        return stay
+
 
 class Signature(Watcher):
     """Hashes the outcomes. Two places with one signature have no edge between them, or a pair that cancel.
@@ -59,7 +64,8 @@ class Signature(Watcher):
         (side,) = sides
         is_bool = side.outcome.value.type is BOOL
         word = side.outcome.select(state[0].like(1), 2) if is_bool else side.outcome.to(I32).to(U32)
-        return [x * MIXER + word for x in state], [side.result]
+        mixer = _BIT_MIXER if is_bool else MIXER
+        return [x * mixer + word for x in state], [side.result]
 
     def iterating(self, before: Values, state: Values) -> Values:
         return (state[0], *before[1:])
@@ -75,8 +81,12 @@ class Flip(Watcher):
 
     name, has_follower = "flipped", True
 
-    def __init__(self, type: Scalar) -> None:
-        self.type = type
+    def __init__(self, type: Scalar, is_for_margin: bool = False) -> None:
+        self.type, self.is_for_margin = type, is_for_margin
+
+    def goes_on(self, stay: Formula, state: Formulas) -> Formula:
+        flips, _, disputes = state[:3]
+        return stay & (disputes < flips) if self.is_for_margin else stay
 
     def state(self) -> list[Value]:
         given = [Var(I32, "flips"), Var(BOOL, "high_leads")]
