@@ -15,26 +15,37 @@ from slangdiff.ir.intrinsics import INTRINSICS
 from slangdiff.ir.nodes import Access, Block, Const, Intrinsic, Load, Node, Slot, Store, Value
 from slangdiff.ir.types import F32
 
-_WIDEST = 4
+_QUAD = 4
+_WIDEST = 16
 
 _Run = dict[int, Access]  # by the part of the position that is known
 
 
-def pack_accesses(block: Block, placements: Mapping[Slot, Placement], varying: set[Value]) -> Block:
-    """A group of loads takes the place of its first, and a group of stores that of its last."""
+def pack_accesses(
+    block: Block, placements: Mapping[Slot, Placement], varying: set[Value], is_rare: bool = False
+) -> Block:
+    """A group of loads takes the place of its first, and a group of stores that of its last.
+
+    What `is_rare` goes a float at a time, which is quicker to compile.
+    """
     order = {node: k for k, node in enumerate(block.nodes)}
     packed: dict[Node, Node | None] = {}
     for run in _runs(block, placements, varying):
-        for group in _neighbours(run):
+        for group in [[node] for node in run.values()] if is_rare else _neighbours(run):
             place = (min if isinstance(group[0], Load) else max)(group, key=order.__getitem__)
             packed |= dict.fromkeys(group) | {place: _joined(group)}
     nodes = [
-        replace(node, blocks=tuple(pack_accesses(x, placements, varying) for x in node.blocks))
+        replace(node, blocks=tuple(pack_accesses(x, placements, varying, _has_rows(node)) for x in node.blocks))
         if node.blocks
         else packed.get(node, node)
         for node in block.nodes
     ]
     return Block(block.params, [node for node in nodes if node], block.yields)
+
+
+def _has_rows(node: Node) -> bool:
+    """Whether it reads or writes a full run of elements, or else the ragged end of the batch."""
+    return any(isinstance(x, Intrinsic) and x.op.name in ("read_rows", "write_rows") for x in node.blocks[0].nodes)
 
 
 def _runs(block: Block, placements: Mapping[Slot, Placement], varying: set[Value]) -> Iterator[_Run]:
@@ -74,10 +85,20 @@ def _locate(node: Node, placements: Mapping[Slot, Placement], varying: set[Value
 def _neighbours(run: _Run) -> list[list[Access]]:
     groups: list[list[Access]] = []
     for offset in sorted(run):
-        if offset - 1 not in run or len(groups[-1]) == _WIDEST:
+        if offset - 1 not in run or len(groups[-1]) == _QUAD:
             groups.append([])
         groups[-1].append(run[offset])
-    return groups
+    if _name(groups[0][0]) != "scatter_add":
+        return groups
+    # Lanes that add to one place wait for each other. Several quads can do that side by side.
+    offsets, joined = {node: offset for offset, node in run.items()}, groups[:1]
+    for group in groups[1:]:
+        follows = offsets[group[0]] == offsets[joined[-1][-1]] + 1
+        if follows and len(group) == _QUAD and len(joined[-1]) < _WIDEST:
+            joined[-1] += group
+        else:
+            joined.append(group)
+    return joined
 
 
 def _joined(group: list[Access]) -> Intrinsic:

@@ -14,29 +14,58 @@ from functools import reduce
 from slangdiff.ir import effects
 from slangdiff.ir.builder import Builder
 from slangdiff.ir.dataflow import use_counts
-from slangdiff.ir.nodes import DYNAMIC, Apply, Block, Function, If, Load, Node, Slot, Store, Value, operands
+from slangdiff.ir.nodes import (
+    DYNAMIC,
+    Apply,
+    Block,
+    Const,
+    Function,
+    If,
+    Load,
+    Loop,
+    Node,
+    Slot,
+    Store,
+    Value,
+    operands,
+)
 from slangdiff.opt.dead import remove_dead_code
 
 _WORTH_A_BRANCH = 3  # additions under one condition
 
 
 def sink_work(function: Function) -> Function:
-    function = remove_dead_code(replace(function, body=_branch_on_guards(function.body)))
+    function = remove_dead_code(replace(function, body=_branch_on_guards(function.body, _counted(function))))
     return replace(function, body=_Sinker(function).block(function.body))
+
+
+def _counted(function: Function) -> set[Value]:
+    """The counters of loops, and what is worked out from them alone."""
+    found: set[Value] = set()
+    for node in function.body.walk():
+        if isinstance(node, Loop):
+            found.add(node.body.params[0])
+        elif isinstance(node, Apply) and all(isinstance(x, Const) or x in found for x in node.args):
+            found.update(node.results)
+    return found
 
 
 def _with_blocks(node: Node, blocks: tuple[Block, ...]) -> Node:
     return replace(node, blocks=blocks) if blocks else node
 
 
-def _branch_on_guards(block: Block) -> Block:
+def _branch_on_guards(block: Block, counted: set[Value]) -> Block:
     """An addition may wait for later ones, as long as only arithmetic and accesses to other slots come between."""
     nodes: list[Node] = []
     waiting: dict[Value, list[Store]] = {}
 
+    def is_scattered(node: Store) -> bool:
+        return not all(isinstance(x, Const) or x in counted for x in node.indices)
+
     def flush() -> None:
-        shared = {live: stores for live, stores in waiting.items() if any(DYNAMIC in x.slot.shape for x in stores)}
-        if len(shared) > 1:  # the channels of a texel stay together, to be added as one vector
+        shared = {live: stores for live, stores in waiting.items() if any(map(is_scattered, stores))}
+        # The channels of a texel, or the rows of a matrix, stay together, to be added as one vector.
+        if len(shared) > 1 and sum(map(len, shared.values())) >= _WORTH_A_BRANCH:
             b, stores = Builder(), [x for live in shared for x in waiting.pop(live)]
             any_live = reduce(lambda x, y: b.apply("or", x, y), shared)
             nodes.extend(b.finish(()).nodes)
@@ -61,7 +90,7 @@ def _branch_on_guards(block: Block) -> Block:
         )
         if not isinstance(node, Apply) and not (is_apart and node.args[0] not in pending):
             flush()
-        nodes.append(_with_blocks(node, tuple(map(_branch_on_guards, node.blocks))))
+        nodes.append(_with_blocks(node, tuple(_branch_on_guards(x, counted) for x in node.blocks)))
     flush()
     return Block(block.params, nodes, block.yields)
 
