@@ -1,7 +1,7 @@
 # Every target makes the environment that it needs, in .venv.
 PYTHON ?= python3
 VENV ?= .venv
-MODES ?= interpreter effects mutation glsl-mutation round-trip opencl glsl cuda wgsl opencl-kernels glsl-kernels cuda-kernels wgsl-kernels opencl-standalone glsl-standalone wgsl-standalone validity reference
+MODES ?= interpreter effects mutation glsl-mutation round-trip opencl glsl cuda wgsl opencl-kernels glsl-kernels cuda-kernels wgsl-kernels opencl-standalone glsl-standalone wgsl-standalone textures broadcasts scatters dense validity reference
 SEEDS ?= 0:
 FUZZ_SECONDS ?= 600
 BIN := $(VENV)/bin

@@ -161,14 +161,14 @@ UNSUPPORTED = {"forward": ("jvp", {"t": np.ones(2, np.float32)}), "backward": ("
 def test_a_custom_derivative_that_only_has_side_effects_is_never_dropped(interpret, mode):
     module = interpret("""
         RWStructuredBuffer<float> tally;
-        void count(float x) { tally[0] = float(WaveMatch(x).x); }
+        void count(float x) { tally[0] = ddx(x); }
         [ForwardDerivative(ahead)] [BackwardDerivative(back)] void note(int i) {}
         void ahead(int i) { count(i); }
         void back(int i) { count(i); }
         [Differentiable] float f(DiffTensorView t) { note(1); return t[1]; }
     """)
     method, seed = UNSUPPORTED[mode]
-    with pytest.raises(sd.CompileError, match="WaveMatch"):
+    with pytest.raises(sd.CompileError, match="ddx"):
         getattr(module.f, method)({"t": np.ones(2, np.float32), "tally": np.zeros(1, np.float32)}, seed)
 
 

@@ -177,8 +177,13 @@ def test_a_conversion_to_an_integer_saturates_and_sends_nan_to_zero():
     assert [I32.convert(x) for x in (3e9, -3e9, math.nan, -2.9)] == [2**31 - 1, -(2**31), 0, -2]
 
 
+ROUNDINGS = ("cast", "half")  # staircases, which pass a derivative on as it is
+
+
 @pytest.mark.parametrize("mode", ["fwd", "bwd"])
-@pytest.mark.parametrize("op", [op for op in OPS.values() if op.partials and op.name != "cast"], ids=lambda op: op.name)
+@pytest.mark.parametrize(
+    "op", [x for x in OPS.values() if x.partials and x.name not in ROUNDINGS], ids=lambda x: x.name
+)
 def test_every_partial_matches_a_finite_difference(op, mode):
     builder = Builder([Var(F64) for _ in range(op.arity - op.conditional)])
     result = builder.apply(op.name, *[const(BOOL, True)] * op.conditional, *builder.block.params)

@@ -77,7 +77,7 @@ def test_load_needs_no_device():
 
 
 @pytest.mark.parametrize(
-    "option", [{"target": "cuda"}, {"schedule": "fast"}, {"device": 1.5}, {"defines": ["A"]}, {"include_dirs": [1]}]
+    "option", [{"target": "dxil"}, {"schedule": "fast"}, {"device": 1.5}, {"defines": ["A"]}, {"include_dirs": [1]}]
 )
 def test_a_wrong_option_is_named(option):
     with pytest.raises(sd.ArgumentError, match=f"`{next(iter(option))}` must be"):
