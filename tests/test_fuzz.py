@@ -39,6 +39,7 @@ def test_random_programs_show_no_fault(mode, request, monkeypatch):
 @pytest.mark.parametrize(
     "plant", [x for x in PLANTS if x.mode in ("interpreter", "effects")], ids=lambda x: x.name.split(":")[0]
 )
+@pytest.mark.slow
 def test_a_planted_fault_is_found(plant):
     mode = MODES[plant.mode]
     with plant.patch():

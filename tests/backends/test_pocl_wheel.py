@@ -35,6 +35,7 @@ def python(script, name):
 
 
 @pytest.mark.parametrize("name", ["znver3", "goldmont", "generic"])
+@pytest.mark.slow
 def test_wide_vectors_are_right_on_a_processor_that_is_taken_for_another(name):
     finished = python(POSE + CALL, name)
     assert finished.returncode == 0, finished.stderr

@@ -46,6 +46,7 @@ def llvmpipe(device):
         pytest.skip("only llvmpipe caps loops")
 
 
+@pytest.mark.slow
 def test_a_batch_of_more_groups_than_one_dispatch_allows(load):
     cells = np.zeros(65536 * 64 + 5, np.uint32)
     module = load("""

@@ -35,6 +35,7 @@ def run_worker(folder, rank):
 
 
 @pytest.mark.skipif(sys.platform not in ("linux", "darwin"), reason="needs the name of the loopback interface")
+@pytest.mark.slow
 def test_two_processes_get_the_gradients_of_one_on_the_joint_batch(torch, opencl, tmp_path):
     (tmp_path / "job").write_bytes(pickle.dumps(sd.load(EXAMPLES / "glow.slang", device=opencl).glow))
     loopback = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0"}

@@ -31,6 +31,7 @@ def poly(x, c):
     return c[..., 0] + x * (c[..., 1] + x * x * c[..., 2])
 
 
+@pytest.mark.slow
 def test_gradcheck_and_gradgradcheck_pass_on_a_double_shader(torch, leaf, opencl):
     orbit = sd.load(SHADERS, device=opencl).orbit
     inputs = leaf(5, 2, dtype=torch.float64), leaf(3, dtype=torch.float64)
@@ -38,6 +39,7 @@ def test_gradcheck_and_gradgradcheck_pass_on_a_double_shader(torch, leaf, opencl
     assert torch.autograd.gradgradcheck(orbit, inputs)
 
 
+@pytest.mark.slow
 def test_structs_and_several_results_have_two_derivatives_in_both_modes(torch, leaf, m):
     def advance(origin, speed, trail):
         ray, trail, squares, _ = m.advance({"origin": origin, "speed": speed, "bounces": 1}, trail)

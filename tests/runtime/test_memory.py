@@ -15,6 +15,7 @@ def resident_pages():
 
 
 @pytest.mark.skipif(not PAGES.exists(), reason="it reads the memory of the process from Linux")
+@pytest.mark.slow
 def test_ten_thousand_pullbacks_leave_memory_flat(new_queue, on_opencl):
     """Each saves a page from the host and one on the device, whose memory on a CPU is that of the process."""
     import pyopencl.array

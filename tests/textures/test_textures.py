@@ -23,6 +23,7 @@ def look(interpret):
     return interpret(LOOK).look
 
 
+@pytest.mark.slow
 def test_a_lookup_differentiates_in_the_texels_the_coordinates_and_the_level(anywhere):
     value, gradients = anywhere(LOOK).look.value_and_grad((CHAIN, CLAMP, BETWEEN, 0.25))
 

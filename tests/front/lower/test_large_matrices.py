@@ -26,6 +26,7 @@ def test_the_backward_code_of_a_product_does_not_grow_with_the_matrix():
     assert small == large < 40
 
 
+@pytest.mark.slow
 def test_a_layer_and_its_gradients(anywhere):
     module = anywhere("""
         [Differentiable]
