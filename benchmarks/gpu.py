@@ -72,7 +72,7 @@ def race(ours: list[Peer], rivals: list[Peer], settings: Settings) -> tuple[list
 
 def main() -> int:
     options = parse_arguments()
-    settings = Settings(tuple(options.workloads), (), options.shrink, options.time_limit, cpu_time=False)
+    settings = Settings(tuple(options.workloads), (), (), options.shrink, options.time_limit, cpu_time=False)
     present, devices = find_devices()
     summary, have_passed = run_tests(options.tests) if options.tests else (["Not run"], True)
     ours = [peer for target, peer in OURS.items() if target in present]

@@ -161,6 +161,7 @@ class Function:
 
         return Averaged(self, Box.around(self._export, place, size, samples))
 
+    @uncompiled
     def dispatch(self, threads: int | Iterable[int], /, **named: Any) -> None:
         """Runs a compute entry point on `threads` threads in all, along up to three axes. Buffers change in place."""
         runner = self._dispatcher
