@@ -158,7 +158,7 @@ void sd_scatter4_f8(global float *p, int8 at, float8 x, float8 y, float8 z, floa
     float8 d = __builtin_shufflevector(u, v, 2, 3, 10, 11, 6, 7, 14, 15);
 
     union { float8 all[4]; float4 lane[4][2]; } row = {{a, b, c, d}};
-    #pragma nounroll
+    #pragma unroll
     for (long k = 1; k >= 0; k--)
     {
         *(global quad *)(p + place.lane[4 * k + 3]) = row.lane[3][k];
