@@ -5,6 +5,8 @@ Each subcommand is a module with a `main`, imported only when chosen: `translate
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -15,6 +17,7 @@ from slangdiff.cli.options import parse
 from slangdiff.errors import CompileError, Error
 
 INTERRUPTED = 130
+_BRIEF = ("translate", "check")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,6 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         options = parse(sys.argv[1:] if argv is None else argv)
     except SystemExit as stop:
         return int(stop.code or 0)
+    if argv is None and options.command in _BRIEF:  # looking for garbage would take an eighth of the process's time
+        gc.disable()
+        atexit.register(gc.freeze)
     try:
         status: int = importlib.import_module(f"slangdiff.cli.{options.command}").main(options)
         sys.stdout.flush()
