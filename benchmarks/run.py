@@ -17,6 +17,7 @@ SECTIONS = {
     "vjp": ("comparison", "against_peers"),
     "large": ("large.race", "against_peers"),
     "modes": ("comparison", "against_primal"),
+    "divergence": ("divergence", "against_items"),
     "translate": ("translation", "against_slangc"),
     "scaling": ("scaling", "tenfold"),
     "overhead": ("overhead", "tiny_call"),
