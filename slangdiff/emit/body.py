@@ -55,6 +55,7 @@ if TYPE_CHECKING:
 MEMORY = "[]"  # in `Expr.reads`: an element of a slot that may change
 
 _LONGEST_INLINE = 44  # characters of an operand that is written in place, so that lines stay of ordinary width
+_MOST_UNROLLED = 8  # passes of a loop over lanes
 _SCALING = ("add", "sub", "mul", "div")  # these take a scalar beside a vector
 _UPDATES = ("+", "-", "*")  # `x = x + y` is written `x += y`
 
@@ -274,6 +275,8 @@ class BodyEmitter:
                 name = self.declare(self.type_of(param), param.name, value, is_constant=False)
                 self.exprs[param], self.exprs[result] = variable(name), name
         statement = s.Repeat("", None if node.args[0] is UNBOUNDED else count.within(SUM), None, [])
+        is_short = isinstance(node.args[0], Const) and node.args[0].value <= _MOST_UNROLLED
+        statement.is_rolled = self.target.lanes > 1 and not is_short
         if node.reverse:
             statement.last = self.last_index(node.args[0], count)
         self.add(statement)

@@ -79,6 +79,7 @@ class Repeat(Statement):
     count: Expr | None  # None if only a `Leave` ends it
     last: Expr | None  # if the counter runs down, where it starts
     body: list[Statement]
+    is_rolled: bool = False  # unrolling it would cost the driver time, and gain nothing
 
 
 @dataclass
@@ -99,6 +100,7 @@ class Definition:
     body: list[Statement]
     comment: str = ""
     is_internal: bool = False
+    is_apart: bool = False  # never to be inlined
     is_kernel: bool = False
     group_size: int = 1  # of a kernel's work-groups
     needs_scratch: bool = False  # a kernel that sums over its work-group

@@ -26,6 +26,7 @@ Types = list[Scalar]
 Typing = Callable[[Types, Types], Types | None]  # from those of the slots and the values; None if they do not fit
 
 _MOST_THREADS = 1024  # in a group
+WORDS = (F32, I32, U32)  # what lanes can read together
 WAVE_SIZE = 32
 ALL_LANES = (1 << WAVE_SIZE) - 1
 
@@ -71,8 +72,8 @@ def _same_number(slots: Types, values: Types) -> Types | None:
     return values if not slots and len(values) == 1 and values != [BOOL] else None
 
 
-def _float_from_each(slots: Types, values: Types) -> Types | None:
-    return slots if set(slots) == {F32} and not values else None
+def _word_from_each(slots: Types, values: Types) -> Types | None:
+    return slots if len(set(slots)) == 1 and slots[0] in WORDS and not values else None
 
 
 def _float_to_each(slots: Types, values: Types) -> Types | None:
@@ -167,12 +168,12 @@ _ROWS = (
     # Its operand, in a form that the driver cannot see through.
     IntrinsicOp("hidden", _same_number, lambda _, n: [n], bounds=lambda n: n),
     IntrinsicOp("sincos", _takes([F32], [F32, F32]), _sincos),
-    # Neighbouring floats of one array, one for each slot, which are in range. Lanes write from the last to the first.
-    IntrinsicOp("gather", _float_from_each, _gather, scattered=True),
+    # Neighbouring words of one array, one for each slot, which are in range. Lanes write from the last to the first.
+    IntrinsicOp("gather", _word_from_each, _gather, scattered=True),
     IntrinsicOp("scatter", _float_to_each, _scatter, writes=True, scattered=True),
     IntrinsicOp("scatter_add", _float_to_each, _scatter_add, writes=True, scattered=True),
     # Likewise, where the index of a lane is the one given plus its own.
-    IntrinsicOp("read_rows", _float_from_each, _by_row(_gather), varies=True),
+    IntrinsicOp("read_rows", _word_from_each, _by_row(_gather), varies=True),
     IntrinsicOp("write_rows", _float_to_each, _by_row(_scatter), writes=True, varies=True),
     # Adds `left[i] * right[j]` at `i * stride + j`, where zero times anything is zero. All lanes add to the same cells,
     # and a row may be taken to be a vector longer than it is.

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from slangdiff.abi.kernels import Placement
 from slangdiff.ir import effects
-from slangdiff.ir.intrinsics import INTRINSICS
+from slangdiff.ir.intrinsics import INTRINSICS, WORDS
 from slangdiff.ir.nodes import Access, Block, Const, Intrinsic, Load, Node, Slot, Store, Value
 from slangdiff.ir.types import F32
 
@@ -73,7 +73,9 @@ def _locate(node: Node, placements: Mapping[Slot, Placement], varying: set[Value
     if not isinstance(node, Load | Store) or node.checked or varying.isdisjoint(node.indices):
         return (), 0
     place = placements.get(node.slot)
-    if place is None or not (node.slot.type is place.argument.scalar is F32):
+    if place is None or node.slot.type is not place.argument.scalar:
+        return (), 0
+    if node.slot.type is not F32 and (node.slot.type not in WORDS or place.argument.written):  # it is read as floats
         return (), 0
     if _name(node) == "scatter_add" and place.argument.atomic:
         return (), 0

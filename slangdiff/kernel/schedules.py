@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from slangdiff.abi.signature import Field
 from slangdiff.ir.builder import Builder, Formula, Values, named
-from slangdiff.ir.nodes import TRUE, Block, Slot, Value, Var, const
+from slangdiff.ir.intrinsics import WORDS
+from slangdiff.ir.nodes import TRUE, Block, Slot, Space, Value, Var, const
 from slangdiff.ir.types import F32, I32, Scalar
 from slangdiff.kernel import group_sums
 
@@ -141,7 +142,8 @@ class Lanes(Items):
         visit()
 
     def is_transposed(self, slots: Sequence[Slot], at: Values, offset: Offset | None) -> bool:
-        return not at and len(slots) <= 4 and slots[0].type is F32 and not (offset and offset.stride)
+        types = WORDS if slots[0].space is Space.UNIFORM else (F32,)
+        return not at and len(slots) <= 4 and slots[0].type in types and not (offset and offset.stride)
 
     def read(self, slots: Sequence[Slot], at: Values = (), offset: Offset | None = None) -> Values:
         if not self.is_transposed(slots, at, offset):

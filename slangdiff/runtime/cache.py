@@ -20,6 +20,7 @@ from pathlib import Path
 from slangdiff.abi.kernels import CompiledKernel, Request
 from slangdiff.abi.signature import Export
 from slangdiff.compilation import Compilation
+from slangdiff.runtime.device import Device, GroupShape
 
 _MOST_BYTES = 32 << 20
 _BLOCK_BYTES = 4096  # the least that a file takes
@@ -29,17 +30,24 @@ _IMPORTED_AT = time.time()
 
 
 def cached(
-    compilation: Compilation, export: Export, request: Request, setting: object, make: Callable[[], CompiledKernel]
+    compilation: Compilation,
+    export: Export,
+    request: Request,
+    device: Device,
+    shapes: list[GroupShape],
+    make: Callable[[], CompiledKernel],
 ) -> CompiledKernel:
-    """What `make` gives. `setting` is all else that this depends on, such as the device."""
-    folder, identity = _folder(), compilation.identify(export)
+    """What `make` gives, which depends on nothing but the other arguments."""
+    folder, identity = _folder() if device.is_cached else None, compilation.identify(export)
     if folder is None or identity is None or _compiler() is None:
         return make()
     options = [sorted(map(repr, x)) if isinstance(x, frozenset) else x for x in vars(request).values()]
+    setting = device.name, device.stack_bytes, shapes
     key = hashlib.sha256(ascii([_compiler(), identity, options, setting]).encode()).hexdigest()
     path = folder / (key + _SUFFIX)
     kernel = _read(path)
     if kernel is None:
+        device.expect_build()
         kernel = make()
         if not compilation.has_late_warnings:  # a later process would not repeat them
             _write(path, kernel)

@@ -51,6 +51,9 @@ class Device(ABC):
     def group_shapes(self, preference: Preference, tiny: bool) -> list[GroupShape]:
         """The best first, then ever smaller groups. A `tiny` kernel runs too briefly to repay a longer build."""
 
+    def expect_build(self) -> None:  # noqa: B027
+        """A kernel that is new on this machine is being compiled. Its driver may get ready meanwhile."""
+
     @abstractmethod
     def compile(self, kernel: Kernel) -> CompiledKernel:
         """Generates its code, or refuses it. Nothing reaches the device yet."""

@@ -199,8 +199,7 @@ class Runner:
 
         with compilation.working():
             if key not in self._kernels:
-                setting = device.name, device.stack_bytes, shapes
-                self._kernels[key] = cached(compilation, export, request, setting, make) if device.is_cached else make()
+                self._kernels[key] = cached(compilation, export, request, device, shapes, make)
             return self._kernels[key]
 
     def _launcher(self, device: Device, kernel: CompiledKernel) -> Launcher:

@@ -86,3 +86,40 @@ def test_one_lane_of_doubles_does_not_spoil_another(opencl, in_lanes, monkeypatc
     with np.errstate(all="ignore"):
         for got, (call, function) in zip(f(a, b).T, exact.items(), strict=True):
             np.testing.assert_allclose(got, function(a, b), rtol=4e-15, atol=1e-307, err_msg=call)
+
+
+@pytest.mark.parametrize(("type", "dtype"), [("int", np.int32), ("uint", np.uint32)])
+def test_integers_keep_their_bits_though_they_are_moved_as_floats(in_lanes, type, dtype):
+    f = in_lanes(f"""
+        {type}4 f({type} a, {type}2 b, {type}3 c, {type}4 d, {type}3 table[50], int k)
+        {{
+            return {type}4(a, b.x ^ b.y, c.x ^ c.z, table[k].y) + d + {type}4(table[k].xz, c.y, 0);
+        }}
+    """).f
+    rng = np.random.default_rng(2)
+    nans_and_subnormals = np.array([0x7F800001, 0xFFC00123, 1, 0x80000000, 0x7FFFFFFF, 12345], np.uint32).view(dtype)
+    shapes = [(COUNT,), (COUNT, 2), (COUNT, 3), (COUNT, 4), (50, 3)]
+    a, b, c, d, table = (rng.choice(nans_and_subnormals, shape) for shape in shapes)
+    k = rng.integers(0, 50, COUNT)
+
+    first = np.c_[a, b[:, 0] ^ b[:, 1], c[:, 0] ^ c[:, 2], table[k, 1]]
+    assert (f(a, b, c, d, table, k) == first + d + np.c_[table[k, 0], table[k, 2], c[:, 1], 0 * a]).all()
+
+
+def test_on_a_cpu_only_the_kernel_asks_for_its_group_and_it_does_no_more(in_lanes, opencl, monkeypatch):
+    device, sources = selection.select(opencl), []
+    if device.is_gpu:
+        pytest.skip("a GPU compiles a kernel once as it is")
+    launcher = device.launcher
+    monkeypatch.setattr(device, "launcher", lambda kernel: sources.append(kernel.source) or launcher(kernel))
+    f = in_lanes("""
+        [Differentiable] [noinline] float pick(float table[5000], int k) { return table[k] * table[k]; }
+        [Differentiable] float f(float table[5000], int k) { return pick(table, k) + pick(table, k + 1); }
+    """).f
+    table, k = np.arange(5000) % 7, np.arange(4000)
+
+    counts = np.bincount(np.r_[k, k + 1], minlength=5000)
+    assert (f.vjp((table, k), 1.0)["table"] == 2 * table * counts).all()
+    work, kernel = sources[0].split("\nkernel void")
+    assert "get_group_id" not in work
+    assert kernel.count(";") == 1

@@ -165,3 +165,22 @@ def test_processes_that_race_or_are_killed_leave_a_cache_that_the_next_one_uses(
     assert start(installed, dying + SCRIPT).wait() == -signal.SIGKILL
     assert [racer.wait() for racer in [start(installed, SCRIPT) for _ in range(2)]] == [0, 0]
     assert start(installed, SCRIPT + "assert not {'jinja2', 'slangdiff.pipeline'} & set(sys.modules)").wait() == 0
+
+
+def test_the_driver_gets_ready_only_for_a_kernel_that_is_new(load, monkeypatch):
+    notices = []
+    monkeypatch.setattr(OpenCLDevice, "expect_build", lambda device: notices.append(device))
+    assert load().scale(3.0) == load().scale(3.0) == 6
+    assert len(notices) == 1
+
+
+def test_a_process_that_is_refused_its_first_kernel_ends_cleanly_while_the_driver_gets_ready(opencl):
+    script = """
+import slangdiff as sd
+try:
+    sd.loads("groupshared float g; float f(float x) { g = x; GroupMemoryBarrierWithGroupSync(); return g; }").f([1, 2])
+except sd.Error:
+    print("refused")
+"""
+    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (finished.returncode, finished.stdout, finished.stderr) == (0, "refused\n", "")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import itertools
@@ -9,6 +10,7 @@ import sqlite3
 import sys
 import threading
 import time
+import uuid
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -44,6 +46,7 @@ _NO_DEVICE = (
     "`brew install pocl` or `conda install -c conda-forge pocl`)"
 )
 _POCL = "Portable Computing Language"
+_NO_HEADER = "-D_OPENCL_H_"  # clang then skips its declarations of the built-in functions
 _NO_POCL_DEVICE = (
     "the OpenCL driver PoCL offers no device, as happens when it cannot make its cache folder: "
     "set XDG_CACHE_HOME, and POCL_CACHE_DIR if you use it, to a folder that can be written"
@@ -146,6 +149,7 @@ class OpenCLDevice(Device):
         # Other CPU drivers may work on a copy of memory that is not aligned to their liking.
         self._writes_in_place = self._is_cpu and device.platform.name == _POCL
         self._lock = threading.Lock()
+        self._is_cold = True  # it has built nothing yet
         self._is_slow: dict[int, bool] = {}  # of each kernel, when it last ran
         self.waiter = _waiter(device)
         pocl_wheel.correct_processor(device)
@@ -167,15 +171,33 @@ class OpenCLDevice(Device):
         """Two registers' worth: one alone leaves the processor waiting on each step of a chain."""
         return 2 * self.register_lanes
 
+    def expect_build(self) -> None:
+        """PoCL spends a second on its library in the first build of a process. Another core can do that now."""
+
+        def build_nothing() -> None:
+            source = f"kernel void sd_{uuid.uuid4().hex}(void) {{}}"  # which no cache has
+            with self._lock, contextlib.suppress(cl.Error, OSError):  # the real build reports any fault
+                cl.Program(self.context, source).build([_NO_HEADER], [self._device])
+
+        if self._is_cold and self._device.platform.name == _POCL:
+            self._is_cold = False
+            driver_guards.claim_drivers()
+            threading.Thread(target=build_nothing, name="slangdiff-warm-up").start()
+
     def compile(self, kernel: Kernel) -> CompiledKernel:
-        from slangdiff.backends.opencl.packed import render_packed
+        from slangdiff.backends.opencl.packed import pack_arguments
         from slangdiff.backends.opencl.target import OPENCL
-        from slangdiff.emit.render import render_kernel
+        from slangdiff.backends.opencl.wrapped import emit_wrapped
+        from slangdiff.emit.render import emit_kernel, render
 
         if not self.has_doubles and _uses_doubles(kernel):
             raise DeviceError(f"`{kernel.name}` uses `double`, which {self.name} lacks: choose another device")
         is_packed = _POINTER_BYTES * len(kernel.arguments) > self._most_argument_bytes
-        return kernel.compiled(render_packed(kernel) if is_packed else render_kernel(kernel, OPENCL), is_packed)
+        has_lanes = kernel.schedule == "lanes"
+        module = emit_wrapped(kernel) if has_lanes and self._is_cpu else emit_kernel(kernel, OPENCL)
+        if is_packed:
+            pack_arguments(module, kernel)
+        return kernel.compiled(render(module, kernel.group_size if has_lanes else 1), is_packed)
 
     def launcher(self, kernel: CompiledKernel) -> Launcher:
         is_packed: bool = kernel.bindings

@@ -6,14 +6,12 @@ That comes before the ints, and starts with a `long` for each array: its offset 
 from __future__ import annotations
 
 from slangdiff.abi.kernels import Kernel
-from slangdiff.backends.opencl.target import OPENCL
 from slangdiff.emit.expressions import Expr
-from slangdiff.emit.render import emit_kernel, render
+from slangdiff.emit.module import ModuleEmitter
 from slangdiff.emit.statements import Declare
 
 
-def render_packed(kernel: Kernel) -> str:
-    module = emit_kernel(kernel, OPENCL)
+def pack_arguments(module: ModuleEmitter, kernel: Kernel) -> None:
     definition = module.definitions[-1]
     pairs = list(zip(definition.parameters, kernel.arguments, strict=True))
     arrays = [parameter for parameter, argument in pairs if argument.is_array]
@@ -24,4 +22,3 @@ def render_packed(kernel: Kernel) -> str:
         Declare(type, parameter.name, Expr(f"({type})((global char*)sd_arrays + sd_arrays[{k}])"))
         for k, (type, parameter) in enumerate(zip(types, arrays, strict=True))
     ]
-    return render(module, kernel.group_size if kernel.schedule == "lanes" else 1)

@@ -95,6 +95,21 @@ void sd_load4_f8(global const float *p, float8 *to_x, float8 *to_y, float8 *to_z
     *to_w = w;
 }
 
+static inline void sd_load4_i8(global const int *p, int8 *to_x, int8 *to_y, int8 *to_z, int8 *to_w)
+{
+    float8 x, y, z, w;
+    sd_load4_f8((global const float *)p, &x, &y, &z, &w);
+    *to_x = as_int8(x);
+    *to_y = as_int8(y);
+    *to_z = as_int8(z);
+    *to_w = as_int8(w);
+}
+
+static inline int8 sd_gather_i8(global const int *p, int8 at)
+{
+    return as_int8(sd_gather_f8((global const float *)p, at));
+}
+
 static inline __attribute__((always_inline))
 void sd_gather4_f8(global const float *p, int8 at, float8 *to_x, float8 *to_y, float8 *to_z, float8 *to_w)
 {
@@ -144,10 +159,16 @@ bool sd_any_f8(int8 mask)
 }
 
 static inline __attribute__((always_inline))
-void sd_scatter4_f8(global float *p, int8 at, float8 x, float8 y, float8 z, float8 w)
+void sd_scatter4_f8(global float *p, int8 at, float8 v0, float8 v1, float8 v2, float8 v3)
 {
     union { int8 all; int lane[8]; } place = {at};
     typedef float2 __attribute__((aligned(4))) pair; typedef float4 __attribute__((aligned(4))) quad;
+    union { float8 all[4]; float4 lane[4][2]; } rows[1];
+    {
+    float8 x = v0;
+    float8 y = v1;
+    float8 z = v2;
+    float8 w = v3;
     float8 s = __builtin_shufflevector(x, y, 0, 8, 1, 9, 4, 12, 5, 13);
     float8 t = __builtin_shufflevector(z, w, 0, 8, 1, 9, 4, 12, 5, 13);
     float8 u = __builtin_shufflevector(x, y, 2, 10, 3, 11, 6, 14, 7, 15);
@@ -157,14 +178,19 @@ void sd_scatter4_f8(global float *p, int8 at, float8 x, float8 y, float8 z, floa
     float8 c = __builtin_shufflevector(u, v, 0, 1, 8, 9, 4, 5, 12, 13);
     float8 d = __builtin_shufflevector(u, v, 2, 3, 10, 11, 6, 7, 14, 15);
 
-    union { float8 all[4]; float4 lane[4][2]; } row = {{a, b, c, d}};
+    rows[0].all[0] = a, rows[0].all[1] = b, rows[0].all[2] = c, rows[0].all[3] = d;
+    }
     #pragma unroll
     for (long k = 1; k >= 0; k--)
     {
-        *(global quad *)(p + place.lane[4 * k + 3]) = row.lane[3][k];
-        *(global quad *)(p + place.lane[4 * k + 2]) = row.lane[2][k];
-        *(global quad *)(p + place.lane[4 * k + 1]) = row.lane[1][k];
-        *(global quad *)(p + place.lane[4 * k + 0]) = row.lane[0][k];
+        global float *p3 = p + place.lane[4 * k + 3];
+        ((global quad *)p3)[0] = rows[0].lane[3][k];
+        global float *p2 = p + place.lane[4 * k + 2];
+        ((global quad *)p2)[0] = rows[0].lane[2][k];
+        global float *p1 = p + place.lane[4 * k + 1];
+        ((global quad *)p1)[0] = rows[0].lane[1][k];
+        global float *p0 = p + place.lane[4 * k + 0];
+        ((global quad *)p0)[0] = rows[0].lane[0][k];
     }
 }
 
@@ -193,17 +219,21 @@ void sd_store3_f8(global float *p, float8 x, float8 y, float8 z)
 }
 
 static inline __attribute__((always_inline))
-void sd_scatter_f8(global float *p, int8 at, float8 x)
+void sd_scatter_f8(global float *p, int8 at, float8 v0)
 {
     union { int8 all; int lane[8]; } place = {at};
-    union { float8 all; float lane[8]; } row = {x};
+    union { float8 all; float lane[8]; } row = {v0};
     #pragma nounroll
     for (long k = 1; k >= 0; k--)
     {
-        p[place.lane[4 * k + 3]] = row.lane[4 * k + 3];
-        p[place.lane[4 * k + 2]] = row.lane[4 * k + 2];
-        p[place.lane[4 * k + 1]] = row.lane[4 * k + 1];
-        p[place.lane[4 * k + 0]] = row.lane[4 * k + 0];
+        global float *p3 = p + place.lane[4 * k + 3];
+        *p3 = row.lane[4 * k + 3];
+        global float *p2 = p + place.lane[4 * k + 2];
+        *p2 = row.lane[4 * k + 2];
+        global float *p1 = p + place.lane[4 * k + 1];
+        *p1 = row.lane[4 * k + 1];
+        global float *p0 = p + place.lane[4 * k + 0];
+        *p0 = row.lane[4 * k + 0];
     }
 }
 
@@ -386,24 +416,40 @@ kernel void skinning_bwd_kernel(
         rest_p_y = sd_gather_f8(&rest_p[1], 3 * t2);
         rest_p_z = sd_gather_f8(&rest_p[2], 3 * t2);
     }
-    int8 joints_x = (int8)(joints[4 * t2.s0], joints[4 * t2.s1], joints[4 * t2.s2], joints[4 * t2.s3], joints[4 * t2.s4], joints[4 * t2.s5], joints[4 * t2.s6], joints[4 * t2.s7]);
-    int8 joints_y = (int8)(joints[4 * t2.s0 + 1], joints[4 * t2.s1 + 1], joints[4 * t2.s2 + 1], joints[4 * t2.s3 + 1], joints[4 * t2.s4 + 1], joints[4 * t2.s5 + 1], joints[4 * t2.s6 + 1], joints[4 * t2.s7 + 1]);
-    int8 joints_z = (int8)(joints[4 * t2.s0 + 2], joints[4 * t2.s1 + 2], joints[4 * t2.s2 + 2], joints[4 * t2.s3 + 2], joints[4 * t2.s4 + 2], joints[4 * t2.s5 + 2], joints[4 * t2.s6 + 2], joints[4 * t2.s7 + 2]);
-    int8 joints_w = (int8)(joints[4 * t2.s0 + 3], joints[4 * t2.s1 + 3], joints[4 * t2.s2 + 3], joints[4 * t2.s3 + 3], joints[4 * t2.s4 + 3], joints[4 * t2.s5 + 3], joints[4 * t2.s6 + 3], joints[4 * t2.s7 + 3]);
+    int8 joints_x;
+    int8 joints_y;
+    int8 joints_z;
+    int8 joints_w;
+    if (is_full) {
+        int8 t6;
+        int8 t7;
+        int8 t8;
+        int8 t9;
+        sd_load4_i8(&joints[4 * t1], &t6, &t7, &t8, &t9);
+        joints_x = t6;
+        joints_y = t7;
+        joints_z = t8;
+        joints_w = t9;
+    } else {
+        joints_x = sd_gather_i8(&joints[0], 4 * t2);
+        joints_y = sd_gather_i8(&joints[1], 4 * t2);
+        joints_z = sd_gather_i8(&joints[2], 4 * t2);
+        joints_w = sd_gather_i8(&joints[3], 4 * t2);
+    }
     float8 weights_p_x;
     float8 weights_p_y;
     float8 weights_p_z;
     float8 weights_p_w;
     if (is_full) {
-        float8 t6;
-        float8 t7;
-        float8 t8;
-        float8 t9;
-        sd_load4_f8(&weights_p[4 * t1], &t6, &t7, &t8, &t9);
-        weights_p_x = t6;
-        weights_p_y = t7;
-        weights_p_z = t8;
-        weights_p_w = t9;
+        float8 t10;
+        float8 t11;
+        float8 t12;
+        float8 t13;
+        sd_load4_f8(&weights_p[4 * t1], &t10, &t11, &t12, &t13);
+        weights_p_x = t10;
+        weights_p_y = t11;
+        weights_p_z = t12;
+        weights_p_w = t13;
     } else {
         weights_p_x = sd_gather_f8(&weights_p[0], 4 * t2);
         weights_p_y = sd_gather_f8(&weights_p[1], 4 * t2);
@@ -446,52 +492,54 @@ kernel void skinning_bwd_kernel(
     for (int sd_k = 0; sd_k < 128; sd_k++) bones_d_22[sd_k] = 0.0f;
     float8 bones_d_23[128];
     for (int sd_k = 0; sd_k < 128; sd_k++) bones_d_23[sd_k] = 0.0f;
+    #pragma nounroll
     for (int k = 0; k < 128; k++) {
-        float8 t10;
-        float8 t11;
-        float8 t12;
-        float8 t13;
-        sd_gather4_f8(&bones_p[12 * k], 1536 * t2, &t10, &t11, &t12, &t13);
         float8 t14;
         float8 t15;
         float8 t16;
         float8 t17;
-        sd_gather4_f8(&bones_p[12 * k + 4], 1536 * t2, &t14, &t15, &t16, &t17);
+        sd_gather4_f8(&bones_p[12 * k], 1536 * t2, &t14, &t15, &t16, &t17);
         float8 t18;
         float8 t19;
         float8 t20;
         float8 t21;
-        sd_gather4_f8(&bones_p[12 * k + 8], 1536 * t2, &t18, &t19, &t20, &t21);
-        bones_p_00[k] = t10;
-        bones_p_01[k] = t11;
-        bones_p_02[k] = t12;
-        bones_p_03[k] = t13;
-        bones_p_10[k] = t14;
-        bones_p_11[k] = t15;
-        bones_p_12[k] = t16;
-        bones_p_13[k] = t17;
-        bones_p_20[k] = t18;
-        bones_p_21[k] = t19;
-        bones_p_22[k] = t20;
-        bones_p_23[k] = t21;
+        sd_gather4_f8(&bones_p[12 * k + 4], 1536 * t2, &t18, &t19, &t20, &t21);
+        float8 t22;
+        float8 t23;
+        float8 t24;
+        float8 t25;
+        sd_gather4_f8(&bones_p[12 * k + 8], 1536 * t2, &t22, &t23, &t24, &t25);
+        bones_p_00[k] = t14;
+        bones_p_01[k] = t15;
+        bones_p_02[k] = t16;
+        bones_p_03[k] = t17;
+        bones_p_10[k] = t18;
+        bones_p_11[k] = t19;
+        bones_p_12[k] = t20;
+        bones_p_13[k] = t21;
+        bones_p_20[k] = t22;
+        bones_p_21[k] = t23;
+        bones_p_22[k] = t24;
+        bones_p_23[k] = t25;
     }
     float8 d_result_x;
     float8 d_result_y;
     float8 d_result_z;
     if (is_full) {
-        float8 t22;
-        float8 t23;
-        float8 t24;
-        sd_load3_f8(&d_result[3 * t1], &t22, &t23, &t24);
-        d_result_x = t22;
-        d_result_y = t23;
-        d_result_z = t24;
+        float8 t26;
+        float8 t27;
+        float8 t28;
+        sd_load3_f8(&d_result[3 * t1], &t26, &t27, &t28);
+        d_result_x = t26;
+        d_result_y = t27;
+        d_result_z = t28;
     } else {
         d_result_x = sd_gather_f8(&d_result[0], 3 * t2);
         d_result_y = sd_gather_f8(&d_result[1], 3 * t2);
         d_result_z = sd_gather_f8(&d_result[2], 3 * t2);
     }
     // skinning.slang:6: float3 skinning(float3 rest, int4 joints, float4 weights, float3x4 bo...
+    #pragma nounroll
     for (int k = 0; k < 128; k++) {
         bones_d_00[k] = (float8)(0.0f);
         bones_d_01[k] = (float8)(0.0f);
@@ -519,207 +567,208 @@ kernel void skinning_bwd_kernel(
         int8 has_d_position_y = d_result_y != (float8)(0.0f);
         int8 has_d_position_z = d_result_z != (float8)(0.0f);
         // skinning.slang:10: position += weights[k] * mul(bones[joints[k]], float4(rest, 1.0));
-        bool t25 = k == 0;
-        bool t26 = k == 1;
-        bool t27 = k == 2;
-        bool t28 = k == 3;
-        float8 t29 = t27 ? weights_p_z : t28 ? weights_p_w : (float8)(0.0f);
-        float8 t30 = t25 ? weights_p_x : t26 ? weights_p_y : t29;
-        int8 t31 = t26 ? joints_y : t27 ? joints_z : t28 ? joints_w : (int8)(0);
-        int8 t32 = t25 ? joints_x : t31;
-        int8 t33 = (t32 >= (int8)(0)) & (t32 < (int8)(128));
-        int8 t34 = t33 ? t32 : (int8)(0);
-        float8 t35 = (float8)(bones_p_00[t34.s0].s0, bones_p_00[t34.s1].s1, bones_p_00[t34.s2].s2, bones_p_00[t34.s3].s3, bones_p_00[t34.s4].s4, bones_p_00[t34.s5].s5, bones_p_00[t34.s6].s6, bones_p_00[t34.s7].s7);
-        float8 t36 = t33 ? t35 : (float8)(0.0f);
-        float8 t37 = (float8)(bones_p_01[t34.s0].s0, bones_p_01[t34.s1].s1, bones_p_01[t34.s2].s2, bones_p_01[t34.s3].s3, bones_p_01[t34.s4].s4, bones_p_01[t34.s5].s5, bones_p_01[t34.s6].s6, bones_p_01[t34.s7].s7);
-        float8 t38 = t33 ? t37 : (float8)(0.0f);
-        float8 t39 = (float8)(bones_p_02[t34.s0].s0, bones_p_02[t34.s1].s1, bones_p_02[t34.s2].s2, bones_p_02[t34.s3].s3, bones_p_02[t34.s4].s4, bones_p_02[t34.s5].s5, bones_p_02[t34.s6].s6, bones_p_02[t34.s7].s7);
-        float8 t40 = t33 ? t39 : (float8)(0.0f);
-        float8 t41 = (float8)(bones_p_03[t34.s0].s0, bones_p_03[t34.s1].s1, bones_p_03[t34.s2].s2, bones_p_03[t34.s3].s3, bones_p_03[t34.s4].s4, bones_p_03[t34.s5].s5, bones_p_03[t34.s6].s6, bones_p_03[t34.s7].s7);
-        float8 t42 = (float8)(bones_p_10[t34.s0].s0, bones_p_10[t34.s1].s1, bones_p_10[t34.s2].s2, bones_p_10[t34.s3].s3, bones_p_10[t34.s4].s4, bones_p_10[t34.s5].s5, bones_p_10[t34.s6].s6, bones_p_10[t34.s7].s7);
-        float8 t43 = t33 ? t42 : (float8)(0.0f);
-        float8 t44 = (float8)(bones_p_11[t34.s0].s0, bones_p_11[t34.s1].s1, bones_p_11[t34.s2].s2, bones_p_11[t34.s3].s3, bones_p_11[t34.s4].s4, bones_p_11[t34.s5].s5, bones_p_11[t34.s6].s6, bones_p_11[t34.s7].s7);
-        float8 t45 = t33 ? t44 : (float8)(0.0f);
-        float8 t46 = (float8)(bones_p_12[t34.s0].s0, bones_p_12[t34.s1].s1, bones_p_12[t34.s2].s2, bones_p_12[t34.s3].s3, bones_p_12[t34.s4].s4, bones_p_12[t34.s5].s5, bones_p_12[t34.s6].s6, bones_p_12[t34.s7].s7);
-        float8 t47 = t33 ? t46 : (float8)(0.0f);
-        float8 t48 = (float8)(bones_p_13[t34.s0].s0, bones_p_13[t34.s1].s1, bones_p_13[t34.s2].s2, bones_p_13[t34.s3].s3, bones_p_13[t34.s4].s4, bones_p_13[t34.s5].s5, bones_p_13[t34.s6].s6, bones_p_13[t34.s7].s7);
-        float8 t49 = (float8)(bones_p_20[t34.s0].s0, bones_p_20[t34.s1].s1, bones_p_20[t34.s2].s2, bones_p_20[t34.s3].s3, bones_p_20[t34.s4].s4, bones_p_20[t34.s5].s5, bones_p_20[t34.s6].s6, bones_p_20[t34.s7].s7);
-        float8 t50 = t33 ? t49 : (float8)(0.0f);
-        float8 t51 = (float8)(bones_p_21[t34.s0].s0, bones_p_21[t34.s1].s1, bones_p_21[t34.s2].s2, bones_p_21[t34.s3].s3, bones_p_21[t34.s4].s4, bones_p_21[t34.s5].s5, bones_p_21[t34.s6].s6, bones_p_21[t34.s7].s7);
-        float8 t52 = t33 ? t51 : (float8)(0.0f);
-        float8 t53 = (float8)(bones_p_22[t34.s0].s0, bones_p_22[t34.s1].s1, bones_p_22[t34.s2].s2, bones_p_22[t34.s3].s3, bones_p_22[t34.s4].s4, bones_p_22[t34.s5].s5, bones_p_22[t34.s6].s6, bones_p_22[t34.s7].s7);
-        float8 t54 = t33 ? t53 : (float8)(0.0f);
-        float8 t55 = (float8)(bones_p_23[t34.s0].s0, bones_p_23[t34.s1].s1, bones_p_23[t34.s2].s2, bones_p_23[t34.s3].s3, bones_p_23[t34.s4].s4, bones_p_23[t34.s5].s5, bones_p_23[t34.s6].s6, bones_p_23[t34.s7].s7);
-        float8 t56 = t36 * rest_p_x + t38 * rest_p_y + t40 * rest_p_z;
-        float8 t57 = t43 * rest_p_x + t45 * rest_p_y + t47 * rest_p_z;
-        float8 t58 = t50 * rest_p_x + t52 * rest_p_y + t54 * rest_p_z;
+        bool t29 = k == 0;
+        bool t30 = k == 1;
+        bool t31 = k == 2;
+        bool t32 = k == 3;
+        float8 t33 = t31 ? weights_p_z : t32 ? weights_p_w : (float8)(0.0f);
+        float8 t34 = t29 ? weights_p_x : t30 ? weights_p_y : t33;
+        int8 t35 = t30 ? joints_y : t31 ? joints_z : t32 ? joints_w : (int8)(0);
+        int8 t36 = t29 ? joints_x : t35;
+        int8 t37 = (t36 >= (int8)(0)) & (t36 < (int8)(128));
+        int8 t38 = t37 ? t36 : (int8)(0);
+        float8 t39 = (float8)(bones_p_00[t38.s0].s0, bones_p_00[t38.s1].s1, bones_p_00[t38.s2].s2, bones_p_00[t38.s3].s3, bones_p_00[t38.s4].s4, bones_p_00[t38.s5].s5, bones_p_00[t38.s6].s6, bones_p_00[t38.s7].s7);
+        float8 t40 = t37 ? t39 : (float8)(0.0f);
+        float8 t41 = (float8)(bones_p_01[t38.s0].s0, bones_p_01[t38.s1].s1, bones_p_01[t38.s2].s2, bones_p_01[t38.s3].s3, bones_p_01[t38.s4].s4, bones_p_01[t38.s5].s5, bones_p_01[t38.s6].s6, bones_p_01[t38.s7].s7);
+        float8 t42 = t37 ? t41 : (float8)(0.0f);
+        float8 t43 = (float8)(bones_p_02[t38.s0].s0, bones_p_02[t38.s1].s1, bones_p_02[t38.s2].s2, bones_p_02[t38.s3].s3, bones_p_02[t38.s4].s4, bones_p_02[t38.s5].s5, bones_p_02[t38.s6].s6, bones_p_02[t38.s7].s7);
+        float8 t44 = t37 ? t43 : (float8)(0.0f);
+        float8 t45 = (float8)(bones_p_03[t38.s0].s0, bones_p_03[t38.s1].s1, bones_p_03[t38.s2].s2, bones_p_03[t38.s3].s3, bones_p_03[t38.s4].s4, bones_p_03[t38.s5].s5, bones_p_03[t38.s6].s6, bones_p_03[t38.s7].s7);
+        float8 t46 = (float8)(bones_p_10[t38.s0].s0, bones_p_10[t38.s1].s1, bones_p_10[t38.s2].s2, bones_p_10[t38.s3].s3, bones_p_10[t38.s4].s4, bones_p_10[t38.s5].s5, bones_p_10[t38.s6].s6, bones_p_10[t38.s7].s7);
+        float8 t47 = t37 ? t46 : (float8)(0.0f);
+        float8 t48 = (float8)(bones_p_11[t38.s0].s0, bones_p_11[t38.s1].s1, bones_p_11[t38.s2].s2, bones_p_11[t38.s3].s3, bones_p_11[t38.s4].s4, bones_p_11[t38.s5].s5, bones_p_11[t38.s6].s6, bones_p_11[t38.s7].s7);
+        float8 t49 = t37 ? t48 : (float8)(0.0f);
+        float8 t50 = (float8)(bones_p_12[t38.s0].s0, bones_p_12[t38.s1].s1, bones_p_12[t38.s2].s2, bones_p_12[t38.s3].s3, bones_p_12[t38.s4].s4, bones_p_12[t38.s5].s5, bones_p_12[t38.s6].s6, bones_p_12[t38.s7].s7);
+        float8 t51 = t37 ? t50 : (float8)(0.0f);
+        float8 t52 = (float8)(bones_p_13[t38.s0].s0, bones_p_13[t38.s1].s1, bones_p_13[t38.s2].s2, bones_p_13[t38.s3].s3, bones_p_13[t38.s4].s4, bones_p_13[t38.s5].s5, bones_p_13[t38.s6].s6, bones_p_13[t38.s7].s7);
+        float8 t53 = (float8)(bones_p_20[t38.s0].s0, bones_p_20[t38.s1].s1, bones_p_20[t38.s2].s2, bones_p_20[t38.s3].s3, bones_p_20[t38.s4].s4, bones_p_20[t38.s5].s5, bones_p_20[t38.s6].s6, bones_p_20[t38.s7].s7);
+        float8 t54 = t37 ? t53 : (float8)(0.0f);
+        float8 t55 = (float8)(bones_p_21[t38.s0].s0, bones_p_21[t38.s1].s1, bones_p_21[t38.s2].s2, bones_p_21[t38.s3].s3, bones_p_21[t38.s4].s4, bones_p_21[t38.s5].s5, bones_p_21[t38.s6].s6, bones_p_21[t38.s7].s7);
+        float8 t56 = t37 ? t55 : (float8)(0.0f);
+        float8 t57 = (float8)(bones_p_22[t38.s0].s0, bones_p_22[t38.s1].s1, bones_p_22[t38.s2].s2, bones_p_22[t38.s3].s3, bones_p_22[t38.s4].s4, bones_p_22[t38.s5].s5, bones_p_22[t38.s6].s6, bones_p_22[t38.s7].s7);
+        float8 t58 = t37 ? t57 : (float8)(0.0f);
+        float8 t59 = (float8)(bones_p_23[t38.s0].s0, bones_p_23[t38.s1].s1, bones_p_23[t38.s2].s2, bones_p_23[t38.s3].s3, bones_p_23[t38.s4].s4, bones_p_23[t38.s5].s5, bones_p_23[t38.s6].s6, bones_p_23[t38.s7].s7);
+        float8 t60 = t40 * rest_p_x + t42 * rest_p_y + t44 * rest_p_z;
+        float8 t61 = t47 * rest_p_x + t49 * rest_p_y + t51 * rest_p_z;
+        float8 t62 = t54 * rest_p_x + t56 * rest_p_y + t58 * rest_p_z;
         // reverse of skinning.slang:10: position += weights[k] * mul(bones[joints[k]], float4(rest, 1.0));
-        float8 t59 = d_result_z * (t58 + (t33 ? t55 : (float8)(0.0f)));
-        float8 t60 = d_result_z * t30;
-        float8 t61 = d_result_y * (t57 + (t33 ? t48 : (float8)(0.0f)));
-        float8 t62 = d_result_y * t30;
-        float8 t63 = (has_d_position_z ? t59 : (float8)(0.0f)) + (has_d_position_y ? t61 : (float8)(0.0f));
-        float8 t64 = d_result_x * (t56 + (t33 ? t41 : (float8)(0.0f)));
-        float8 t65 = d_result_x * t30;
-        float8 t66 = t63 + (has_d_position_x ? t64 : (float8)(0.0f));
-        float8 t67 = has_d_position_z ? t60 * t54 : (float8)(0.0f);
-        float8 t68 = has_d_position_y ? t62 * t47 : (float8)(0.0f);
-        float8 t69 = has_d_position_z ? t60 * t52 : (float8)(0.0f);
-        float8 t70 = has_d_position_y ? t62 * t45 : (float8)(0.0f);
-        float8 t71 = has_d_position_z ? t60 * t50 : (float8)(0.0f);
-        float8 t72 = has_d_position_y ? t62 * t43 : (float8)(0.0f);
-        float8 t73 = has_d_position_x ? t65 * t40 : (float8)(0.0f);
-        float8 t74 = has_d_position_x ? t65 * t38 : (float8)(0.0f);
-        float8 t75 = has_d_position_x ? t65 * t36 : (float8)(0.0f);
-        float8 t76 = k != 0 ? t66 : (float8)(0.0f);
-        float8 t77 = k != 1 ? t76 : (float8)(0.0f);
-        float8 t78 = t28 ? (k != 2 ? t77 : (float8)(0.0f)) : (float8)(0.0f);
+        float8 t63 = d_result_z * (t62 + (t37 ? t59 : (float8)(0.0f)));
+        float8 t64 = d_result_z * t34;
+        float8 t65 = d_result_y * (t61 + (t37 ? t52 : (float8)(0.0f)));
+        float8 t66 = d_result_y * t34;
+        float8 t67 = (has_d_position_z ? t63 : (float8)(0.0f)) + (has_d_position_y ? t65 : (float8)(0.0f));
+        float8 t68 = d_result_x * (t60 + (t37 ? t45 : (float8)(0.0f)));
+        float8 t69 = d_result_x * t34;
+        float8 t70 = t67 + (has_d_position_x ? t68 : (float8)(0.0f));
+        float8 t71 = has_d_position_z ? t64 * t58 : (float8)(0.0f);
+        float8 t72 = has_d_position_y ? t66 * t51 : (float8)(0.0f);
+        float8 t73 = has_d_position_z ? t64 * t56 : (float8)(0.0f);
+        float8 t74 = has_d_position_y ? t66 * t49 : (float8)(0.0f);
+        float8 t75 = has_d_position_z ? t64 * t54 : (float8)(0.0f);
+        float8 t76 = has_d_position_y ? t66 * t47 : (float8)(0.0f);
+        float8 t77 = has_d_position_x ? t69 * t44 : (float8)(0.0f);
+        float8 t78 = has_d_position_x ? t69 * t42 : (float8)(0.0f);
+        float8 t79 = has_d_position_x ? t69 * t40 : (float8)(0.0f);
+        float8 t80 = k != 0 ? t70 : (float8)(0.0f);
+        float8 t81 = k != 1 ? t80 : (float8)(0.0f);
+        float8 t82 = t32 ? (k != 2 ? t81 : (float8)(0.0f)) : (float8)(0.0f);
         // reverse of skinning.slang:9: for (int k = 0; k < 4; k++)
-        d_rest_z += t67 + t68 + t73;
-        d_rest_y += t69 + t70 + t74;
-        d_rest_x += t71 + t72 + t75;
-        d_weights_x += t25 ? t66 : (float8)(0.0f);
-        d_weights_y += t26 ? t76 : (float8)(0.0f);
-        d_weights_z += t27 ? t77 : (float8)(0.0f);
-        d_weights_w += t78;
+        d_rest_z += t71 + t72 + t77;
+        d_rest_y += t73 + t74 + t78;
+        d_rest_x += t75 + t76 + t79;
+        d_weights_x += t29 ? t70 : (float8)(0.0f);
+        d_weights_y += t30 ? t80 : (float8)(0.0f);
+        d_weights_z += t31 ? t81 : (float8)(0.0f);
+        d_weights_w += t82;
         int8 mask = (has_d_position_z | has_d_position_y) | has_d_position_x;
         // reverse of skinning.slang:10: position += weights[k] * mul(bones[joints[k]], float4(rest, 1.0));
         if (sd_any_f8(mask)) {
             if (sd_any_f8(mask)) {
-                float8 t79 = has_d_position_z ? t60 * rest_p_z : (float8)(0.0f);
-                float8 t80 = has_d_position_z ? t60 * rest_p_y : (float8)(0.0f);
-                float8 t81 = has_d_position_z ? t60 * rest_p_x : (float8)(0.0f);
-                float8 t82 = has_d_position_y ? t62 * rest_p_z : (float8)(0.0f);
-                float8 t83 = has_d_position_y ? t62 * rest_p_y : (float8)(0.0f);
-                float8 t84 = has_d_position_y ? t62 * rest_p_x : (float8)(0.0f);
-                float8 t85 = has_d_position_x ? t65 * rest_p_z : (float8)(0.0f);
-                float8 t86 = has_d_position_x ? t65 * rest_p_y : (float8)(0.0f);
-                float8 t87 = has_d_position_x ? t65 * rest_p_x : (float8)(0.0f);
-                int8 t88 = mask & t33;
-                int8 t89 = t88 ? t32 : (int8)(0);
-                float8 t90 = t88 ? (has_d_position_z ? t60 : (float8)(0.0f)) : (float8)(0.0f);
-                bones_d_23[t89.s0].s0 += t90.s0;
-                bones_d_23[t89.s1].s1 += t90.s1;
-                bones_d_23[t89.s2].s2 += t90.s2;
-                bones_d_23[t89.s3].s3 += t90.s3;
-                bones_d_23[t89.s4].s4 += t90.s4;
-                bones_d_23[t89.s5].s5 += t90.s5;
-                bones_d_23[t89.s6].s6 += t90.s6;
-                bones_d_23[t89.s7].s7 += t90.s7;
-                float8 t91 = t88 ? t79 : (float8)(0.0f);
-                bones_d_22[t89.s0].s0 += t91.s0;
-                bones_d_22[t89.s1].s1 += t91.s1;
-                bones_d_22[t89.s2].s2 += t91.s2;
-                bones_d_22[t89.s3].s3 += t91.s3;
-                bones_d_22[t89.s4].s4 += t91.s4;
-                bones_d_22[t89.s5].s5 += t91.s5;
-                bones_d_22[t89.s6].s6 += t91.s6;
-                bones_d_22[t89.s7].s7 += t91.s7;
-                float8 t92 = t88 ? t80 : (float8)(0.0f);
-                bones_d_21[t89.s0].s0 += t92.s0;
-                bones_d_21[t89.s1].s1 += t92.s1;
-                bones_d_21[t89.s2].s2 += t92.s2;
-                bones_d_21[t89.s3].s3 += t92.s3;
-                bones_d_21[t89.s4].s4 += t92.s4;
-                bones_d_21[t89.s5].s5 += t92.s5;
-                bones_d_21[t89.s6].s6 += t92.s6;
-                bones_d_21[t89.s7].s7 += t92.s7;
-                float8 t93 = t88 ? t81 : (float8)(0.0f);
-                bones_d_20[t89.s0].s0 += t93.s0;
-                bones_d_20[t89.s1].s1 += t93.s1;
-                bones_d_20[t89.s2].s2 += t93.s2;
-                bones_d_20[t89.s3].s3 += t93.s3;
-                bones_d_20[t89.s4].s4 += t93.s4;
-                bones_d_20[t89.s5].s5 += t93.s5;
-                bones_d_20[t89.s6].s6 += t93.s6;
-                bones_d_20[t89.s7].s7 += t93.s7;
-                float8 t94 = t88 ? (has_d_position_y ? t62 : (float8)(0.0f)) : (float8)(0.0f);
-                bones_d_13[t89.s0].s0 += t94.s0;
-                bones_d_13[t89.s1].s1 += t94.s1;
-                bones_d_13[t89.s2].s2 += t94.s2;
-                bones_d_13[t89.s3].s3 += t94.s3;
-                bones_d_13[t89.s4].s4 += t94.s4;
-                bones_d_13[t89.s5].s5 += t94.s5;
-                bones_d_13[t89.s6].s6 += t94.s6;
-                bones_d_13[t89.s7].s7 += t94.s7;
-                float8 t95 = t88 ? t82 : (float8)(0.0f);
-                bones_d_12[t89.s0].s0 += t95.s0;
-                bones_d_12[t89.s1].s1 += t95.s1;
-                bones_d_12[t89.s2].s2 += t95.s2;
-                bones_d_12[t89.s3].s3 += t95.s3;
-                bones_d_12[t89.s4].s4 += t95.s4;
-                bones_d_12[t89.s5].s5 += t95.s5;
-                bones_d_12[t89.s6].s6 += t95.s6;
-                bones_d_12[t89.s7].s7 += t95.s7;
-                float8 t96 = t88 ? t83 : (float8)(0.0f);
-                bones_d_11[t89.s0].s0 += t96.s0;
-                bones_d_11[t89.s1].s1 += t96.s1;
-                bones_d_11[t89.s2].s2 += t96.s2;
-                bones_d_11[t89.s3].s3 += t96.s3;
-                bones_d_11[t89.s4].s4 += t96.s4;
-                bones_d_11[t89.s5].s5 += t96.s5;
-                bones_d_11[t89.s6].s6 += t96.s6;
-                bones_d_11[t89.s7].s7 += t96.s7;
-                float8 t97 = t88 ? t84 : (float8)(0.0f);
-                bones_d_10[t89.s0].s0 += t97.s0;
-                bones_d_10[t89.s1].s1 += t97.s1;
-                bones_d_10[t89.s2].s2 += t97.s2;
-                bones_d_10[t89.s3].s3 += t97.s3;
-                bones_d_10[t89.s4].s4 += t97.s4;
-                bones_d_10[t89.s5].s5 += t97.s5;
-                bones_d_10[t89.s6].s6 += t97.s6;
-                bones_d_10[t89.s7].s7 += t97.s7;
-                float8 t98 = t88 ? (has_d_position_x ? t65 : (float8)(0.0f)) : (float8)(0.0f);
-                bones_d_03[t89.s0].s0 += t98.s0;
-                bones_d_03[t89.s1].s1 += t98.s1;
-                bones_d_03[t89.s2].s2 += t98.s2;
-                bones_d_03[t89.s3].s3 += t98.s3;
-                bones_d_03[t89.s4].s4 += t98.s4;
-                bones_d_03[t89.s5].s5 += t98.s5;
-                bones_d_03[t89.s6].s6 += t98.s6;
-                bones_d_03[t89.s7].s7 += t98.s7;
-                float8 t99 = t88 ? t85 : (float8)(0.0f);
-                bones_d_02[t89.s0].s0 += t99.s0;
-                bones_d_02[t89.s1].s1 += t99.s1;
-                bones_d_02[t89.s2].s2 += t99.s2;
-                bones_d_02[t89.s3].s3 += t99.s3;
-                bones_d_02[t89.s4].s4 += t99.s4;
-                bones_d_02[t89.s5].s5 += t99.s5;
-                bones_d_02[t89.s6].s6 += t99.s6;
-                bones_d_02[t89.s7].s7 += t99.s7;
-                float8 t100 = t88 ? t86 : (float8)(0.0f);
-                bones_d_01[t89.s0].s0 += t100.s0;
-                bones_d_01[t89.s1].s1 += t100.s1;
-                bones_d_01[t89.s2].s2 += t100.s2;
-                bones_d_01[t89.s3].s3 += t100.s3;
-                bones_d_01[t89.s4].s4 += t100.s4;
-                bones_d_01[t89.s5].s5 += t100.s5;
-                bones_d_01[t89.s6].s6 += t100.s6;
-                bones_d_01[t89.s7].s7 += t100.s7;
-                float8 t101 = t88 ? t87 : (float8)(0.0f);
-                bones_d_00[t89.s0].s0 += t101.s0;
-                bones_d_00[t89.s1].s1 += t101.s1;
-                bones_d_00[t89.s2].s2 += t101.s2;
-                bones_d_00[t89.s3].s3 += t101.s3;
-                bones_d_00[t89.s4].s4 += t101.s4;
-                bones_d_00[t89.s5].s5 += t101.s5;
-                bones_d_00[t89.s6].s6 += t101.s6;
-                bones_d_00[t89.s7].s7 += t101.s7;
+                float8 t83 = has_d_position_z ? t64 * rest_p_z : (float8)(0.0f);
+                float8 t84 = has_d_position_z ? t64 * rest_p_y : (float8)(0.0f);
+                float8 t85 = has_d_position_z ? t64 * rest_p_x : (float8)(0.0f);
+                float8 t86 = has_d_position_y ? t66 * rest_p_z : (float8)(0.0f);
+                float8 t87 = has_d_position_y ? t66 * rest_p_y : (float8)(0.0f);
+                float8 t88 = has_d_position_y ? t66 * rest_p_x : (float8)(0.0f);
+                float8 t89 = has_d_position_x ? t69 * rest_p_z : (float8)(0.0f);
+                float8 t90 = has_d_position_x ? t69 * rest_p_y : (float8)(0.0f);
+                float8 t91 = has_d_position_x ? t69 * rest_p_x : (float8)(0.0f);
+                int8 t92 = mask & t37;
+                int8 t93 = t92 ? t36 : (int8)(0);
+                float8 t94 = t92 ? (has_d_position_z ? t64 : (float8)(0.0f)) : (float8)(0.0f);
+                bones_d_23[t93.s0].s0 += t94.s0;
+                bones_d_23[t93.s1].s1 += t94.s1;
+                bones_d_23[t93.s2].s2 += t94.s2;
+                bones_d_23[t93.s3].s3 += t94.s3;
+                bones_d_23[t93.s4].s4 += t94.s4;
+                bones_d_23[t93.s5].s5 += t94.s5;
+                bones_d_23[t93.s6].s6 += t94.s6;
+                bones_d_23[t93.s7].s7 += t94.s7;
+                float8 t95 = t92 ? t83 : (float8)(0.0f);
+                bones_d_22[t93.s0].s0 += t95.s0;
+                bones_d_22[t93.s1].s1 += t95.s1;
+                bones_d_22[t93.s2].s2 += t95.s2;
+                bones_d_22[t93.s3].s3 += t95.s3;
+                bones_d_22[t93.s4].s4 += t95.s4;
+                bones_d_22[t93.s5].s5 += t95.s5;
+                bones_d_22[t93.s6].s6 += t95.s6;
+                bones_d_22[t93.s7].s7 += t95.s7;
+                float8 t96 = t92 ? t84 : (float8)(0.0f);
+                bones_d_21[t93.s0].s0 += t96.s0;
+                bones_d_21[t93.s1].s1 += t96.s1;
+                bones_d_21[t93.s2].s2 += t96.s2;
+                bones_d_21[t93.s3].s3 += t96.s3;
+                bones_d_21[t93.s4].s4 += t96.s4;
+                bones_d_21[t93.s5].s5 += t96.s5;
+                bones_d_21[t93.s6].s6 += t96.s6;
+                bones_d_21[t93.s7].s7 += t96.s7;
+                float8 t97 = t92 ? t85 : (float8)(0.0f);
+                bones_d_20[t93.s0].s0 += t97.s0;
+                bones_d_20[t93.s1].s1 += t97.s1;
+                bones_d_20[t93.s2].s2 += t97.s2;
+                bones_d_20[t93.s3].s3 += t97.s3;
+                bones_d_20[t93.s4].s4 += t97.s4;
+                bones_d_20[t93.s5].s5 += t97.s5;
+                bones_d_20[t93.s6].s6 += t97.s6;
+                bones_d_20[t93.s7].s7 += t97.s7;
+                float8 t98 = t92 ? (has_d_position_y ? t66 : (float8)(0.0f)) : (float8)(0.0f);
+                bones_d_13[t93.s0].s0 += t98.s0;
+                bones_d_13[t93.s1].s1 += t98.s1;
+                bones_d_13[t93.s2].s2 += t98.s2;
+                bones_d_13[t93.s3].s3 += t98.s3;
+                bones_d_13[t93.s4].s4 += t98.s4;
+                bones_d_13[t93.s5].s5 += t98.s5;
+                bones_d_13[t93.s6].s6 += t98.s6;
+                bones_d_13[t93.s7].s7 += t98.s7;
+                float8 t99 = t92 ? t86 : (float8)(0.0f);
+                bones_d_12[t93.s0].s0 += t99.s0;
+                bones_d_12[t93.s1].s1 += t99.s1;
+                bones_d_12[t93.s2].s2 += t99.s2;
+                bones_d_12[t93.s3].s3 += t99.s3;
+                bones_d_12[t93.s4].s4 += t99.s4;
+                bones_d_12[t93.s5].s5 += t99.s5;
+                bones_d_12[t93.s6].s6 += t99.s6;
+                bones_d_12[t93.s7].s7 += t99.s7;
+                float8 t100 = t92 ? t87 : (float8)(0.0f);
+                bones_d_11[t93.s0].s0 += t100.s0;
+                bones_d_11[t93.s1].s1 += t100.s1;
+                bones_d_11[t93.s2].s2 += t100.s2;
+                bones_d_11[t93.s3].s3 += t100.s3;
+                bones_d_11[t93.s4].s4 += t100.s4;
+                bones_d_11[t93.s5].s5 += t100.s5;
+                bones_d_11[t93.s6].s6 += t100.s6;
+                bones_d_11[t93.s7].s7 += t100.s7;
+                float8 t101 = t92 ? t88 : (float8)(0.0f);
+                bones_d_10[t93.s0].s0 += t101.s0;
+                bones_d_10[t93.s1].s1 += t101.s1;
+                bones_d_10[t93.s2].s2 += t101.s2;
+                bones_d_10[t93.s3].s3 += t101.s3;
+                bones_d_10[t93.s4].s4 += t101.s4;
+                bones_d_10[t93.s5].s5 += t101.s5;
+                bones_d_10[t93.s6].s6 += t101.s6;
+                bones_d_10[t93.s7].s7 += t101.s7;
+                float8 t102 = t92 ? (has_d_position_x ? t69 : (float8)(0.0f)) : (float8)(0.0f);
+                bones_d_03[t93.s0].s0 += t102.s0;
+                bones_d_03[t93.s1].s1 += t102.s1;
+                bones_d_03[t93.s2].s2 += t102.s2;
+                bones_d_03[t93.s3].s3 += t102.s3;
+                bones_d_03[t93.s4].s4 += t102.s4;
+                bones_d_03[t93.s5].s5 += t102.s5;
+                bones_d_03[t93.s6].s6 += t102.s6;
+                bones_d_03[t93.s7].s7 += t102.s7;
+                float8 t103 = t92 ? t89 : (float8)(0.0f);
+                bones_d_02[t93.s0].s0 += t103.s0;
+                bones_d_02[t93.s1].s1 += t103.s1;
+                bones_d_02[t93.s2].s2 += t103.s2;
+                bones_d_02[t93.s3].s3 += t103.s3;
+                bones_d_02[t93.s4].s4 += t103.s4;
+                bones_d_02[t93.s5].s5 += t103.s5;
+                bones_d_02[t93.s6].s6 += t103.s6;
+                bones_d_02[t93.s7].s7 += t103.s7;
+                float8 t104 = t92 ? t90 : (float8)(0.0f);
+                bones_d_01[t93.s0].s0 += t104.s0;
+                bones_d_01[t93.s1].s1 += t104.s1;
+                bones_d_01[t93.s2].s2 += t104.s2;
+                bones_d_01[t93.s3].s3 += t104.s3;
+                bones_d_01[t93.s4].s4 += t104.s4;
+                bones_d_01[t93.s5].s5 += t104.s5;
+                bones_d_01[t93.s6].s6 += t104.s6;
+                bones_d_01[t93.s7].s7 += t104.s7;
+                float8 t105 = t92 ? t91 : (float8)(0.0f);
+                bones_d_00[t93.s0].s0 += t105.s0;
+                bones_d_00[t93.s1].s1 += t105.s1;
+                bones_d_00[t93.s2].s2 += t105.s2;
+                bones_d_00[t93.s3].s3 += t105.s3;
+                bones_d_00[t93.s4].s4 += t105.s4;
+                bones_d_00[t93.s5].s5 += t105.s5;
+                bones_d_00[t93.s6].s6 += t105.s6;
+                bones_d_00[t93.s7].s7 += t105.s7;
             }
         }
     }
+    #pragma nounroll
     for (int k = 0; k < 128; k++) {
-        float8 t102 = bones_d_10[k];
-        float8 t103 = bones_d_11[k];
-        float8 t104 = bones_d_12[k];
-        float8 t105 = bones_d_13[k];
-        float8 t106 = bones_d_20[k];
-        float8 t107 = bones_d_21[k];
-        float8 t108 = bones_d_22[k];
-        float8 t109 = bones_d_23[k];
+        float8 t106 = bones_d_10[k];
+        float8 t107 = bones_d_11[k];
+        float8 t108 = bones_d_12[k];
+        float8 t109 = bones_d_13[k];
+        float8 t110 = bones_d_20[k];
+        float8 t111 = bones_d_21[k];
+        float8 t112 = bones_d_22[k];
+        float8 t113 = bones_d_23[k];
         sd_scatter4_f8(&bones_d_out[12 * k], 1536 * t2, bones_d_00[k], bones_d_01[k], bones_d_02[k], bones_d_03[k]);
-        sd_scatter4_f8(&bones_d_out[12 * k + 4], 1536 * t2, t102, t103, t104, t105);
-        sd_scatter4_f8(&bones_d_out[12 * k + 8], 1536 * t2, t106, t107, t108, t109);
+        sd_scatter4_f8(&bones_d_out[12 * k + 4], 1536 * t2, t106, t107, t108, t109);
+        sd_scatter4_f8(&bones_d_out[12 * k + 8], 1536 * t2, t110, t111, t112, t113);
     }
     if (is_full) {
         sd_store3_f8(&rest_d_out[3 * t1], d_rest_x, d_rest_y, d_rest_z);
