@@ -42,9 +42,13 @@ class _Lockstep(Rewriter):
         source = self.source
         params = (*self.renew(source.params), *self.new_extras(self.doubled_at(source.params, self.inputs)))
         with self.b.inside(Block(params)) as body:
+            self.repeat()
             results = self.splice(source.body)
             body.yields = (*results, *self.extras([x for x in source.results if x in self.doubled and with_follower]))
         return Function(f"{source.name}_{self.watcher.name}", body, source.span)
+
+    def repeat(self) -> None:
+        self.state = tuple(x.value for x in self.watcher.repeating(self.formulas(self.state)))
 
     def doubled_at(self, values: Sequence[Value], positions: Iterable[int]) -> list[Value]:
         return [values[k] for k in positions if self.watcher.has_follower]
@@ -106,6 +110,8 @@ class _Lockstep(Rewriter):
             if iterates:
                 self.state = self.watcher.iterating(before, self.state)
             with self.b.inside(Block((*self.renew(block.params), *carried))) as new:
+                if lead:
+                    self.repeat()
                 new.yields = (*self.splice(block), *self.extras([block.yields[k] for k in merged]))
                 if iterates:
                     stay = self.watcher.goes_on(Formula(self.b, new.yields[0]), self.formulas(self.state))

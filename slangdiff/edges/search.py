@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 from slangdiff.abi.boxes import Box
@@ -77,6 +77,8 @@ class Search:
         self.sides = [size / box.samples for size in box.sizes]
         signature = Signature(motion.iterates(function, inputs))
         self.signed, self.signatures = watched(function, inputs, signature, motion), len(signature.names)
+        # Unless the function iterates, its values matter only where an edge has been found.
+        self.brief = _giving_last(self.signed) if self.signatures == 1 else self.signed
         self.flipped = watched(function, inputs, Flip(self.type), motion)
         self.margin = _giving_last(watched(function, inputs, Flip(self.type, is_for_margin=True), motion))
         self.slope = declare(Derivative(Unstopped({}).of(self.margin), "fwd", inputs, (0,)))
@@ -99,13 +101,13 @@ class Search:
             digits = [(counted.index / samples**a).rem(samples).to(self.place_type) + 0.5 for a in axes]
             across = [(axis.index < a).select(digits[a - 1], digits[a]) for a in axes]
             line = _Line(self, across, [axis.index.eq(a) for a in axes])
-            first = line.probe(self.number(self.place_type, 0))
+            first = line.probe(self.number(self.place_type, 0), self.brief)
             starts = first.cells("start")
             with repeat(b, samples, "cell"):
                 start = first.like(starts)
-                end = line.probe(start.along + 1.0)
+                end = line.probe(start.along + 1.0, self.brief)
                 with b.only_if(start.is_parted_from(end).value):
-                    line.search(start, end, visit)
+                    line.search(*line.with_values(start, end), visit)
                 starts.set(end.flat)
 
 
@@ -122,10 +124,21 @@ class _Line:
         rows = zip(s.inputs, cells, s.sides, _SHIFTS, strict=False)
         return [Formula(self.b, s.params[k]) + (x + (shift - s.box.samples / 2)) * side for k, x, side, shift in rows]
 
-    def probe(self, along: Formula) -> Probe:
+    def probe(self, along: Formula, function: Function) -> Probe:
         s = self.s
-        results = s.call(s.signed, s.arguments(self.place(along), *[s.number(U32, 0)] * s.signatures))
+        results = s.call(function, s.arguments(self.place(along), *[s.number(U32, 0)] * s.signatures))
         return Probe(along, results[-s.signatures :], [x.to(s.type) for x in results[: -s.signatures]])
+
+    def with_values(self, start: Probe, end: Probe) -> tuple[Probe, Probe]:
+        """A loop probes both again, so that the code holds only one more copy of the function."""
+        if start.values:
+            return start, end
+        blank = [self.zero] * (len(self.s.signed.results) - self.s.signatures)
+        earlier, later = (Cells(blank, [f"{name}_value"] * len(blank)) for name in ("start", "end"))
+        with repeat(self.b, 2, "side") as side:
+            earlier.set(later.get())
+            later.set(self.probe(side.index.eq(0).select(start.along, end.along), self.s.signed).values)
+        return replace(start, values=earlier.get()), replace(end, values=later.get())
 
     def search(self, start: Probe, end: Probe, visit: Visit) -> None:
         """The bits of `route` say which half to take at each fork, from the highest down."""
@@ -146,28 +159,37 @@ class _Line:
     ) -> tuple[Probe, Probe, Formula, Formula, Formula]:
         """The bracket, its weight, how many forks were left unused, and the size of the jump if there is one."""
         lows, highs = start.cells("low"), end.cells("high")
-        first = [self.one, route.like(_FORKS), seed, self.zero, self.zero]
-        state = Cells(first, ["weight", "spare_forks", "seed", "jump", "earlier_change"])
+        draws = Cells([self.one, route.like(_FORKS), seed], ["weight", "spare_forks", "seed"])
+        changes = Cells([self.zero, self.zero], ["jump", "earlier_change"])
         with repeat(self.b, _STEPS, "step") as step:
-            low, high, (weight, spare, seed, _, earlier) = start.like(lows), end.like(highs), state.get()
-            middle = self.probe((low.along + high.along) * 0.5)
+            low, high = start.like(lows), end.like(highs)
+            middle = self.probe((low.along + high.along) * 0.5, self.s.signed)
             in_lower, in_upper = middle.is_parted_from(low), middle.is_parted_from(high)
             below, above = _distance(low.values, middle.values), _distance(middle.values, high.values)
-            # The passes of an iteration crowd together near an outline, and a draw serves for those.
-            is_between = middle.signatures[-1].ne(low.signatures[-1]) & middle.signatures[-1].ne(high.signatures[-1])
-            is_fork = is_between & (below > 0.0) & (above > 0.0) & (spare > 0)
-            spare -= is_fork.to(I32)
-            chance = (in_lower & in_upper).select(_chance_of_upper(below, above), in_upper.to(self.s.type))
-            chance = is_fork.select((route.shr(spare) & 1).to(self.s.type), chance)
-            goes_up = seed.shr(8).to(I32).to(self.s.type) < chance * 2.0**24
+            choice = Cells([in_upper], ["goes_up"])
+            with self.b.only_if((in_lower & in_upper).value):
+                # The passes of an iteration crowd together near an outline, and a draw serves for those.
+                last = middle.signatures[-1]
+                is_between = last.ne(low.signatures[-1]) & last.ne(high.signatures[-1])
+                choice.set([self.draw(draws, route, is_between, below, above)])
+            (goes_up,) = choice.get()
             lows.set(choose(goes_up, middle.flat, low.flat))
             highs.set(choose(goes_up, high.flat, middle.flat))
             jump = (in_lower | in_upper).select(goes_up.select(above, below), 0.0)
-            earlier = step.index.eq(_STEPS - _SHRINKING_STEPS).select(below + above, earlier)
-            state.set([weight / goes_up.select(chance, 1.0 - chance), spare, seed * MIXER + 1, jump, earlier])
+            changes.set([jump, step.index.eq(_STEPS - _SHRINKING_STEPS).select(below + above, changes.get()[1])])
             step.stay = (jump > 0.0) | ((in_lower | in_upper) & (step.index < _FLAT_STEPS - 1))
-        weight, spare, _, jump, earlier = state.get()
+        (weight, spare, _), (jump, earlier) = draws.get(), changes.get()
         return start.like(lows), end.like(highs), weight, spare, (4.0 * jump > earlier).select(jump, 0.0)
+
+    def draw(self, draws: Cells, route: Formula, may_fork: Formula, below: Formula, above: Formula) -> Formula:
+        """Whether to take the upper half, where both have an edge and the value changes by that much across each."""
+        weight, spare, seed = draws.get()
+        is_fork = may_fork & (below > 0.0) & (above > 0.0) & (spare > 0)
+        spare -= is_fork.to(I32)
+        chance = is_fork.select((route.shr(spare) & 1).to(self.s.type), _chance_of_upper(below, above))
+        goes_up = seed.shr(8).to(I32).to(self.s.type) < chance * 2.0**24
+        draws.set([weight / goes_up.select(chance, 1.0 - chance), spare, seed * MIXER + 1])
+        return goes_up
 
     def cross(self, low: Probe, high: Probe, weight: Formula, jump: Formula, visit: Visit) -> None:
         s, b = self.s, self.b

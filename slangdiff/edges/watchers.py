@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from random import Random
 
 from slangdiff.ir.builder import Formula, Values
 from slangdiff.ir.nodes import Value, Var
@@ -12,7 +13,7 @@ from slangdiff.ir.types import BOOL, I32, U32, Scalar
 
 Formulas = Sequence[Formula]
 MIXER = 0x9E3779B1  # odd, with no pattern in its bits
-_BIT_MIXER = 33  # enough to make room for one bit, and only a shift and an addition
+_STIRRER = 33  # only a shift and an addition
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Watcher(ABC):
     def note(self, state: Formulas, sides: Sequence[Side]) -> tuple[Formulas, Formulas]:
         """The next state, and a result for each side. The leader's is first, and both share it unless it moves."""
 
+    def repeating(self, state: Formulas) -> Formulas:
+        """The state with which a call or a pass starts, in which decisions that were met before may come again."""
+        return state
+
     def iterating(self, before: Values, state: Values) -> Values:
         """The state with which a pass of an iteration starts, given that before the first."""
         return state
@@ -56,16 +61,20 @@ class Signature(Watcher):
 
     def __init__(self, iterates: bool) -> None:
         self.names = ["signature", "last_signature"][: 1 + iterates]
+        self.random = Random(0)
 
     def state(self) -> list[Value]:
         return [Var(U32, name) for name in self.names]
 
     def note(self, state: Formulas, sides: Sequence[Side]) -> tuple[Formulas, Formulas]:
         (side,) = sides
-        is_bool = side.outcome.value.type is BOOL
-        word = side.outcome.select(state[0].like(1), 2) if is_bool else side.outcome.to(I32).to(U32)
-        mixer = _BIT_MIXER if is_bool else MIXER
-        return [x * mixer + word for x in state], [side.result]
+        if side.outcome.value.type is not BOOL:
+            return [x * MIXER + side.outcome.to(I32).to(U32) for x in state], [side.result]
+        mark = self.random.getrandbits(32) | 1  # each comparison has its own, and so costs one masked addition
+        return [side.outcome.select(x + mark, x) for x in state], [side.result]
+
+    def repeating(self, state: Formulas) -> Formulas:
+        return [x * _STIRRER + 1 for x in state]
 
     def iterating(self, before: Values, state: Values) -> Values:
         return (state[0], *before[1:])
