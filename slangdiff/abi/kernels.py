@@ -179,6 +179,7 @@ class Argument:
     reduction: Reduction | None = None
     rows: int = 1
     padding: int = 0
+    has_products: bool = False  # they go to the first of two rows, which is handed in as a private sum is
 
     @property
     def is_array(self) -> bool:

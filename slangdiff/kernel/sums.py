@@ -43,6 +43,8 @@ from slangdiff.opt.folding import FoldingBuilder
 
 FLUSH = IntrinsicOp("flush", lambda *_: [], lambda _: [], prints=True)
 _SLACK = 32  # scalars after a copy: a vector may run past its end, and two cores must not share a line of the cache
+_ROWS_FOR_LANES = 4  # lanes that add to one cell wait for each other, so neighbours add to different rows
+_MOST_SPREAD = 2048  # scalars in a sum that has such rows, which all stay in the nearest cache
 
 
 @dataclass(eq=False)
@@ -58,6 +60,11 @@ class Sum:
         element = self.argument.element
         return size_of(element) // self.argument.scalar.size if element else 1
 
+    @property
+    def is_spread(self) -> bool:
+        """Whether, in `lanes`, a group's copy has rows that the lanes share out."""
+        return self.is_scattered and not self.has_products and self.size is not None and self.size <= _MOST_SPREAD
+
 
 class _Copy(NamedTuple):
     """A group's copy of a sum. All but its length in elements count scalars."""
@@ -66,6 +73,7 @@ class _Copy(NamedTuple):
     length: Value
     end: Value  # of its cells and their slack
     pitch: Value  # from one of its rows to the next
+    row: Value  # from its start to the row that this lane scatters into
 
 
 def choose(each: Sum, request: Request, room: int) -> Argument:
@@ -75,8 +83,9 @@ def choose(each: Sum, request: Request, room: int) -> Argument:
     if not needs_copy and each.size is not None and each.size <= room:
         return replace(argument, reduction=Reduction.PRIVATE)
     if request.schedule == "lanes":
-        padding = _SLACK + TABLE_SIZE * is_float
-        return replace(argument, reduction=Reduction.PER_GROUP, rows=1 + each.has_products, padding=padding)
+        rows = _ROWS_FOR_LANES if each.is_spread else 1 + each.has_products
+        argument = replace(argument, rows=rows, padding=_SLACK + TABLE_SIZE * is_float, has_products=each.has_products)
+        return replace(argument, reduction=Reduction.PER_GROUP)
     argument = replace(argument, reduction=Reduction.ATOMIC, atomic=True, rows=1 + is_float, padding=_SLACK)
     return argument if request.has_few_groups else replace(argument, copies="one")
 
@@ -96,7 +105,7 @@ def route_sums(
         if place and (each := by_argument.get(place.argument)):
             each.is_scattered |= isinstance(node, Access) and not varying.isdisjoint(node.indices)
             each.has_products |= isinstance(node, Intrinsic)
-    router, room = _Router(kernel, arguments, request, schedule, lengths), schedule.most_private_sums
+    router, room = _Router(kernel, arguments, request, schedule, lengths, varying), schedule.most_private_sums
     for each in sorted(sums, key=lambda each: each.size or 0):
         router.open(each, choose(each, request, room))
         room -= (each.size or 0) * (each.argument.reduction is Reduction.PRIVATE)
@@ -111,10 +120,11 @@ class _Router(DeepRewriter):
         request: Request,
         schedule: type[Items],
         lengths: Mapping[Slot, int],
+        varying: set[Value],
     ) -> None:
         super().__init__()
         self.kernel, self.arguments, self.request, self.schedule = kernel, arguments, request, schedule
-        self.lengths, self.placements = lengths, dict(arguments.placements)
+        self.lengths, self.varying, self.placements = lengths, varying, dict(arguments.placements)
         self.sums: dict[Argument, Sum] = {}  # by the argument that stood for each at first
         self.privates: dict[Sum, Slot] = {}
         self.adders: dict[Sum, Function] = {}
@@ -165,7 +175,10 @@ class _Router(DeepRewriter):
         size = Formula(b, length) * each.element_size
         pitch, (group,) = size + argument.padding, b.intrinsic("group", const(I32, self.request.group_size))
         start = size.like(0) if argument.copies == "one" else pitch * argument.rows * Formula(b, group)
-        return _Copy(named(start.value, "copy_start"), length, (size + _SLACK).value, pitch.value)
+        row = size.like(0)
+        if argument.reduction is Reduction.PER_GROUP and each.is_spread:
+            row = (Formula(b, b.intrinsic("lane")[0]) & (argument.rows - 1)) * pitch
+        return _Copy(named(start.value, "copy_start"), length, (size + _SLACK).value, pitch.value, row.value)
 
     def node(self, node: Node) -> Values:
         place = self.placements.get(node.args[0]) if node.args and isinstance(node.args[0], Slot) else None
@@ -195,6 +208,8 @@ class _Router(DeepRewriter):
             low = Formula(b, self.copies[each].start) + Formula(b, position) + offset
             b.call(self.adders[each], [low.value, b.apply("add", low.value, self.copies[each].pitch), term])
         else:
+            if not self.varying.isdisjoint(node.indices):
+                position = b.apply("add", position, self.copies[each].row)
             b.accumulate(
                 self.arguments.alias(argument, offset, 2), [self.copies[each].start, position], term, checked=False
             )

@@ -72,7 +72,7 @@ def divide(kernel: CompiledKernel, device: Device, sizes: Shape, copy_bytes: Map
     if kernel.group_shape or not count:
         return Division(1, ceiling(count, kernel.group_size))
     most = _most_groups(kernel, device, count, {x: size for x, size in copy_bytes.items() if x.copies == "groups"})
-    in_stints = any(x.reduction is Reduction.PRIVATE or (x.rows > 1 and not x.atomic) for x in copy_bytes if not x.axes)
+    in_stints = any(x.reduction is Reduction.PRIVATE or x.has_products for x in copy_bytes if not x.axes)
     stint = _TERMS if kernel.schedule == "lanes" else 1  # lanes hand their sums in as they go
     if kernel.tiling:
         return _in_tiles(kernel, kernel.tiling, device, sizes, copy_bytes, most, stint * in_stints)

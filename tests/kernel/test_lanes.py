@@ -52,6 +52,27 @@ def test_lanes_that_meet_in_a_large_shared_array_all_add_to_its_gradient(in_lane
     assert f.vjp((table, i, j), weights)["table"] == approx(want[:60, :50], abs=1e-5)
 
 
+@pytest.mark.parametrize("scalar", ["float", "double"])
+def test_lanes_that_crowd_into_a_few_cells_of_a_small_array_all_add_to_its_gradient(in_lanes, scalar):
+    f = in_lanes(f"""
+        [Differentiable]
+        {scalar} f({scalar}3 table[40], int i, int shared) {{
+            {scalar} total = table[shared].y;
+            if (i % 3 != 0)
+                total += table[i].x + 2 * table[i].z;
+            return total;
+        }}
+    """).f
+    rng = np.random.default_rng(2)
+    i = rng.choice([-1, 0, 1, 38, 39, 40], 20_001)
+    weights = rng.integers(-4, 5, len(i)).astype(float)
+
+    want, counts = np.zeros((40, 3)), np.isin(i, [1, 38])
+    np.add.at(want, i[counts], weights[counts, None] * [1, 0, 2])
+    want[38, 1] = weights.sum()
+    assert (f.vjp((np.ones((40, 3)), i, 38), weights)["table"] == want).all()
+
+
 def test_a_lane_that_is_switched_off_cannot_keep_a_loop_running(in_lanes):
     f = in_lanes("""
         [Differentiable]
