@@ -11,6 +11,8 @@ from slangdiff.abi.kernels import CompiledKernel, Kernel, Schedule
 if TYPE_CHECKING:
     from slangdiff.runtime.memory import Memory
 
+_OPS_IN_LAUNCH = 1 << 22  # for each thread of a full GPU: some tens of milliseconds, where a watchdog allows 2 s
+
 Preference = Literal["auto", "items", "lanes"]
 GroupShape = tuple[Schedule, int]  # a schedule and a group size
 
@@ -44,8 +46,17 @@ class Device(ABC):
     most_passes: int | None = None  # that a thread may make through all of its loops
     traps_on_cap = False  # its launcher would not notice a thread that makes more, so its kernels must
     most_buffer_bytes = 1 << 62
-    is_gpu = False  # and its launcher uses `each_launch`; OpenGL has ways of its own
-    scratch_bytes = 0  # that a GPU can spare for the private arrays of one launch
+    is_gpu = False
+    divides_launches = False  # its launcher numbers the groups and places large arrays itself, with no `each_launch`
+    scratch_bytes = 0  # that it can spare for the private arrays of one launch, and again for finer partial sums
+
+    def most_elements(self, kernel: CompiledKernel) -> int:
+        """For a thread of a GPU in one launch, or 0 on any other device."""
+        return max(_OPS_IN_LAUNCH // kernel.work, 1) * self.is_gpu
+
+    def timely_groups(self, kernel: CompiledKernel, elements: int) -> int:
+        """As many as end well before a display's watchdog would stop them, if each thread takes that many elements."""
+        return self.groups * max(self.most_elements(kernel) // elements, 1)
 
     @abstractmethod
     def group_shapes(self, preference: Preference, tiny: bool) -> list[GroupShape]:

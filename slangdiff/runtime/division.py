@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from slangdiff.abi.kernels import Argument, Axes, CompiledKernel, Copies, Key, Reduction, Tiling
 from slangdiff.errors import DeviceError
@@ -18,7 +19,6 @@ _PARTIAL_BYTES = 16 << 20
 _OPS_PER_BYTE = 4  # what clearing and summing a copy costs, beside the work of an element
 _SMALL_SHARE = 20  # copies for more groups than there are cores may add one part in this many
 _HEAVY = 4  # a GPU holds this many times fewer groups of a kernel whose threads keep sums
-_OPS_IN_LAUNCH = 1 << 22  # for each thread of a full GPU: some tens of milliseconds, where a watchdog allows 2 s
 _SHORTEST_ROW = 32  # of a last axis that is worth giving to the threads, for their neighbouring reads and writes
 
 
@@ -34,6 +34,11 @@ class Division:
     @property
     def groups(self) -> int:
         return self.row_groups * self.column_groups
+
+    @property
+    def elements(self) -> int:
+        """The most that one thread takes."""
+        return self.rounds * self.tile * self.span
 
     def copies(self, kind: Copies) -> int:
         return 1 if kind == "one" else int(getattr(self, kind))
@@ -75,18 +80,25 @@ def divide(kernel: CompiledKernel, device: Device, sizes: Shape, copy_bytes: Map
     in_stints = any(x.reduction is Reduction.PRIVATE or x.has_products for x in copy_bytes if not x.axes)
     stint = _TERMS if kernel.schedule == "lanes" else 1  # lanes hand their sums in as they go
     if kernel.tiling:
-        return _in_tiles(kernel, kernel.tiling, device, sizes, copy_bytes, most, stint * in_stints)
+        in_tiles = partial(_in_tiles, kernel, kernel.tiling, device, sizes, copy_bytes, stint * in_stints)
+        division = in_tiles(min(device.groups, most))
+        while 0 < device.most_elements(kernel) < division.elements:  # a thread would outlast a launch
+            finer = in_tiles(min(2 * division.groups, most))
+            size = sum(finer.copies(x.copies or "one") * each for x, each in copy_bytes.items())
+            if finer.groups <= division.groups or size > device.scratch_bytes:
+                break
+            division = finer
+        return division
     runs = ceiling(count, kernel.group_size)
     busy = device.groups // _HEAVY if device.is_gpu and in_stints else device.groups
-    rounds = min(ceiling(runs, busy), _TERMS * stint if in_stints else runs, _most_elements(kernel, device) or runs)
+    rounds = min(ceiling(runs, busy), _TERMS * stint if in_stints else runs, device.most_elements(kernel) or runs)
     rounds = max(rounds, ceiling(runs, most))
     return Division(rounds, ceiling(runs, rounds), terms=rounds // stint * in_stints)
 
 
 def groups_in_launch(kernel: CompiledKernel, device: Device, division: Division) -> int:
-    """On a GPU, as many as end well before a display's watchdog would stop them, and have room for their arrays."""
-    elements = division.rounds * division.tile * division.span
-    most = device.groups * max(_most_elements(kernel, device) // elements, 1)
+    """On a GPU, as many as end in good time, and have room for their arrays."""
+    most = device.timely_groups(kernel, division.elements)
     if size := sum(math.prod(x.shape) * x.scalar.size for x in kernel.arguments if x.role == "scratch"):
         if size > device.scratch_bytes:
             raise DeviceError(
@@ -95,11 +107,6 @@ def groups_in_launch(kernel: CompiledKernel, device: Device, division: Division)
             )
         most = min(most, device.scratch_bytes // size)
     return max(min(most, division.groups), 1)
-
-
-def _most_elements(kernel: CompiledKernel, device: Device) -> int:
-    """For a thread of a GPU in one launch, or 0 on any other device."""
-    return max(_OPS_IN_LAUNCH // kernel.work, 1) * device.is_gpu
 
 
 def _most_groups(kernel: CompiledKernel, device: Device, count: int, copy_bytes: Mapping[Argument, int]) -> int:
@@ -118,8 +125,8 @@ def _in_tiles(
     device: Device,
     sizes: Shape,
     copy_bytes: Mapping[Argument, int],
-    most: int,
     stint: int,
+    wanted: int,
 ) -> Division:
     """Each row group has a copy of the sums across the threads, and each column group one of the other sums."""
     runs, length = ceiling(sizes[tiling.across], kernel.group_size), sizes[tiling.along]
@@ -131,7 +138,6 @@ def _in_tiles(
     across, along = (
         sum(size for x, size in copy_bytes.items() if x.copies == kind) for kind in ("row_groups", "column_groups")
     )
-    wanted = min(device.groups, most)
     row_groups = min(max(math.isqrt(wanted * (along + 1) // (across + 1)), ceiling(wanted, tiles)), wanted, runs)
     rounds = 1 if elements else min(ceiling(runs, row_groups), 4 * _TERMS if across else runs)
     row_groups = ceiling(runs, rounds)

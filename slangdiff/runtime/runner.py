@@ -167,7 +167,7 @@ class Runner:
             has_few_groups=device.has_few_groups,
             has_shuffles=device.has_shuffles,
             traps_on_cap=device.traps_on_cap,
-            in_launches=device.is_gpu and self.settings.schedule != "lanes",
+            in_launches=device.is_gpu and not device.divides_launches and self.settings.schedule != "lanes",
             layouts=self._steady_layouts(bound) if count >= _LARGE_BATCH else frozenset(),
         )
         for tensor in with_gradient:

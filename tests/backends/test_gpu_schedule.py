@@ -1,4 +1,4 @@
-"""What a GPU needs of a kernel, tried on the CUDA emulator and on an OpenCL device that poses as a GPU."""
+"""What a GPU needs of a kernel, tried on the CUDA emulator and on other drivers that pose as a GPU."""
 
 import functools
 import os
@@ -17,7 +17,7 @@ from benchmarks.inputs import inputs
 from slangdiff.backends.cuda.emulator import Emulator
 from slangdiff.backends.opencl import device as driver
 from slangdiff.cli import main
-from slangdiff.runtime import division
+from slangdiff.runtime import device as devices
 
 SHADERS = Path(__file__).parents[2] / "shaders"
 
@@ -28,12 +28,16 @@ def posing(opencl, monkeypatch):
     return cl.Context([opencl])
 
 
-@pytest.fixture(params=["opencl", "cuda"])
+@pytest.fixture(params=["opencl", "cuda", "glsl", "wgsl"])
 def gpu(request, monkeypatch):
     """Its `load`, the device, and the groups of each launch."""
     if request.param == "cuda":
         device, choice = request.getfixturevalue("emulator"), "emulator"
         owner, name, count = device.card, "launch", lambda _, groups, *rest: groups
+    elif request.param != "opencl":
+        device, choice = request.getfixturevalue({"glsl": "opengl", "wgsl": "webgpu"}[request.param]), 0
+        monkeypatch.setattr(device, "is_gpu", True)
+        owner, name, count = device.context, "dispatch", lambda _, groups, numbers: groups
     else:
         device = driver.open_handle(choice := request.getfixturevalue("posing"))
         owner, name, count = device, "run", lambda _, items, size, *rest: items // size
@@ -66,12 +70,22 @@ def test_the_kernel_of_a_network_passes_few_barriers(emulator, monkeypatch):
 
 def test_a_long_batch_takes_several_launches(gpu, monkeypatch):
     load, device, launches = gpu
-    monkeypatch.setattr(division, "_OPS_IN_LAUNCH", 1)
+    monkeypatch.setattr(devices, "_OPS_IN_LAUNCH", 1)
     monkeypatch.setattr(device, "groups", 4)
     x = np.arange(600, dtype=np.float32)
     found = load("[Differentiable] float f(float x, float k) { return k * x * x; }").f.vjp((x, 2.0), 1.0)
     assert launches == [4, 4, 2]
     assert found["x"].tolist() == (4 * x).tolist() and found["k"] == pytest.approx(np.sum(x.astype(float) ** 2))
+
+
+def test_a_long_broadcast_takes_several_launches(gpu, monkeypatch):
+    load, device, launches = gpu
+    monkeypatch.setattr(devices, "_OPS_IN_LAUNCH", 1)
+    monkeypatch.setattr(device, "groups", 2)
+    x, y = np.arange(200, dtype=np.float32)[:, None], np.arange(9000, dtype=np.float32) % 7
+    found = load("[Differentiable] float f(float x, float y) { return x * y; }").f.vjp((x, y), 1.0)
+    assert len(launches) > 1 and max(launches) <= 2
+    assert (found["x"] == y.sum()).all() and (found["y"] == x.sum()).all()
 
 
 def test_large_private_arrays_lie_in_a_buffer_of_bounded_size(gpu, monkeypatch):
@@ -92,8 +106,9 @@ def test_large_private_arrays_lie_in_a_buffer_of_bounded_size(gpu, monkeypatch):
         == np.where((k < 0) | (k >= 3000), 0, (x + k) * (1 - 2 * (k % 2) * (k < 2000))).tolist()
     )
     assert launches == [2, 2, 1]
-    monkeypatch.setattr(device, "scratch_bytes", 1000)
-    with pytest.raises(sd.DeviceError, match="1,280,000 bytes of arrays for a group of 64 threads"):
+    monkeypatch.setattr(device, "block_bytes" if device.divides_launches else "scratch_bytes", 1000)
+    cause = "too few for its local arrays" if device.divides_launches else "1,280,000 bytes of arrays for a group of 64"
+    with pytest.raises(sd.DeviceError, match=cause):
         load(source).f(x, 4000, k)
 
 

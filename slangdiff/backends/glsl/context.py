@@ -12,6 +12,7 @@ from typing import Any
 
 from slangdiff.abi.kernels import CompiledKernel
 from slangdiff.backends.shaders.context import MOST_KEPT_BYTES, Context, Part, cannot_build, too_much_shared
+from slangdiff.backends.shaders.launch import FIRST_GROUP
 from slangdiff.errors import DeviceError
 from slangdiff.ir.types import round_up
 from slangdiff.runtime.memory import Array
@@ -63,6 +64,8 @@ class OpenGLContext(Context):
         (buffer.bind_to_uniform_block if is_uniform else buffer.bind_to_storage_buffer)(binding, size=size)
 
     def dispatch(self, shader: Any, groups: int, numbers: Mapping[str, int]) -> None:
+        if numbers.get(FIRST_GROUP):
+            self.gl.finish()  # or the driver would submit this with the last, and a watchdog time them as one
         for name, value in numbers.items():
             if (uniform := shader.get(name, None)) is not None:  # the driver drops those that are not used
                 uniform.value = value

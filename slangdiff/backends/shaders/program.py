@@ -1,6 +1,7 @@
 """Launches one kernel. Arrays are copied to the device and back.
 
-A batch goes in slices that fit the driver's storage blocks, and a slice in dispatches that fit its limit on groups.
+A batch goes in slices that fit the driver's storage blocks, and a slice in dispatches that fit its limit on groups,
+and that on a GPU end before a display's watchdog would stop them.
 Mesa's CPU drivers silently end a thread's loops after 65,535 passes in all. Kernels report that, and since the user's
 buffers change only after a success, the call is tried again with fewer elements for each thread before it fails.
 """
@@ -8,6 +9,7 @@ buffers change only after a success, the call is tried again with fewer elements
 from __future__ import annotations
 
 import functools
+import math
 import sys
 import weakref
 from collections.abc import Sequence
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
 
 _ROUNDS = "sd_rounds"
 _MOST_CAPPED_ROUNDS = 32
-_SPILL_BYTES = 32 << 20
 
 
 def _bytes(array: Array) -> Array:
@@ -62,7 +63,11 @@ class Program:
         numbers = {name: int(given[x]) for x, name in self.table.numbers.items()}
         is_tiled, rounds = bool(self.kernel.tiling), numbers.get(_ROUNDS, 1)
         rounds = rounds if is_tiled else min(rounds, self.most_rounds)
-        call = _Call(numbers, self.uniforms(given), rounds, self.device.most_groups, groups * is_tiled)
+        most_groups = self.device.most_groups
+        if self.device.is_gpu:
+            elements = rounds * math.prod(int(given[x]) for x in self.table.numbers if x.role in ("tile", "span"))
+            most_groups = min(most_groups, self.device.timely_groups(self.kernel, elements))
+        call = _Call(numbers, self.uniforms(given), rounds, most_groups, groups * is_tiled)
         while not self.attempt({x: given[x] for x in self.arrays}, call):
             if call.rounds > 1 and not is_tiled:
                 self.most_rounds = call.rounds = max(call.rounds // 4, 1)
@@ -165,7 +170,7 @@ class Program:
         if table.cap_binding is not None:
             context.bind(table.cap_binding, capped.nbytes, [(0, capped)])
         if table.spill_binding is not None:
-            room = min(_SPILL_BYTES, self.device.block_bytes)
+            room = min(self.device.scratch_bytes, self.device.block_bytes)
             step = max(min(step, groups, room // max(table.spill_bytes, 1)), 1)
             context.bind(table.spill_binding, step * table.spill_bytes, [])
         for first in range(0, groups, step):
