@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from slangdiff.front.lower import Lowering
     from slangdiff.front.sema.model.symbols import FunctionRef
     from slangdiff.front.sema.program import Program
+    from slangdiff.levels import Mode
     from slangdiff.pipeline import Pipeline
 
     # A function, the globals that are opened, and the box over which it is averaged.
@@ -242,8 +243,24 @@ class Compilation:
         key = (export, request)
         with self.working():
             if key not in self._kernels:
+                self._refuse_losses_in(export, request)
                 self._kernels[key] = build_kernel(self.pipeline, export, request)
             return self._kernels[key]
+
+    def refuse_losses(self, ref: FunctionRef, mode: Mode | None, wrt: frozenset[str] | None) -> None:
+        """Those that the checker cannot see, in the function or its derivative."""
+        usual = self.lowering.export(ref, mode, wrt).function
+        self.pipeline.refuse_losses(usual, lambda: self._open_lowering.export(ref, mode, wrt).function)
+
+    def _refuse_losses_in(self, export: Export, request: Request) -> None:
+        from slangdiff.kernel.tasks import plan_task
+
+        ref, names, _ = self._origin(export)
+        plain = self._export(ref, names, None)
+        self.pipeline.refuse_losses(
+            plan_task(plain, request).function,
+            lambda: plan_task(plain if names else self._open_lowering.export(ref), request).function,
+        )
 
     def _report_warnings(self) -> None:
         fresh = [diagnostic for diagnostic in self.program.warnings if diagnostic not in self._warned]

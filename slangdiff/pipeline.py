@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from slangdiff.autodiff import round_trips
 from slangdiff.autodiff.derivatives import Differentiator
 from slangdiff.autodiff.globals import lift
 from slangdiff.autodiff.tensors import check_buffers, with_inner_tensors_constant
@@ -60,6 +61,12 @@ class Pipeline:
     ) -> Function:
         """`function`, made so that derivatives can start at these uniforms and buffers."""
         return lift(function, uniforms, buffers, tensors, self.prepare)
+
+    @staticmethod
+    def refuse_losses(function: Function, opened: Callable[[], Function]) -> None:
+        """Of derivatives that go into a global and come back. `opened` is `function`, where they pass through all."""
+        if round_trips.may_lose(function):
+            round_trips.check(opened())
 
     def silent(self, function: Function) -> Function:
         """`function` prepared, and without its `printf`, for code that has no host to print for it."""

@@ -21,6 +21,8 @@ from slangdiff.levels import GRAD, VARIANTS, Level, Mode
 
 T = TypeVar("T")
 
+_DIRECTIONS: dict[str, Mode] = {"fwd": "fwd", "bwd": "bwd", GRAD: "bwd"}
+
 
 @dataclass(frozen=True)
 class Options:
@@ -149,6 +151,8 @@ def _translate(compilation: Compilation, wishes: list[_Wish], options: Options) 
         for mode in get_args(Mode):
             if mode in wish.modes:
                 exports[mode] = lowering.export(wish.ref, mode, wrt=wish.wrt)
+        for name in wish.modes or ("primal",):
+            compilation.refuse_losses(wish.ref, _DIRECTIONS.get(name), wish.wrt)
         unit = Unit(primal, exports, wish.wrt)
         unit = _averaged(compilation, unit, options) if options.averaged else unit
         if GRAD in wish.modes:

@@ -70,7 +70,7 @@ def _slots(function: Function, prepare: Prepare) -> frozenset[Slot]:
     return frozenset(x for each in (function, *filled) for x in effects.of_function(each).slots)
 
 
-def _custom(function: Function) -> Iterator[Function]:
+def custom_derivatives(function: Function) -> Iterator[Function]:
     rules = function.rules
     for rule in filter(None, (rules.fwd, rules.bwd, rules.substitute) if rules else ()):
         with suppress(CompileError):  # it stands for a mode that the function lacks
@@ -78,7 +78,7 @@ def _custom(function: Function) -> Iterator[Function]:
 
 
 def _reached_by_rules(function: Function, prepare: Prepare) -> frozenset[Slot]:
-    custom = list(_custom(function))
+    custom = list(custom_derivatives(function))
     return frozenset(x for each in (function, *custom) if custom for x in _slots(each, prepare))
 
 
@@ -137,7 +137,7 @@ class _Check:
     def node(self, node: Node, active: set[Value]) -> None:
         if isinstance(node, Call) and is_differentiated(node, active):
             callee, inputs = node.callee, active_arguments(node, active)
-            if not (callee.rules and any(_custom(callee))):
+            if not (callee.rules and any(custom_derivatives(callee))):
                 self.function(callee, inputs)
             elif lost := [k for k in inputs if k not in callee.rules.inputs]:
                 raise _bypassed(callee, f"`{callee.params[lost[0]].name}`")
