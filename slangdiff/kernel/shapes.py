@@ -41,6 +41,7 @@ from slangdiff.opt.dead import remove_dead_code
 from slangdiff.opt.folding import FoldingBuilder
 
 _MOST_CHANNELS = 16
+_MOST_LOOKUPS = 16  # that do not join, each of which is slow to compile
 _MOST_UNROLLED = 800  # nodes
 
 
@@ -60,7 +61,7 @@ def with_layouts(export: Export, request: Request, kernel: Function) -> Function
     given = dict(request.layouts)
     layouts = {x.layout.slots[0]: given[x.path] for x in export.tensors if x.path in given}
     kernel = _Constants(layouts).run(BindGlobals({}).function(kernel))
-    return _ChannelLoops(varying_anywhere(kernel)).run(kernel) if request.schedule == "lanes" else kernel
+    return _LookupLoops(varying_anywhere(kernel)).run(kernel) if request.schedule == "lanes" else kernel
 
 
 class _Constants(DeepRewriter):
@@ -80,8 +81,12 @@ class _Constants(DeepRewriter):
         return super().node(node)
 
 
-class _ChannelLoops(DeepRewriter):
-    """Asks to unroll each short loop along the channels of a texel that differs between the lanes."""
+class _LookupLoops(DeepRewriter):
+    """Asks to unroll short loops of lookups that differ between the lanes.
+
+    Along the channels of a texel, they then join. Over a few corners or neighbours, they share the work on their
+    indices, and wait for memory together.
+    """
 
     def __init__(self, varying: Set[Value]) -> None:
         super().__init__()
@@ -91,14 +96,14 @@ class _ChannelLoops(DeepRewriter):
         if isinstance(node, Loop) and isinstance(count := node.args[0], Const) and count.value <= _MOST_CHANNELS:
             inner = list(node.body.walk())
             is_small = count.value * len(inner) <= _MOST_UNROLLED and not any(isinstance(x, Loop) for x in inner)
-            if is_small and any(self.steps_along(x, node.body.params[0]) for x in inner):
+            places = {x.indices[0] for x in inner if isinstance(x, Access) and x.slot.shape == (DYNAMIC,)}
+            are_few = 0 < count.value * len(places & self.varying) <= _MOST_LOOKUPS
+            if is_small and (are_few or any(self.steps_along(x, node.body.params[0]) for x in places)):
                 node = replace(node, unroll=True)
         return super().node(node)
 
-    def steps_along(self, node: Node, counter: Value) -> bool:
-        if not isinstance(node, Access) or node.slot.shape != (DYNAMIC,):
-            return False
-        _, offset, _ = operands(node.indices[0], "select") or (TRUE, node.indices[0], None)
+    def steps_along(self, index: Value, counter: Value) -> bool:
+        _, offset, _ = operands(index, "select") or (TRUE, index, None)
         terms = linear(offset).terms
         return terms.get(counter) == 1 and not self.varying.isdisjoint(terms)
 

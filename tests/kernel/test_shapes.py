@@ -50,3 +50,21 @@ def test_shapes_that_keep_changing_share_one_kernel(on_opencl):
         t, p = case((7, columns, 6))
         np.testing.assert_allclose(pair(t, p), by_numpy(t, p)[0], rtol=1e-5)
     assert len(pair._runner._kernels) == 5
+
+
+def test_a_loop_over_hashed_corners_adds_to_each(on_opencl):
+    corners = on_opencl("""
+        [Differentiable] float corners(DiffTensorView t, uint2 cell) {
+            float total = 0;
+            for (uint k = 0; k < 4; k++)
+                if (cell.x != k)
+                    total += (k + 1) * t[((cell.x + k % 2) ^ (cell.y + k / 2) * 2654435761u) % 3000];
+            return total;
+        }""").corners
+    cells = np.random.default_rng(1).integers(0, 50, (4099, 2)).astype(np.uint32)
+
+    want = np.zeros(3000)
+    for k in range(4):
+        x, y = cells[cells[:, 0] != k].T
+        np.add.at(want, ((x + k % 2) ^ (y + k // 2) * np.uint32(2654435761)) % 3000, k + 1)
+    assert (corners.vjp((np.ones(2500, np.float32), cells), 1.0)["t"] == want[:2500]).all()

@@ -161,7 +161,7 @@ bool sd_any_f8(int8 mask)
 static inline __attribute__((always_inline))
 void sd_scatter4_f8(global float *p, int8 at, float8 v0, float8 v1, float8 v2, float8 v3)
 {
-    union { int8 all; int lane[8]; } place = {at};
+    union { int8 all; volatile int lane[8]; } place = {at};
     typedef float2 __attribute__((aligned(4))) pair; typedef float4 __attribute__((aligned(4))) quad;
     union { float8 all[4]; float4 lane[4][2]; } rows[1];
     {
@@ -221,7 +221,7 @@ void sd_store3_f8(global float *p, float8 x, float8 y, float8 z)
 static inline __attribute__((always_inline))
 void sd_scatter_f8(global float *p, int8 at, float8 v0)
 {
-    union { int8 all; int lane[8]; } place = {at};
+    union { int8 all; volatile int lane[8]; } place = {at};
     union { float8 all; float lane[8]; } row = {v0};
     #pragma nounroll
     for (long k = 1; k >= 0; k--)
