@@ -129,7 +129,8 @@ class _Author:
             self.table()
         if self.setting in ("batch", "alone") and Random(world.prefix).random() < 0.25:
             self.uniforms()
-        if Random(f"waves {world.prefix}").random() < {"kernel": 0.25, "batch": 0.05}.get(self.setting, 0):
+        waves = {"kernel": 0.25, "batch": 0.05}.get(self.setting, 0) * (not world.writes_grid)  # as for barriers
+        if Random(f"waves {world.prefix}").random() < waves:
             world.has_waves, world.nesting = True, 0
             self.ready_made(snippets.THROUGH_THE_WAVE)
         if not world.portable and Random(f"halves {world.prefix}").random() < 0.04:

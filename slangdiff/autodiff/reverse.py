@@ -66,14 +66,15 @@ def transcribe_backward(differentiator: Differentiator, derivative: Derivative) 
 
 
 def _refuse_messages_between_threads(derivative: Derivative) -> None:
-    """Past a barrier, a thread may read what another has written, and the reverse sweep has no barriers."""
+    """Past a barrier or a wave operation, a thread may read what another wrote, which reverse mode cannot follow."""
     done = effects.of_function(derivative.of)
     passed = [buffer for buffer, _ in derivative.buffers if buffer in done.reads & done.writes]
     if done.syncs and passed:
         span = next(node.span for node in derivative.of.body.walk() if not node.blocks and effects.of(node).syncs)
         cause = f"threads may pass values to each other through `{passed[0].name}`, which carries a derivative"
-        fix = "give the function that waits a [BackwardDerivative], or split the kernel at the barrier"
-        raise refusal("a barrier cannot be differentiated in reverse here", span, cause, fix)
+        fix = "give the function that waits a [BackwardDerivative], or split the kernel there"
+        what = "a wave operation" if effects.WAVE in done.writes else "a barrier"
+        raise refusal(f"{what} cannot be differentiated in reverse here", span, cause, fix)
 
 
 def _stored_only(node: Node) -> frozenset[Slot]:

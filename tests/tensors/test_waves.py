@@ -165,3 +165,12 @@ def test_whole_waves_of_a_larger_group_are_summed_apart(anywhere):
     kernel.dispatch(64, y=y)
 
     assert_array_equal(y, expected)
+
+
+def test_a_tensor_that_lanes_may_exchange_is_refused_in_reverse(interpret):
+    f = interpret("""
+        [Differentiable] float f(DiffTensorView t, int i) { t[i] *= 2; return t[WaveActiveMin(i)]; }
+    """).f
+
+    with pytest.raises(sd.CompileError, match="a wave operation cannot be differentiated in reverse"):
+        f.vjp((np.ones(2, np.float32), [0, 1]), 1.0)
