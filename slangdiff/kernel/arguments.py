@@ -46,7 +46,7 @@ class Arguments:
             self.placements[slot] = Placement(argument, component, strides, length, len(field.axes) > field.arrays)
 
     def alias(self, argument: Argument, offset: int = 0, rank: int = 1, type: Scalar | None = None) -> Slot:
-        """A slot for an array's scalars from `offset` on, whose indices add up to a position. It is never checked."""
+        """A slot for an array, whose indices add up to a signed step from `offset`. It is never checked."""
         key = (argument, offset, rank, type or argument.scalar)
         if key not in self._aliases:
             space = Space.BUFFER if argument.written else Space.UNIFORM

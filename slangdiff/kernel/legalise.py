@@ -18,9 +18,13 @@ def legalise(function: Function, kernel: Kernel | None = None) -> Function:
     return _Legaliser(kernel).run(function)
 
 
-def _is_outside(index: Value, length: int) -> bool:
-    """A driver may refuse a constant index that is out of range, even where it is never reached."""
-    return isinstance(index, Const) and (index.value < 0 or DYNAMIC < length <= index.value)
+def _is_outside(node: Access, indices: Values) -> bool:
+    """A driver may refuse a constant index that is out of range, even where it is never reached.
+
+    An alias of a buffer is never checked, and may reach back from its offset with a negative index.
+    """
+    axes = [(x.value, length) for x, length in zip(indices, node.slot.shape, strict=True) if isinstance(x, Const)]
+    return any(node.checked and at < 0 if length == DYNAMIC else not 0 <= at < length for at, length in axes)
 
 
 class _Legaliser(DeepRewriter):
@@ -37,7 +41,7 @@ class _Legaliser(DeepRewriter):
         match node:
             case Apply() if value := self.expanded(node, self.values(node.args)):
                 return (value,)
-            case Access() if any(map(_is_outside, self.values(node.indices), node.slot.shape)):
+            case Access() if _is_outside(node, self.values(node.indices)):
                 return tuple(const(x.type, 0) for x in node.results)
             case Access():
                 node = replace(node, checked=self.ranges.needs_check(node))

@@ -98,3 +98,22 @@ def test_weights_and_biases_in_one_tensor(on_opencl, sources):
     assert "sd_outer_add" in sources[0]
     np.testing.assert_allclose(got["w"], padded.T @ d_sums, rtol=1e-4, atol=0.02)
     np.testing.assert_allclose(got["x"], (d_sums @ w.T)[:, :10], rtol=1e-4, atol=1e-3)
+
+
+def test_a_layer_whose_rows_run_backwards_reads_the_biases_of_its_last_block(on_opencl):
+    f = on_opencl("""
+        [Differentiable] float f(float x[9], DiffTensorView w) {
+            float total = 0;
+            for (int i = 10; i >= 0; i--) {
+                float s = w[i, 9];
+                for (int j = 0; j < 9; j++) s += w[i, j] * x[j];
+                total += s * s;
+            }
+            return total;
+        }""").f
+    rng = np.random.default_rng(0)
+    x, w = rng.integers(-2, 3, (4096, 9)).astype(np.float32), rng.integers(1, 4, (11, 10)).astype(np.float32)
+
+    s = x @ w[:, :9].T + w[:, 9]
+    assert (f(x, w) == (s * s).sum(1)).all()
+    assert (f.vjp((x, w), 1.0, wrt="x")["x"] == 2 * s @ w[:, :9]).all()
