@@ -36,7 +36,7 @@ def against_items(settings: Settings) -> Findings:
         first, second = (x["albedo"] if isinstance(x := job()[wrt], dict) else x for job in jobs)
         if not np.linalg.norm(first - second) <= TOLERANCE * np.linalg.norm(second):
             findings.failures.append(f"The schedules disagree on the gradient of `{name}`")
-        default, items = map(settings.best_milliseconds, jobs)
+        default, items = settings.in_turns(jobs)
         leads[title] = items / default
         rows.append([title, number(default), number(items), number(leads[title])])
     findings.add("divergence", table(["vjp, ms", "Default", "`items`", "Lead"], rows))

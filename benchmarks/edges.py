@@ -1,5 +1,6 @@
 """What a gradient across edges costs, as a multiple of the ordinary gradient, and how far each is from the truth."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,14 +44,10 @@ def against_ordinary(settings: Settings) -> Findings:
     cotangent, findings, rows = weights(points) / SIDE**2, Findings(), []
     for scene, (name, values, most) in SCENES.items():
         shade, t = module[name], np.array(values, np.float32)
-        truth, times, errors = true_gradient(shade, t), [], []
-        for f in (shade, *(shade.averaged("p", size=2 / SIDE, samples=n) for n in (1, 2))):
-
-            def gradient(f: Function = f, t: np.ndarray = t) -> np.ndarray:
-                return f.vjp((points, t), cotangent, wrt="t")["t"]
-
-            errors.append(float(np.linalg.norm(gradient() - truth) / np.linalg.norm(truth)))
-            times.append(settings.best_milliseconds(gradient))
+        functions = shade, *(shade.averaged("p", size=2 / SIDE, samples=n) for n in (1, 2))
+        truth, jobs = true_gradient(shade, t), [partial(f.vjp, (points, t), cotangent, wrt="t") for f in functions]
+        errors = [float(np.linalg.norm(job()["t"] - truth) / np.linalg.norm(truth)) for job in jobs]
+        times = settings.in_turns(jobs)
         for kind, time, error in zip(("ordinary", "one sample", "two samples"), times, errors, strict=True):
             rows.append([f"`{scene}`, {kind}", number(time), number(time / times[0]), f"{error:.1%}"])
         goal = f"Across edges, `{scene}` costs at most {most} times its ordinary gradient"

@@ -16,16 +16,13 @@ from benchmarks.inputs import inputs
 from benchmarks.peers import shader, slang_cpp
 from benchmarks.timing import Settings
 
-TURNS = 5  # each, so that both meet the same disturbances
-
 
 def time_both(name: str, scratch: Path, settings: Settings) -> list[float]:
     program = Path(sysconfig.get_path("scripts"), "slangdiff")
     command = [program, "translate", shader(name), "-f", name, "--mode", "bwd", "-o", scratch / "out.cl"]
     ours = partial(subprocess.run, command, env=os.environ | {"SLANGDIFF_CACHE": "off"}, check=True)
     theirs = partial(slangc.to_cpp, slang_cpp.write_source(name, inputs(name, shrink=256)), scratch / "out.cpp")
-    turns = [[settings.best_milliseconds(work, 1) for work in (ours, theirs)] for _ in range(TURNS)]
-    return [min(times) for times in zip(*turns, strict=True)]
+    return settings.in_turns([ours, theirs])
 
 
 def against_slangc(settings: Settings) -> Findings:
