@@ -57,8 +57,10 @@ def search(problem: Problem, start: Floats) -> Iterator[Progress]:
                 best, margin = Progress(tidy if is_as_good else reached, loss, 0), 1.0
             yield best
         best, margin = Progress(best.best, best.loss, best.rests + 1), 1 - _CLEAR_GAIN
-        spread = _SCATTER[(best.rests - 1) % len(_SCATTER)] * _sizes(best.best, start)
-        point = min((problem.rounded(rng.normal(best.best, spread)) for _ in range(_TRIED_STARTS)), key=problem.loss)
+        # A number that has lost its effect, as the radius of a shape that shrank to nothing, starts as it was written.
+        centre = np.where(np.diag(problem.linearised(best.best)[0]) > 0, best.best, start)
+        spread = _SCATTER[(best.rests - 1) % len(_SCATTER)] * _sizes(centre, start)
+        point = min((problem.rounded(rng.normal(centre, spread)) for _ in range(_TRIED_STARTS)), key=problem.loss)
 
 
 def _sizes(point: Floats, start: Floats) -> Floats:

@@ -59,6 +59,17 @@ def test_a_flat_box_with_hard_edges_is_recovered(fit, opencl, angle):
     assert numbers(fit(text, "--device", "0", "--no-edges", "--steps", "1"))[:5] == [0.55, 0.55, 0.2, 0.18, 0.2]
 
 
+def test_a_shape_that_shrinks_to_nothing_on_its_way_grows_again(fit, opencl):
+    shader = ROOT / "examples" / "sunset.glsl"
+    wanted = ["--set", "SUN=0.3,0.56", "--set", "RADIUS=0.11"]
+    assert main(["render", str(shader), "--size", "320x180", *wanted, "-o", "target.png", "--device", "0"]) == 0
+
+    fitted = fit(shader.read_bytes(), "--vary", "SUN,RADIUS", "--device", "0")
+
+    lines = [line for line in fitted.splitlines() if line.startswith((b"const vec2 SUN", b"#define RADIUS"))]
+    assert numbers(b" ".join(lines)) == approx([0.3, 0.56, 0.11], abs=0.005)
+
+
 def test_six_constants_of_very_different_scales_are_recovered(fit, opencl):
     y, x = np.mgrid[63.5:0:-1, 0.5:96]
     glow = 0.8 * np.exp(-0.002 * ((x - 60) ** 2 + (y - 24) ** 2))
