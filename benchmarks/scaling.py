@@ -94,10 +94,7 @@ def tenfold(settings: Settings) -> Findings:
     rows, shares = [], {}
     with tempfile.TemporaryDirectory() as scratch:
         for case in cases(Path(scratch), settings.shrink):
-            # The two sizes take turns, so that a change in the machine's speed meets both.
-            works = [case.work(n) for n in (case.size, FACTOR * case.size)]
-            turns = [[settings.best_milliseconds(work, 1) for work in works] for _ in range(TURNS)]
-            small, large = map(min, zip(*turns, strict=True))
+            small, large = settings.in_turns([case.work(n) for n in (case.size, FACTOR * case.size)], TURNS)
             rows.append([case.title, f"{case.size:,}", *map(number, (small, large, large / small, case.limit))])
             shares[case.title] = large / small / case.limit
     findings = Findings()

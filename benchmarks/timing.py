@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 REPEATS = 5
-TURNS = 5
 LEAST_SECONDS = 0.25  # short work is repeated for this long, as five runs of it could all meet one disturbance
 
 
@@ -31,10 +30,10 @@ class Settings:
             repeats -= 1
         return 1e3 * best
 
-    def in_turns(self, works: Sequence[Callable[[], object]]) -> list[float]:
+    def in_turns(self, works: Sequence[Callable[[], object]], turns: int = REPEATS) -> list[float]:
         """The best time of each. They take turns, so that all meet the same disturbances."""
-        turns = [[self.best_milliseconds(work, 1) for work in works] for _ in range(TURNS)]
-        return [min(times) for times in zip(*turns, strict=True)]
+        rows = [[self.best_milliseconds(work, 1) for work in works] for _ in range(turns)]
+        return [min(times) for times in zip(*rows, strict=True)]
 
 
 def cpu_seconds() -> float:
